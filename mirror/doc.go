@@ -1,0 +1,2 @@
+// Package mirror moves and checks content by digest, between stores.
+package mirror

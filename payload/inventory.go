@@ -1,0 +1,38 @@
+package payload
+
+// An Inventory is what a release needs. It does not depend on any mirror.
+type Inventory struct {
+	// Images are as [Merge] returns them.
+	Images        []Image        `json:"images"`
+	Releases      []Release      `json:"releases,omitempty"`
+	Catalogs      []Catalog      `json:"catalogs,omitempty"`
+	Substitutions []Substitution `json:"substitutions,omitempty"`
+	// Waivers are the parts of the promise that the user gave up.
+	Waivers []Waiver `json:"waivers,omitempty"`
+	// Dropped are guesses that their registry does not have.
+	Dropped []Image `json:"dropped,omitempty"`
+	Options Options `json:"options,omitzero"`
+}
+
+// A Substitution records that references to one image were replaced by another.
+type Substitution struct {
+	Image Ref `json:"image"`
+	With  Ref `json:"with"`
+	// Component is set when With is that component of a release.
+	Component string   `json:"component,omitempty"`
+	Origins   []Origin `json:"origins,omitempty"`
+}
+
+// Codes of waivers that stand for no finding.
+const (
+	CodeExcluded Code = "excluded"
+	CodeTrimmed  Code = "platforms-trimmed"
+)
+
+// A Waiver records one excluded image, trimmed index or accepted finding.
+type Waiver struct {
+	Code    Code     `json:"code"`
+	Image   string   `json:"image,omitempty"`
+	Origins []Origin `json:"origins,omitempty"`
+	Reason  string   `json:"reason"`
+}

@@ -1,0 +1,57 @@
+package payload
+
+import "strings"
+
+// A Pattern selects images by name. It matches a reference that equals it, or that continues it at a
+// "/", ":" or "@": "quay.io/acme" selects that namespace and "quay.io/acme/app" every tag of that
+// repository. A "*" stands for any text. Docker Hub's images match in their short spellings too.
+type Pattern string
+
+// Match reports whether p selects ref.
+func (p Pattern) Match(ref Ref) bool {
+	if ref.Tag != "" && ref.Digest != "" && p.Match(Ref{Repo: ref.Repo, Digest: ref.Digest}) {
+		return true
+	}
+	name := ref.String()
+	if p.MatchText(name) {
+		return true
+	}
+	short, onHub := strings.CutPrefix(name, DockerHub+"/")
+	official := strings.TrimPrefix(short, "library/")
+	return onHub && (p.MatchText(short) || p.MatchText(official) || p.MatchText(DockerHub+"/"+official))
+}
+
+// MatchText is Match for text that may be no valid reference, such as a placeholder.
+func (p Pattern) MatchText(text string) bool {
+	pattern := strings.TrimSuffix(string(p), "/")
+	for end := len(text); end > 0; end = strings.LastIndexAny(text[:end], "/:@") {
+		if glob(pattern, text[:end]) {
+			return true
+		}
+	}
+	return false
+}
+
+func glob(pattern, text string) bool {
+	parts := strings.Split(pattern, "*")
+	if len(parts) == 1 {
+		return pattern == text
+	}
+	rest, ok := strings.CutPrefix(text, parts[0])
+	for _, part := range parts[1 : len(parts)-1] {
+		if ok {
+			_, rest, ok = strings.Cut(rest, part)
+		}
+	}
+	return ok && strings.HasSuffix(rest, parts[len(parts)-1])
+}
+
+// MatchAny returns the first of patterns that selects ref.
+func MatchAny(patterns []Pattern, ref Ref) (Pattern, bool) {
+	for _, p := range patterns {
+		if p.Match(ref) {
+			return p, true
+		}
+	}
+	return "", false
+}
