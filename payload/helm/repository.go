@@ -1,0 +1,149 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A download reads one chart from the web.
+type download struct {
+	web   *http.Client
+	place string // the chart's address, without credentials
+	limit int64
+}
+
+func fetchFromWeb(ctx context.Context, ref string, web *http.Client, limit int64) (payload.Chart, error) {
+	address, err := url.Parse(ref)
+	if err != nil || address.Host == "" {
+		return payload.Chart{}, badInput("--chart", errors.New("not a valid URL"), chartForms)
+	}
+	d := download{web: cmp.Or(web, http.DefaultClient), place: public(address), limit: limit}
+	var archive []byte
+	if strings.HasSuffix(address.Path, ".tgz") || strings.HasSuffix(address.Path, ".tar.gz") {
+		archive, err = d.get(ctx, address)
+	} else {
+		archive, err = d.throughIndex(ctx, address)
+	}
+	if err != nil {
+		return payload.Chart{}, err
+	}
+	return fromArchive(d.place, archive)
+}
+
+// public leaves out the parts of an address that can hold a secret.
+func public(address *url.URL) string { return address.Scheme + "://" + address.Host + address.Path }
+
+// An indexEntry is one version of a chart in a repository's index.yaml.
+type indexEntry struct {
+	Version string   `yaml:"version"`
+	Digest  string   `yaml:"digest"`
+	URLs    []string `yaml:"urls"`
+}
+
+func (d download) throughIndex(ctx context.Context, address *url.URL) ([]byte, error) {
+	chartPath, version := cutVersion(address.Path)
+	dir, name := path.Split(chartPath)
+	if name == "" {
+		return nil, badInput(d.place, errors.New("the address names no chart"), chartForms)
+	}
+	index := *address
+	index.Path, index.RawPath = dir+"index.yaml", ""
+	entry, err := d.find(ctx, &index, name, version)
+	if err != nil {
+		return nil, err
+	}
+	location, err := d.locate(&index, entry)
+	if err != nil {
+		return nil, err
+	}
+	archive, err := d.get(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	listed := strings.TrimPrefix(entry.Digest, "sha256:")
+	if listed != "" && !strings.EqualFold(listed, digest.FromBytes(archive).Encoded()) {
+		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w in index.yaml", public(location), payload.ErrCorrupt))
+	}
+	return archive, nil
+}
+
+func (d download) find(ctx context.Context, address *url.URL, name, version string) (indexEntry, error) {
+	data, err := d.get(ctx, address)
+	if err != nil {
+		return indexEntry{}, err
+	}
+	var index struct {
+		Entries map[string][]indexEntry `yaml:"entries"`
+	}
+	if err := yaml.Unmarshal(data, &index); err != nil {
+		return indexEntry{}, badInput(d.place, fmt.Errorf("%s is not the index of a chart repository: %w", public(address), err), chartForms)
+	}
+	entries := index.Entries[name]
+	if len(entries) == 0 {
+		return indexEntry{}, fetchFailure(d.place, fmt.Errorf("chart %q %w in %s", name, payload.ErrNotFound, public(address)))
+	}
+	versions := make([]string, len(entries))
+	for i, entry := range entries {
+		versions[i] = entry.Version
+	}
+	best, err := chooseVersion(d.place, versions, version)
+	return entries[best], err
+}
+
+// locate returns the address of entry's archive. Credentials in the index's address go to its own host only.
+func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
+	if len(entry.URLs) == 0 {
+		return nil, badInput(d.place, fmt.Errorf("index.yaml gives no address for version %s", entry.Version), "")
+	}
+	location, err := index.Parse(entry.URLs[0])
+	switch {
+	case err != nil:
+		return nil, badInput(d.place, fmt.Errorf("index.yaml gives no valid address for version %s", entry.Version), "")
+	case location.Scheme == "oci":
+		return nil, badInput(d.place, errors.New("the repository keeps this chart in a registry"), "use --chart "+location.String())
+	case location.Scheme == index.Scheme && location.Host == index.Host:
+		location.User = cmp.Or(location.User, index.User)
+		location.RawQuery = cmp.Or(location.RawQuery, index.RawQuery)
+	}
+	return location, nil
+}
+
+func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, badInput(d.place, errors.New("not a valid URL"), chartForms)
+	}
+	if path.Base(address.Path) != "index.yaml" {
+		// Some servers label an archive as gzip-encoded. Go would then unpack it, and its digest would not match.
+		request.Header.Set("Accept-Encoding", "identity")
+	}
+	response, err := d.web.Do(request)
+	if err != nil {
+		if withAddress, ok := errors.AsType[*url.Error](err); ok {
+			err = withAddress.Err
+		}
+		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w: %w", public(address), payload.ErrUnreachable, err))
+	}
+	defer response.Body.Close()
+	cause := payload.ErrUnreachable
+	switch response.StatusCode {
+	case http.StatusOK:
+		return readAtMost(d.place, response.Body, d.limit)
+	case http.StatusNotFound, http.StatusGone:
+		cause = payload.ErrNotFound
+	case http.StatusUnauthorized, http.StatusForbidden:
+		cause = payload.ErrDenied
+	}
+	return nil, fetchFailure(d.place, fmt.Errorf("%s: %w (HTTP %d)", public(address), cause, response.StatusCode))
+}
