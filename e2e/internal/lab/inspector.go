@@ -49,6 +49,27 @@ func (in Inspector) Blob(ref string) ([]byte, error) {
 	return body.Bytes(), err
 }
 
+// TopLayer returns ref's repository and its image's last layer; for an index,
+// that of the first child.
+func (in Inspector) TopLayer(ref string) (repository string, layer digest.Digest, err error) {
+	m, err := in.Manifest(ref)
+	if err != nil {
+		return "", "", err
+	}
+	n := must(parseName(ref))
+	repository = n.host + "/" + n.path
+	switch l, err := parseLinks(m.Body); {
+	case err != nil:
+		return "", "", err
+	case len(l.Manifests) > 0:
+		return in.TopLayer(repository + "@" + l.Manifests[0].Digest.String())
+	case len(l.Layers) == 0:
+		return "", "", fmt.Errorf("%s has no layer", ref)
+	default:
+		return repository, l.Layers[len(l.Layers)-1].Digest, nil
+	}
+}
+
 // Whole checks that an image can be pulled from its repository: it hashes the
 // manifest, every child and every blob. It returns the digest that ref names;
 // for name:tag@digest, the tag must name that digest too.
