@@ -1,0 +1,48 @@
+# build, test and demo need only Go. e2e, bench and lint also need the programs
+# that .ci/install-tools puts in $(TOOLS).
+
+TOOLS ?= $(CURDIR)/.tools
+FUZZTIME ?= 10s
+
+# One set of build settings, so that every target shares one build cache.
+export GOFLAGS += -trimpath
+export CGO_ENABLED = $(if $(RACE),1,0)
+export PATH := $(TOOLS)/bin:$(PATH)
+
+.PHONY: build install test demo e2e bench corpus fuzz lint
+
+build:
+	go build -o bin/ ./cmd/relmirror
+
+install:
+	go install ./cmd/relmirror
+
+# RACE=1 turns on the race detector, in the binary under test too. It needs a C compiler.
+test:
+	go test $(if $(RACE),-race) $(TESTFLAGS) ./...
+
+demo:
+	@go run ./e2e/demo
+
+e2e:
+	go test -tags e2e $(TESTFLAGS) ./e2e/...
+
+# BENCHFLAGS=-help lists the workloads, the tools and the other flags.
+bench:
+	@go run ./e2e/bench $(BENCHFLAGS)
+
+corpus:
+	$(if $(CORPUS),,$(error Name the corpus: make corpus CORPUS=DIR))
+	@go run ./e2e/corpus "$(CORPUS)"
+
+# go test fuzzes one target at a time.
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' cmd e2e mirror payload rewrite | sort | \
+	while IFS=': ' read -r file _ target; do \
+		echo "$$target"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")" || exit 1; \
+	done
+
+lint:
+	golangci-lint run ./...
+	go vet -tags e2e ./...
