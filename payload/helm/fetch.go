@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/payload"
@@ -25,52 +26,53 @@ const chartForms = "write oci://HOST/PATH[:VERSION], https://REPOSITORY/NAME[:VE
 //	https://HOST/PATH.tgz                an archive, through web
 //
 // VERSION may be a range, such as "~1.2". Without one, the highest version that is no pre-release is taken.
-// A chart from a registry keeps its name in Source, together with the digest that was read. Any other
-// is named as by [Load].
-func Fetch(ctx context.Context, ref string, r payload.Reader, web *http.Client, limits payload.Limits) (payload.Chart, error) {
+// A chart from a registry keeps its name in Source, and the digest that was read is returned with it.
+// Any other is named as by [Load], and has no digest.
+func Fetch(ctx context.Context, ref string, r payload.Reader, web *http.Client, limits payload.Limits) (payload.Chart, digest.Digest, error) {
 	limit := limits.OrDefault().FileSize
 	switch scheme, rest, _ := strings.Cut(ref, "://"); scheme {
 	case "oci":
 		return fetchFromRegistry(ctx, rest, r, limit)
 	case "https", "http":
-		return fetchFromWeb(ctx, ref, web, limit)
+		c, err := fetchFromWeb(ctx, ref, web, limit)
+		return c, "", err
 	}
-	return payload.Chart{}, badInput("--chart "+ref, errors.New("not the address of a chart"),
+	return payload.Chart{}, "", badInput("--chart "+ref, errors.New("not the address of a chart"),
 		chartForms+"; a local chart is a plain argument")
 }
 
-func fetchFromRegistry(ctx context.Context, name string, r payload.Reader, limit int64) (payload.Chart, error) {
+func fetchFromRegistry(ctx context.Context, name string, r payload.Reader, limit int64) (payload.Chart, digest.Digest, error) {
 	place := "oci://" + name
 	source, err := findInRegistry(ctx, place, name, r)
 	if err != nil {
-		return payload.Chart{}, err
+		return payload.Chart{}, "", err
 	}
 	root, data, err := r.Manifest(ctx, source)
 	if err != nil {
-		return payload.Chart{}, fetchFailure(place, err)
+		return payload.Chart{}, "", fetchFailure(place, err)
 	}
 	layer, found := chartLayer(data)
 	if !found {
-		return payload.Chart{}, badInput(place, errors.New("not a Helm chart"), "mirror an image with --image")
+		return payload.Chart{}, "", badInput(place, errors.New("not a Helm chart"), "mirror an image with --image")
 	}
 	if layer.Size > limit {
-		return payload.Chart{}, tooLarge(place, limit)
+		return payload.Chart{}, "", tooLarge(place, limit)
 	}
 	blob, err := r.Blob(ctx, source.Repo, layer)
 	if err != nil {
-		return payload.Chart{}, fetchFailure(place, err)
+		return payload.Chart{}, "", fetchFailure(place, err)
 	}
 	defer blob.Close()
 	archive, err := readAtMost(place, blob, limit)
 	if err != nil {
-		return payload.Chart{}, err
+		return payload.Chart{}, "", err
 	}
 	c, err := fromArchive(place, archive)
 	if err != nil {
-		return payload.Chart{}, err
+		return payload.Chart{}, "", err
 	}
-	c.Source, c.Source.Digest = source, root.Digest
-	return c, nil
+	c.Source = source
+	return c, root.Digest, nil
 }
 
 // findInRegistry turns "HOST/PATH[:VERSION][@DIGEST]" into a reference, listing tags if there is no exact version.
