@@ -52,6 +52,8 @@ type Mirror struct {
 	Login Login
 	// Tokens is the token server, with AuthToken.
 	Tokens *Server
+
+	pushed sync.Map // the repository that Put last gave each blob, to mount it from
 }
 
 // distribution logs through logrus's global logger.
@@ -164,8 +166,12 @@ func (m *Mirror) push(repo repoName, version string, image Manifest) error {
 }
 
 func (m *Mirror) pushBlob(repo repoName, b Blob) error {
-	header, err := m.do(newAPIRequest(http.MethodPost, repo, "blobs/uploads/", nil), io.Discard)
-	if err != nil {
+	path := "blobs/uploads/"
+	if from, ok := m.pushed.Swap(b.Digest, repo.path); ok {
+		path += fmt.Sprintf("?mount=%s&from=%s", b.Digest, from)
+	}
+	header, err := m.do(newAPIRequest(http.MethodPost, repo, path, nil), io.Discard)
+	if mounted := header.Get("Docker-Content-Digest") != ""; err != nil || mounted {
 		return err
 	}
 	put, err := http.NewRequest(http.MethodPut, fmt.Sprintf("%s&digest=%s", header.Get("Location"), b.Digest), b.Open())
