@@ -1,0 +1,43 @@
+package emit
+
+import (
+	"slices"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+type daemonFile struct {
+	Mirrors  []string `json:"registry-mirrors"`
+	Insecure []string `json:"insecure-registries,omitempty"`
+}
+
+// docker writes the Docker daemon's settings.
+func docker(p *plan, out *output) {
+	const path = "config/docker/daemon.json"
+	mirror, why := p.hubMirror()
+	if why != nil {
+		out.omit(path, why)
+		return
+	}
+	file := daemonFile{Mirrors: []string{p.url(mirror)}}
+	if p.PlainHTTP {
+		file.Insecure = p.mirrors
+	}
+	writeJSON(out, path, file)
+	if !p.AllowFallback {
+		out.note(CodeFallback, path+" cannot forbid fallback to upstream, and redirects Docker Hub only", "")
+	}
+}
+
+// hubMirror returns the registry that has Docker Hub's repositories under their own paths.
+func (p *plan) hubMirror() (string, *obstacle) {
+	hosts := p.hosts()
+	hub := slices.IndexFunc(hosts, func(h hostRoute) bool { return h.host == payload.DockerHub })
+	if hub < 0 {
+		return "", &obstacle{reason: "Docker redirects only Docker Hub, and no image is from there"}
+	}
+	if prefix, why := hosts[hub].prefix(); why != nil || prefix != "" {
+		return "", &obstacle{reason: "Docker cannot redirect to another path"}
+	}
+	return hosts[hub].mirror(p)
+}

@@ -1,0 +1,140 @@
+// Package emit writes the files that send a node's pulls to the mirror, one format to a source file.
+// [All] turns locks into a plan of routes, which each format expresses or declines.
+package emit
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// Codes of the notes about formats.
+const (
+	CodeOmitted  payload.Code = "format-omitted"
+	CodeFallback payload.Code = "fallback-possible"
+	CodeSetup    payload.Code = "node-setup"
+)
+
+// Options describe how nodes reach the mirror.
+type Options struct {
+	CA            []byte
+	PlainHTTP     bool
+	AllowFallback bool
+}
+
+// All returns the files of every format that can express locks.
+func All(locks []*payload.Lock, opts Options) ([]payload.Document, payload.Problems) {
+	p, problems := newPlan(locks, opts)
+	if problems.Worst() == payload.BadInput {
+		return nil, problems
+	}
+	out := &output{problems: problems}
+	for _, format := range []func(*plan, *output){
+		mapping, certificate, mirrorSets, contentSourcePolicy, installConfig, trustedCA, signatures, catalogs,
+		registriesConf, containerd, k3s, talos, docker,
+	} {
+		format(p, out)
+	}
+	if out.problems.Worst() >= payload.Failure {
+		return nil, out.problems
+	}
+	return out.docs, out.problems
+}
+
+// output collects files and problems.
+type output struct {
+	docs     []payload.Document
+	problems payload.Problems
+}
+
+func (o *output) file(path string, data []byte) {
+	o.docs = append(o.docs, payload.Document{Path: path, Data: data})
+}
+
+func (o *output) note(code payload.Code, message, hint string) {
+	o.problems = append(o.problems, payload.Problem{Severity: payload.Note, Code: code, Message: message, Hint: hint})
+}
+
+// omit records that the formats at paths were left out.
+func (o *output) omit(paths string, why *obstacle) {
+	o.note(CodeOmitted, fmt.Sprintf("left out %s: %s", paths, why.reason), why.fix)
+}
+
+// An obstacle is why a format would be wrong.
+type obstacle struct{ reason, fix string }
+
+// encoded adds body under a comment, unless err says that encoding it failed.
+func (o *output) encoded(path, comment string, body []byte, err error) {
+	if err != nil {
+		o.problems = append(o.problems, payload.AsProblems(fmt.Errorf("encoding %s: %w", path, err), payload.Failure, CodeOmitted)...)
+		return
+	}
+	var text bytes.Buffer
+	for line := range strings.Lines(comment) {
+		text.WriteString("# " + strings.TrimSuffix(line, "\n") + "\n")
+	}
+	o.file(path, append(text.Bytes(), body...))
+}
+
+func writeYAML[T any](o *output, path, comment string, documents ...T) {
+	body, err := encodeYAML(documents)
+	o.encoded(path, comment, body, err)
+}
+
+func encodeYAML[T any](documents []T) ([]byte, error) {
+	var body bytes.Buffer
+	dumper, err := yaml.NewDumper(&body, yaml.WithV4Defaults(), yaml.WithLineWidth(-1))
+	if err != nil {
+		return nil, err
+	}
+	for _, document := range documents {
+		if err := dumper.Dump(document); err != nil {
+			return nil, err
+		}
+	}
+	err = dumper.Close()
+	return body.Bytes(), err
+}
+
+func writeTOML[T any](o *output, path, comment string, document T) {
+	body, err := toml.Marshal(document)
+	o.encoded(path, comment, body, err)
+}
+
+func writeJSON[T any](o *output, path string, document T) {
+	body, err := json.MarshalIndent(document, "", "  ")
+	o.encoded(path, "", append(body, '\n'), err)
+}
+
+// An object is a Kubernetes object with a spec.
+type object[Spec any] struct {
+	APIVersion string   `yaml:"apiVersion"`
+	Kind       string   `yaml:"kind"`
+	Metadata   metadata `yaml:"metadata"`
+	Spec       Spec     `yaml:"spec"`
+}
+
+type metadata struct {
+	Name      string            `yaml:"name"`
+	Namespace string            `yaml:"namespace,omitempty"`
+	Labels    map[string]string `yaml:"labels,omitempty"`
+}
+
+type configMap struct {
+	APIVersion string            `yaml:"apiVersion"`
+	Kind       string            `yaml:"kind"`
+	Metadata   metadata          `yaml:"metadata"`
+	Data       map[string]string `yaml:"data,omitempty"`
+	BinaryData map[string]string `yaml:"binaryData,omitempty"`
+}
+
+// ownedBy returns labels that select one owner's objects, so that those no longer emitted can be found.
+func ownedBy(owner string) map[string]string {
+	return map[string]string{"app.kubernetes.io/managed-by": "relmirror", "app.kubernetes.io/instance": owner}
+}

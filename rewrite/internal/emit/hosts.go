@@ -1,0 +1,83 @@
+package emit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A hostRoute is the routes of one source host, for the formats that match on nothing finer.
+type hostRoute struct {
+	host   string
+	routes []*route
+}
+
+func (p *plan) hosts() []hostRoute {
+	var hosts []hostRoute
+	for _, r := range p.routes {
+		if len(hosts) == 0 || hosts[len(hosts)-1].host != r.source.Host {
+			hosts = append(hosts, hostRoute{host: r.source.Host})
+		}
+		last := &hosts[len(hosts)-1]
+		last.routes = append(last.routes, r)
+	}
+	return hosts
+}
+
+// mirror returns the one registry that takes the whole host.
+func (h hostRoute) mirror(p *plan) (string, *obstacle) {
+	if slices.Contains(p.mirrors, h.host) {
+		return "", &obstacle{reason: fmt.Sprintf("it redirects whole hosts, and %s is also the mirror's", h.host)}
+	}
+	mirror := h.routes[0].target.Host
+	if slices.ContainsFunc(h.routes, func(r *route) bool { return r.target.Host != mirror }) {
+		return "", &obstacle{reason: fmt.Sprintf("it redirects whole hosts, and the images of %s are in several registries", h.host)}
+	}
+	return mirror, nil
+}
+
+// prefix returns the path, possibly empty, that the mirror puts before every repository of the host.
+func (h hostRoute) prefix() (string, *obstacle) {
+	var common string
+	for i, r := range h.routes {
+		if !r.keepsTags {
+			return "", &obstacle{"it cannot express the flat layout", "use --layout path or host"}
+		}
+		prefix, kept := strings.CutSuffix("/"+r.target.Path, "/"+r.source.Path)
+		if !kept || (i > 0 && prefix != common) {
+			return "", &obstacle{
+				fmt.Sprintf("it can only put one prefix before all of %s, and %s is at %s", h.host, r.source, r.target),
+				"use map rules that move whole hosts, and one --to for all releases",
+			}
+		}
+		common = prefix
+	}
+	return strings.TrimPrefix(common, "/"), nil
+}
+
+// An endpoint is where containerd, or Talos through it, sends one host's requests.
+type endpoint struct {
+	host, url string
+	// overridePath says that url holds the API's "/v2" already. Otherwise containerd appends it, after any prefix.
+	overridePath bool
+}
+
+func (p *plan) endpoints() ([]endpoint, *obstacle) {
+	var endpoints []endpoint
+	for _, h := range p.hosts() {
+		mirror, why := h.mirror(p)
+		if why != nil {
+			return nil, why
+		}
+		prefix, why := h.prefix()
+		if why != nil {
+			return nil, why
+		}
+		e := endpoint{host: h.host, url: p.url(mirror), overridePath: prefix != ""}
+		if e.overridePath {
+			e.url += "/v2/" + prefix
+		}
+		endpoints = append(endpoints, e)
+	}
+	return endpoints, nil
+}

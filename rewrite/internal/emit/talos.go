@@ -1,0 +1,54 @@
+package emit
+
+import "encoding/base64"
+
+type talosFile struct {
+	Machine struct {
+		Registries talosRegistries `yaml:"registries"`
+	} `yaml:"machine"`
+}
+
+type talosRegistries struct {
+	Mirrors map[string]talosMirror `yaml:"mirrors"`
+	Config  map[string]talosConfig `yaml:"config,omitempty"`
+}
+
+type talosMirror struct {
+	Endpoints    []string `yaml:"endpoints"`
+	OverridePath bool     `yaml:"overridePath,omitempty"`
+	SkipFallback bool     `yaml:"skipFallback,omitempty"`
+}
+
+type talosConfig struct {
+	TLS struct {
+		CA string `yaml:"ca"`
+	} `yaml:"tls"`
+}
+
+// talos writes a machine configuration patch. It uses machine.registries, which releases before 1.12 read too.
+func talos(p *plan, out *output) {
+	const path = "config/talos/registries.yaml"
+	endpoints, why := p.endpoints()
+	if why != nil {
+		out.omit(path, why)
+		return
+	}
+	registries := talosRegistries{Mirrors: map[string]talosMirror{}, Config: map[string]talosConfig{}}
+	for _, e := range endpoints {
+		registries.Mirrors[e.host] = talosMirror{Endpoints: []string{e.url}, OverridePath: e.overridePath, SkipFallback: !p.AllowFallback}
+	}
+	for _, host := range p.mirrors {
+		if p.PlainHTTP {
+			registries.Mirrors[host] = talosMirror{Endpoints: []string{p.url(host)}}
+		}
+		if p.CA != nil {
+			var config talosConfig
+			config.TLS.CA = base64.StdEncoding.EncodeToString(p.CA)
+			registries.Config[host] = config
+		}
+	}
+	var file talosFile
+	file.Machine.Registries = registries
+	writeYAML(out, path, `A patch for every machine: talosctl patch machineconfig --patch @registries.yaml
+Credentials for the mirror go in the machine configuration, under machine.registries.config."MIRROR".auth.`, file)
+}

@@ -1,0 +1,55 @@
+package proof
+
+import (
+	"slices"
+	"strings"
+)
+
+// A place is where a hit stands.
+type place struct {
+	// path runs from the file's root inwards, through every layer.
+	path    []*node
+	comment bool
+}
+
+// innermost returns the nearest key, or a node with nothing set.
+func (p place) innermost() *node {
+	for _, n := range slices.Backward(p.path) {
+		if n.key != "" {
+			return n
+		}
+	}
+	return &node{parent: &node{}}
+}
+
+// under reports whether any of keys is on the path.
+func (p place) under(keys ...string) bool {
+	return slices.ContainsFunc(p.path, func(n *node) bool { return slices.Contains(keys, n.key) })
+}
+
+// object gives "Kind namespace/name" of the outermost object that has a name.
+func (p place) object() string {
+	for _, n := range p.path {
+		switch {
+		case n.kind == "" || n.metadata == nil:
+		case n.metadata.namespace == "":
+			return n.kind + " " + n.metadata.name
+		default:
+			return n.kind + " " + n.metadata.namespace + "/" + n.metadata.name
+		}
+	}
+	return ""
+}
+
+// maxFieldKey leaves out "keys" that are really data, which could make every finding as large as its file.
+const maxFieldKey = 256
+
+func (p place) field() string {
+	var keys []string
+	for _, n := range p.path {
+		if n.key != "" && len(n.key) <= maxFieldKey {
+			keys = append(keys, n.key)
+		}
+	}
+	return strings.Join(keys, ".")
+}

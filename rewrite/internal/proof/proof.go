@@ -1,0 +1,86 @@
+// Package proof looks for upstream names in rewritten files. It is a second opinion on the scanner, so it
+// uses none of its code and no parser: a token search (names.go) runs over the text and over everything
+// that can be decoded in it (search.go, encodings.go). Only then does a rough outline of the text
+// (outline.go) say whether a hit is a reference (verdict.go).
+//
+// Each level of embedding reads its text a fixed number of times, so time grows in step with the input.
+package proof
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+const codeInterrupted payload.Code = "interrupted"
+
+// Search reports the upstream names in docs. No field of limits is zero.
+func Search(ctx context.Context, docs []payload.Document, inv *payload.Inventory, m payload.Mirror, limits payload.Limits) payload.Problems {
+	known := newKnown(inv, m)
+	r := &report{known: known, waived: newWaived(inv), notes: map[[2]string]int{}}
+	for _, doc := range docs {
+		s := &search{known: known, limits: limits, found: func(l *layer, h hit) { r.add(doc.Path, l, h) }}
+		err := s.file(ctx, doc.Data)
+		if over, ok := errors.AsType[*limitError](err); ok {
+			r.problems = append(r.problems, payload.Problem{
+				Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{{File: doc.Path, Line: over.line}},
+				Message: over.Error(), Hint: "raise the limit with " + over.flag,
+			})
+		} else if err != nil {
+			return append(r.problems, payload.AsProblems(err, payload.Failure, codeInterrupted)...)
+		}
+	}
+	return r.problems.Sorted()
+}
+
+// A report has a finding for each place, so that each can be waived, and one note for each name and reason.
+type report struct {
+	known    *known
+	waived   *waived
+	problems payload.Problems
+	notes    map[[2]string]int // indexes into problems
+}
+
+func (r *report) add(file string, l *layer, h hit) {
+	at := l.locate(h.start)
+	if !h.isReference(l.text, at) {
+		return
+	}
+	origin := payload.Origin{File: file, Line: l.line(h.start)}
+	reason := r.waived.reason(h, origin)
+	if reason == "" {
+		reason = harmless(file, l.text[h.end:], at, r.known.mirror)
+	}
+	if reason != "" {
+		r.note(h.name(), reason, origin)
+		return
+	}
+	origin.Object, origin.Field = at.object(), at.field()
+	r.problems = append(r.problems, payload.Problem{
+		Severity: payload.Finding, Code: payload.CodeUpstream, Image: h.name(), Origins: []payload.Origin{origin},
+		Message: "still points upstream after rewriting" + l.inside(), Hint: r.fix(h),
+	})
+}
+
+func (r *report) note(name, reason string, origin payload.Origin) {
+	key := [2]string{name, reason}
+	i, seen := r.notes[key]
+	if !seen {
+		i, r.notes[key] = len(r.problems), len(r.problems)
+		r.problems = append(r.problems, payload.Problem{
+			Severity: payload.Note, Code: payload.CodeUpstream, Image: name, Message: "left as it is: " + reason,
+		})
+	}
+	if origins := &r.problems[i].Origins; !seen || (*origins)[len(*origins)-1] != origin {
+		*origins = append(*origins, origin)
+	}
+}
+
+func (r *report) fix(h hit) string {
+	m := r.known.mirror
+	target := payload.Ref{Repo: m.Repo(h.ref.Repo), Tag: m.Tag(h.ref.Repo, h.ref.Tag), Digest: h.ref.Digest}
+	return fmt.Sprintf("if it is pulled, add a rule for this field to relmirror.yaml, or write %s here and mirror the image "+
+		"with --image; if not, waive this finding", target)
+}

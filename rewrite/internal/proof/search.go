@@ -1,0 +1,108 @@
+package proof
+
+import (
+	"compress/gzip"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A search walks one file's layers.
+type search struct {
+	known  *known
+	limits payload.Limits
+	found  func(*layer, hit)
+	// inflated counts the bytes decompressed from the outermost embedded value being read, so that nested
+	// archives cannot multiply the limit.
+	inflated int64
+}
+
+type limitError struct {
+	message, flag string
+	line          int
+}
+
+func (e *limitError) Error() string { return e.message }
+
+func (s *search) file(ctx context.Context, data []byte) error {
+	return s.layer(ctx, &layer{text: string(data)})
+}
+
+func (s *search) layer(ctx context.Context, l *layer) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if strings.HasPrefix(l.text, gzipMagic) {
+		return s.gunzip(ctx, l)
+	}
+	if text, ok := decodeUTF16(l.text); ok {
+		return s.descend(ctx, l, decoded{encoding: encodingUTF16, text: text, anchors: []anchor{{}}})
+	}
+	// Escaped parts are searched only once decoded: raw, they would show pieces of names.
+	return s.around(ctx, l, backslashed(l.text), 0, len(l.text), func(from, to int) error {
+		return s.around(ctx, l, percentEncoded(l.text, from, to), from, to, func(from, to int) error {
+			return s.plain(ctx, l, from, to)
+		})
+	})
+}
+
+// around descends into parts, and gives the rest of l.text[from:to] to between.
+func (s *search) around(ctx context.Context, l *layer, parts parts, from, to int, between func(from, to int) error) error {
+	for part := range parts {
+		if err := between(from, part.anchors[0].outer); err != nil {
+			return err
+		}
+		if err := s.descend(ctx, l, part); err != nil {
+			return err
+		}
+		from = part.end
+	}
+	return between(from, to)
+}
+
+func (s *search) plain(ctx context.Context, l *layer, from, to int) error {
+	for h := range s.known.hits(l.text, from, to) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s.found(l, h)
+	}
+	for part := range base64Encoded(l.text, from, to) {
+		if err := s.descend(ctx, l, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) descend(ctx context.Context, l *layer, part decoded) error {
+	child := &layer{text: part.text, parent: l, encoding: part.encoding, anchors: part.anchors, depth: l.depth + 1}
+	if child.depth > s.limits.Depth {
+		message := fmt.Sprintf("a value is encoded more than %d levels deep", s.limits.Depth)
+		return &limitError{message, "--max-depth", l.line(part.anchors[0].outer)}
+	}
+	if l.wholeFile() && !child.wholeFile() {
+		s.inflated = 0
+	}
+	return s.layer(ctx, child)
+}
+
+// gunzip searches as much of a gzip stream as can be read: a damaged end does not hide what precedes it.
+func (s *search) gunzip(ctx context.Context, l *layer) error {
+	var text strings.Builder
+	if r, err := gzip.NewReader(strings.NewReader(l.text)); err == nil {
+		n, _ := io.Copy(&text, io.LimitReader(r, s.limits.DecodedSize-s.inflated+1))
+		s.inflated += n
+	}
+	if s.inflated > s.limits.DecodedSize {
+		message := fmt.Sprintf("a value decodes to more than %d bytes", s.limits.DecodedSize)
+		return &limitError{message, "--max-decoded-size", l.line(0)}
+	}
+	if text.Len() == 0 {
+		return s.plain(ctx, l, 0, len(l.text))
+	}
+	return s.descend(ctx, l, decoded{encoding: encodingGzip, text: text.String(), anchors: []anchor{{}}})
+}

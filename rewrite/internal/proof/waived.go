@@ -1,0 +1,76 @@
+package proof
+
+import (
+	"github.com/relmirror/relmirror/payload"
+)
+
+// waived holds what the user, or a registry's 404, took out of the promise.
+type waived struct {
+	options payload.Options
+	refs    map[payload.Ref]string
+	// repos are by file, for a name whose tag stands in a field of its own.
+	repos map[repoInFile]string
+	// lines hold text that is no valid reference, and was accepted as it is.
+	lines map[payload.Origin]bool
+}
+
+type repoInFile struct {
+	repo payload.Repo
+	file string
+}
+
+const (
+	reasonExcluded = "it is excluded"
+	reasonDropped  = "its registry does not have it"
+	reasonWaived   = "it is waived"
+)
+
+func newWaived(inv *payload.Inventory) *waived {
+	w := &waived{options: inv.Options, refs: map[payload.Ref]string{}, repos: map[repoInFile]string{}, lines: map[payload.Origin]bool{}}
+	for _, img := range inv.Dropped {
+		w.add(img.Source, img.Origins, reasonDropped)
+	}
+	mirrored := map[payload.Ref]bool{}
+	for _, img := range inv.Images {
+		mirrored[img.Source] = true
+	}
+	for _, waiver := range inv.Waivers {
+		ref, err := payload.ParseRef(waiver.Image)
+		switch {
+		case err == nil && waiver.Code == payload.CodeExcluded:
+			w.add(ref, waiver.Origins, reasonExcluded)
+		case err == nil && mirrored[ref] && waiver.Code != payload.CodeUpstream && waiver.Code != payload.CodeConflict:
+			// A foreign or trimmed image is mirrored all the same, and must be rewritten.
+		default:
+			for _, o := range waiver.Origins {
+				w.lines[payload.Origin{File: o.File, Line: o.Line}] = true
+			}
+		}
+	}
+	return w
+}
+
+func (w *waived) add(ref payload.Ref, origins []payload.Origin, reason string) {
+	w.refs[ref] = reason
+	for _, o := range origins {
+		w.repos[repoInFile{ref.Repo, o.File}] = reason
+	}
+}
+
+// reason says why h may stay at a file and line, or is empty.
+func (w *waived) reason(h hit, at payload.Origin) string {
+	ref := h.ref
+	if !h.versioned() {
+		if reason := w.repos[repoInFile{ref.Repo, at.File}]; reason != "" {
+			return reason
+		}
+		ref.Tag = "latest"
+	}
+	if _, excluded := payload.MatchAny(w.options.Exclude, ref); excluded {
+		return reasonExcluded
+	}
+	if w.lines[at] || (h.templated && w.options.AllowUnresolved) {
+		return reasonWaived
+	}
+	return w.refs[ref]
+}
