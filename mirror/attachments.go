@@ -1,0 +1,126 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/internal/cosign"
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// attachmentDepth allows for the signature of an SBOM of an image, and one level more.
+const attachmentDepth = 3
+
+// An attachmentRoot is what a source says is attached to a subject. A referrer has no tag.
+type attachmentRoot struct {
+	tag    string
+	digest digest.Digest
+	// denied is set instead of digest where the source refuses to say.
+	denied error
+}
+
+// attach finds the attachments of each of j's manifests, and those of its referrers in turn.
+func (r *run) attach(ctx context.Context, j *job) error {
+	var subjects []digest.Digest
+	for _, m := range j.image.Manifests {
+		// No registry has seen a trimmed index.
+		if m.Digest != j.image.Digest || j.image.UpstreamDigest == "" {
+			subjects = append(subjects, m.Digest)
+		}
+	}
+	var all []payload.Attachment
+	for depth := 0; depth < attachmentDepth && len(subjects) > 0; depth++ {
+		found, err := work.Map(subjects, fanOut, func(d digest.Digest) ([]payload.Attachment, error) { return r.attachmentsOf(ctx, j, d) })
+		if err != nil {
+			return err
+		}
+		subjects = nil
+		for _, a := range slices.Concat(found...) {
+			all = append(all, a)
+			if a.Tag == "" {
+				subjects = append(subjects, a.Manifests[0].Digest)
+			}
+		}
+	}
+	j.mu.Lock() // A transfer that fails reads the image.
+	defer j.mu.Unlock()
+	j.image.Attachments = all
+	return nil
+}
+
+func (r *run) attachmentsOf(ctx context.Context, j *job, subject digest.Digest) ([]payload.Attachment, error) {
+	roots, err := r.attached.Do(j.at(subject), func() ([]attachmentRoot, error) { return r.lookForAttachments(ctx, j, subject) })
+	if err != nil {
+		return nil, fmt.Errorf("looking for its signatures (--no-attachments does not): %w", err)
+	}
+	var attachments []payload.Attachment
+	for _, root := range roots {
+		if root.denied != nil {
+			j.warn(codeAttachment, "its registry denies access to signatures and attestations, so any that it has are left out",
+				"use credentials that may read them, or pass --no-attachments")
+			continue
+		}
+		manifests, err := r.attachmentTree(ctx, j, root)
+		if errors.Is(err, payload.ErrNotFound) && root.tag == "" {
+			j.warn(codeAttachment, fmt.Sprintf("its registry lists the referrer %s and does not have it", root.digest), "")
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("its attachment %s: %w", root.digest, err)
+		}
+		attachments = append(attachments, payload.Attachment{Subject: subject, Tag: root.tag, Manifests: manifests})
+	}
+	return attachments, nil
+}
+
+// lookForAttachments asks for each of cosign's tags. A tag list would be one request, but it can run to
+// millions of entries, and registry.k8s.io serves signatures that its list lacks.
+func (r *run) lookForAttachments(ctx context.Context, j *job, subject digest.Digest) ([]attachmentRoot, error) {
+	const referrers = ""
+	found, err := work.Map(append(cosign.Tags(subject), referrers), fanOut, func(tag string) (roots []attachmentRoot, err error) {
+		var digests []digest.Digest
+		if tag == referrers {
+			digests, err = j.from.referrers(ctx, j.read.Repo, subject)
+		} else {
+			d, headErr := j.from.head(ctx, payload.Ref{Repo: j.read.Repo, Tag: tag})
+			digests, err = []digest.Digest{d.Digest}, headErr
+		}
+		switch {
+		case errors.Is(err, payload.ErrNotFound):
+			return nil, nil
+		case errors.Is(err, payload.ErrDenied): // Some registries answer so for what is merely absent.
+			return []attachmentRoot{{denied: err}}, nil
+		}
+		slices.Sort(digests)
+		for _, d := range slices.Compact(digests) {
+			roots = append(roots, attachmentRoot{tag: tag, digest: d})
+		}
+		return roots, err
+	})
+	return slices.Concat(found...), err
+}
+
+func (r *run) attachmentTree(ctx context.Context, j *job, a attachmentRoot) ([]payload.Manifest, error) {
+	root, isKnown := r.known.referrers[a.digest]
+	switch {
+	case a.tag != "":
+		var err error
+		if root, err = r.node(ctx, j, a.digest); err != nil {
+			return nil, err
+		}
+	case !isKnown:
+		// The descriptor comes from the manifest, because registries and clients list one referrer differently.
+		doc, err := r.document(ctx, j, a.digest)
+		if err != nil {
+			return nil, err
+		}
+		root = doc.Describe(a.digest)
+		root.Descriptor = doc.Listed(root.Descriptor)
+	}
+	return r.tree(ctx, j, root)
+}

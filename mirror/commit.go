@@ -1,0 +1,182 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// deferred holds the writes that change what a cluster pulls.
+type deferred struct {
+	mu        sync.Mutex
+	moves     map[payload.Ref]*move
+	refreshes map[payload.Ref][]refresh
+}
+
+// A move points a readable tag at a job's image. from is the digest that the tag was judged to have, if any.
+type move struct {
+	job  *job
+	ref  payload.Ref
+	from digest.Digest
+	last bool
+}
+
+// A refresh adds an attachment to what one of cosign's tags holds.
+type refresh struct {
+	job        *job
+	attachment payload.Attachment
+}
+
+func (d *deferred) move(m move) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.moves == nil {
+		d.moves = map[payload.Ref]*move{}
+	}
+	if d.moves[m.ref] == nil || m.last {
+		d.moves[m.ref] = &m
+	}
+}
+
+func (d *deferred) refresh(ref payload.Ref, r refresh) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.refreshes == nil {
+		d.refreshes = map[payload.Ref][]refresh{}
+	}
+	d.refreshes[ref] = append(d.refreshes[ref], r)
+}
+
+// Commit brings signature tags up to date, moves the existing tags, and then tags release images. Call it
+// when nothing else in the run has failed. It refuses a result that has a failure of its own, and does
+// nothing after [Resolve], a dry run or a shard. Calling it again repeats no write.
+//
+// What goes wrong with a tag comes back as [payload.Problems].
+func (r *Result) Commit(ctx context.Context) error {
+	if r.Problems.Worst() >= payload.Failure {
+		return errors.New("a copy that failed cannot be committed")
+	}
+	if r.run == nil || r.run.opts.DryRun {
+		return nil
+	}
+	return r.run.commit(ctx)
+}
+
+func (r *run) commit(ctx context.Context) error {
+	moves := slices.Collect(maps.Values(r.deferred.moves))
+	refreshes := slices.Collect(maps.Values(r.deferred.refreshes))
+	moveAll := func(last bool) func() payload.Problems {
+		return func() payload.Problems {
+			group := slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return m.last != last })
+			return collect(r, group, func(m *move) (*job, error) { return m.job, r.move(ctx, m) })
+		}
+	}
+	steps := []func() payload.Problems{
+		func() payload.Problems {
+			return collect(r, moves, func(m *move) (*job, error) { return m.job, r.recheck(ctx, m) })
+		},
+		func() payload.Problems {
+			return collect(r, refreshes, func(list []refresh) (*job, error) { return r.refreshAll(ctx, list) })
+		},
+		moveAll(false),
+		moveAll(true),
+	}
+	for _, step := range steps {
+		problems := step()
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if len(problems) > 0 {
+			return problems.Sorted()
+		}
+	}
+	return nil
+}
+
+func collect[T any](r *run, items []T, fn func(T) (*job, error)) payload.Problems {
+	problems, _ := work.Map(items, r.opts.Jobs, func(item T) (payload.Problems, error) {
+		if j, err := fn(item); err != nil {
+			return payload.Problems{problemOf(j.image, err)}, nil
+		}
+		return nil, nil
+	})
+	return slices.Concat(problems...)
+}
+
+// recheck makes sure, before any tag moves, that nobody has moved this one since it was judged.
+func (r *run) recheck(ctx context.Context, m *move) error {
+	current, err := r.dst.tagNow(ctx, m.ref)
+	if err != nil {
+		return err
+	}
+	if current != m.from && current != "" && current != m.job.image.Digest && !r.opts.OverwriteTags {
+		return refusal(codeTagConflict, fmt.Sprintf("something else moved %s to %s during the run", m.ref, current),
+			"run the command again when nothing else writes that tag")
+	}
+	m.from = current
+	return nil
+}
+
+func (r *run) move(ctx context.Context, m *move) error {
+	root := m.job.image.Manifests[0]
+	if m.from == root.Digest {
+		return nil
+	}
+	return r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
+}
+
+// refreshAll does the refreshes of one tag, each on the result of the one before.
+func (r *run) refreshAll(ctx context.Context, list []refresh) (*job, error) {
+	slices.SortFunc(list, func(a, b refresh) int { return a.job.turn - b.job.turn })
+	for _, each := range list {
+		if err := r.refresh(ctx, each.job, each.attachment); err != nil {
+			return each.job, err
+		}
+	}
+	return nil, nil
+}
+
+func (r *run) refresh(ctx context.Context, j *job, a payload.Attachment) error {
+	ref, root := payload.Ref{Repo: j.repo, Tag: a.Tag}, a.Manifests[0]
+	current, err := r.dst.tagNow(ctx, ref)
+	if err != nil || current == root.Digest {
+		return err
+	}
+	if current == "" {
+		return r.dst.put(ctx, ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, j, root.Digest) })
+	}
+	theirs, wanted, err := r.refreshed(ctx, j, a, current)
+	if err != nil || bytes.Equal(theirs, wanted) {
+		return err
+	}
+	// Earlier locks name the manifest that the tag leaves, so garbage collection must spare it.
+	if keep := r.to.KeepTag(j.image.Source.Repo, current); !r.dst.list(j.repo).keeps(keep) {
+		if err := r.putBytes(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()}, theirs); err != nil {
+			return err
+		}
+	}
+	return r.putBytes(ctx, ref, wanted)
+}
+
+// putBytes stores a manifest under a tag, unless it is there.
+func (r *run) putBytes(ctx context.Context, ref payload.Ref, body []byte) error {
+	doc, err := manifest.Parse(body)
+	if err != nil {
+		return err
+	}
+	m := doc.Describe(digest.FromBytes(body))
+	if current, err := r.dst.tagNow(ctx, ref); err != nil || current == m.Digest {
+		return err
+	}
+	return r.dst.put(ctx, ref, m.Descriptor, func() ([]byte, error) { return body, nil })
+}

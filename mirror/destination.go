@@ -1,0 +1,241 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// listLifetime is how long a tag list is believed about a tag that it lacks. After that, somebody else
+// may have written the tag.
+const listLifetime = 30 * time.Second
+
+// A destination is the store that a run writes to, with what the run has learnt of its content.
+type destination struct {
+	*endpoint
+	writer Destination
+	// named is unset for media, which has no tags and holds a digest once for all repositories.
+	named          bool
+	dryRun, repair bool
+
+	lists     work.Table[payload.Repo, *tagList]
+	manifests work.Table[payload.Ref, bool]
+	heads     work.Memo[payload.Ref, digest.Digest]
+	puts      work.Memo[payload.Ref, digest.Digest]
+	subjects  work.Memo[payload.Ref, *sync.Mutex]
+
+	tagsCreated atomic.Int64
+}
+
+// A tagList is a repository's tags before the run wrote any. It is all that a run asks of an empty repository.
+type tagList struct {
+	tags map[string]bool
+	// kept are its keep tags, without their owners.
+	kept map[payload.KeepTag]bool
+	at   time.Time
+	// err is set if the store would not list them.
+	err error
+}
+
+func newDestination(store Destination, named bool, opts Options) *destination {
+	return &destination{
+		endpoint: newEndpoint(store, destinationSide, opts.Jobs),
+		writer:   store, named: named, dryRun: opts.DryRun, repair: opts.Repair,
+	}
+}
+
+func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
+	work.Each(repos, d.lookups, func(repo payload.Repo) { d.lists.Set(repo, listTags(ctx, d.endpoint, repo)) })
+}
+
+func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
+	list := &tagList{tags: map[string]bool{}, kept: map[payload.KeepTag]bool{}, at: time.Now()}
+	tags, err := e.tags(ctx, repo)
+	if !errors.Is(err, payload.ErrNotFound) {
+		list.err = err
+	}
+	for _, tag := range tags {
+		list.tags[tag] = true
+		if keep, ok := payload.ParseKeepTag(tag); ok {
+			keep.Owner = ""
+			list.kept[keep] = true
+		}
+	}
+	return list
+}
+
+// keeps reports whether any owner has a keep tag like this one.
+func (l *tagList) keeps(keep payload.KeepTag) bool {
+	keep.Owner = ""
+	return l.kept[keep]
+}
+
+func (d *destination) list(repo payload.Repo) *tagList {
+	list, _ := d.lists.Get(repo)
+	return list
+}
+
+// untagged reports whether repo is known to have had no tags, and so no whole image.
+func (d *destination) untagged(repo payload.Repo) bool {
+	list := d.list(repo)
+	return list != nil && list.err == nil && len(list.tags) == 0
+}
+
+// scope returns the repository under which the store files repo's content.
+func (d *destination) scope(repo payload.Repo) payload.Repo {
+	if !d.named {
+		return payload.Repo{}
+	}
+	return repo
+}
+
+func (d *destination) key(repo payload.Repo, m digest.Digest) payload.Ref {
+	return payload.Ref{Repo: d.scope(repo), Digest: m}
+}
+
+// absent reports whether err says that something is not in repo. Several registries deny access to a
+// repository that does not exist yet. If access really is denied, the first write says so.
+func (d *destination) absent(repo payload.Repo, err error) bool {
+	list := d.list(repo)
+	unlisted := list == nil || len(list.tags) == 0
+	return errors.Is(err, payload.ErrNotFound) || (errors.Is(err, payload.ErrDenied) && unlisted)
+}
+
+// lacks reports whether the manifest has been asked for and was not there.
+func (d *destination) lacks(repo payload.Repo, m digest.Digest) bool {
+	has, asked := d.manifests.Get(d.key(repo, m))
+	return asked && !has
+}
+
+func (d *destination) body(ctx context.Context, repo payload.Repo, m digest.Digest) ([]byte, error) {
+	_, body, err := d.manifest(ctx, payload.Ref{Repo: repo, Digest: m})
+	if err == nil || d.absent(repo, err) || errors.Is(err, payload.ErrCorrupt) {
+		d.manifests.Set(d.key(repo, m), err == nil)
+	}
+	return body, err
+}
+
+func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m digest.Digest) (bool, error) {
+	if has, asked := d.manifests.Get(d.key(repo, m)); asked {
+		return has, nil
+	}
+	var err error
+	if d.repair {
+		_, err = d.body(ctx, repo, m)
+	} else {
+		_, err = d.head(ctx, payload.Ref{Repo: repo, Digest: m})
+	}
+	if err != nil && !d.absent(repo, err) && !errors.Is(err, payload.ErrCorrupt) {
+		return false, err
+	}
+	d.manifests.Set(d.key(repo, m), err == nil)
+	return err == nil, nil
+}
+
+// tag returns the digest that a tag had before the run, or none.
+func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	if list := d.list(ref.Repo); list.err == nil && !list.tags[ref.Tag] && time.Since(list.at) < listLifetime {
+		return "", nil
+	}
+	return d.heads.Do(ref, func() (digest.Digest, error) {
+		m, err := d.tagNow(ctx, ref)
+		if m != "" && !d.repair {
+			d.manifests.Set(d.key(ref.Repo, m), true)
+		}
+		return m, err
+	})
+}
+
+func (d *destination) tagNow(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	m, err := d.head(ctx, ref)
+	if err != nil && !d.absent(ref.Repo, err) {
+		return "", err
+	}
+	if err != nil {
+		return "", nil
+	}
+	return m.Digest, nil
+}
+
+// hasKeepTag believes the tag list, since a keep tag can only ever name one digest.
+func (d *destination) hasKeepTag(ctx context.Context, ref payload.Ref) (bool, error) {
+	if list := d.list(ref.Repo); list.err == nil && !d.repair {
+		return list.tags[ref.Tag], nil
+	}
+	m, err := d.tag(ctx, ref)
+	keep, _ := payload.ParseKeepTag(ref.Tag)
+	return m != "" && m.Encoded()[:len(keep.Hex)] == keep.Hex, err
+}
+
+func (d *destination) hasBlob(ctx context.Context, repo payload.Repo, blob ocispec.Descriptor) (has bool, err error) {
+	err = d.lookup(ctx, repo, func() error {
+		has, err = d.writer.HasBlob(ctx, repo, blob)
+		return err
+	})
+	if d.absent(repo, err) {
+		return false, nil
+	}
+	return has, err
+}
+
+// create stores a manifest under ref's tag, or by digest. Of the images that create one name only the
+// first writes, and all learn which digest that was.
+func (d *destination) create(ctx context.Context, ref payload.Ref, m ocispec.Descriptor, body func() ([]byte, error)) (digest.Digest, error) {
+	key := ref
+	if ref.Tag == "" {
+		ref.Digest = m.Digest
+		key = d.key(ref.Repo, m.Digest)
+	}
+	return d.puts.Do(key, func() (digest.Digest, error) {
+		if err := d.put(ctx, ref, m, body); err != nil {
+			return "", err
+		}
+		if ref.Tag != "" {
+			d.tagsCreated.Add(1)
+		}
+		return m.Digest, nil
+	})
+}
+
+func (d *destination) put(ctx context.Context, ref payload.Ref, m ocispec.Descriptor, body func() ([]byte, error)) error {
+	if d.dryRun {
+		return nil
+	}
+	data, err := body()
+	if err != nil {
+		return err
+	}
+	err = d.lookup(ctx, ref.Repo, func() error { return d.writer.PutManifest(ctx, ref, manifest.Minimal(m), data) })
+	if err == nil {
+		d.manifests.Set(d.key(ref.Repo, m.Digest), true)
+	}
+	return err
+}
+
+func (d *destination) lockSubject(repo payload.Repo, subject digest.Digest) (unlock func()) {
+	mu, _ := d.subjects.Do(d.key(repo, subject), func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
+	mu.Lock()
+	return mu.Unlock
+}
+
+func (d *destination) putReferrers(ctx context.Context, repo payload.Repo, subject digest.Digest, referrers []Referrer) error {
+	if d.dryRun {
+		return nil
+	}
+	if err := d.lookup(ctx, repo, func() error { return d.writer.PutReferrers(ctx, repo, subject, referrers) }); err != nil {
+		return err
+	}
+	for _, referrer := range referrers {
+		d.manifests.Set(d.key(repo, referrer.Descriptor.Digest), true)
+	}
+	return nil
+}

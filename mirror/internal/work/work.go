@@ -1,0 +1,88 @@
+// Package work holds the concurrency tools of a copy: bounded loops, a memo, a queue and a sequencer.
+package work
+
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+)
+
+// Each calls fn for every item, starting them in order, at most limit at once.
+func Each[T any](items []T, limit int, fn func(T)) {
+	times(len(items), limit, func(i int) { fn(items[i]) })
+}
+
+// Map is Each for a function with a result. Its error is that of the first item that failed.
+func Map[T, R any](items []T, limit int, fn func(T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	errs := make([]error, len(items))
+	times(len(items), limit, func(i int) { results[i], errs[i] = fn(items[i]) })
+	return results, cmp.Or(errs...)
+}
+
+// Try is Each for a function that can fail. Its error is that of the first item that failed.
+func Try[T any](items []T, limit int, fn func(T) error) error {
+	errs := make([]error, len(items))
+	times(len(items), limit, func(i int) { errs[i] = fn(items[i]) })
+	return cmp.Or(errs...)
+}
+
+func times(n, limit int, fn func(int)) {
+	var next atomic.Int64
+	loop := func() {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			fn(i)
+		}
+	}
+	var others sync.WaitGroup
+	for range min(n, limit) - 1 {
+		others.Go(loop)
+	}
+	loop()
+	others.Wait()
+}
+
+// A Memo does the work for each key once. The zero value is ready to use.
+type Memo[K comparable, V any] struct {
+	mu      sync.Mutex
+	results map[K]func() (V, error)
+}
+
+// Do returns the result of the first fn that was given for key, and waits for it if it is still running.
+func (m *Memo[K, V]) Do(key K, fn func() (V, error)) (V, error) {
+	m.mu.Lock()
+	result, started := m.results[key]
+	if !started {
+		if m.results == nil {
+			m.results = map[K]func() (V, error){}
+		}
+		result = sync.OnceValues(fn)
+		m.results[key] = result
+	}
+	m.mu.Unlock()
+	return result()
+}
+
+// A Table is a map that is safe for concurrent use. The zero value is ready to use.
+type Table[K comparable, V any] struct {
+	mu     sync.RWMutex
+	values map[K]V
+}
+
+// Get returns the value of key, if it has one.
+func (t *Table[K, V]) Get(key K) (V, bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	value, ok := t.values[key]
+	return value, ok
+}
+
+// Set gives key a value.
+func (t *Table[K, V]) Set(key K, value V) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.values == nil {
+		t.values = map[K]V{}
+	}
+	t.values[key] = value
+}

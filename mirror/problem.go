@@ -1,0 +1,91 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// Codes of the problems that only this package reports.
+const (
+	codeOption        payload.Code = "invalid-option"
+	codeFailed        payload.Code = "copy-failed"
+	codeDropped       payload.Code = "dropped-guess"
+	codeSchema1       payload.Code = "schema-1"
+	codeNoPlatform    payload.Code = "no-platform"
+	codeUnsigned      payload.Code = "unsigned"
+	codeTagConflict   payload.Code = "tag-conflict"
+	codeTagMoved      payload.Code = "tag-moved"
+	codeExpires       payload.Code = "expires"
+	codeForeignLayers payload.Code = "foreign-layers"
+	codeAttachment    payload.Code = "attachment-skipped"
+)
+
+// A side is one end of a copy.
+type side string
+
+const (
+	sourceSide      side = "source"
+	destinationSide side = "destination"
+)
+
+// A storeError is an error with the side that is at fault.
+type storeError struct {
+	side side
+	host string
+	err  error
+}
+
+func (e *storeError) Error() string { return string(e.side) + ": " + e.err.Error() }
+func (e *storeError) Unwrap() error { return e.err }
+
+func blames(err error, s side) bool {
+	e, ok := errors.AsType[*storeError](err)
+	return ok && e.side == s
+}
+
+// refusal is a failure that the copy decides on itself.
+func refusal(code payload.Code, message, hint string) error {
+	return payload.Problem{Severity: payload.Failure, Code: code, Message: message, Hint: hint}
+}
+
+func badOption(message, hint string) error {
+	return payload.Problem{Severity: payload.BadInput, Code: codeOption, Message: message, Hint: hint}
+}
+
+// problemOf says what err means for img.
+func problemOf(img payload.Image, err error) payload.Problem {
+	if p, ok := errors.AsType[payload.Problem](err); ok {
+		p.Image, p.Origins = img.Source.String(), img.Origins
+		return p
+	}
+	code, hint := classify(err)
+	if hinter, ok := errors.AsType[Hinter](err); ok {
+		hint = cmp.Or(hinter.Hint(), hint)
+	}
+	p := img.Problem(payload.Failure, code, err.Error(), hint)
+	p.Err = err
+	return p
+}
+
+func classify(err error) (code payload.Code, hint string) {
+	host := "the registry"
+	if e, ok := errors.AsType[*storeError](err); ok {
+		host = cmp.Or(e.host, host)
+	}
+	switch {
+	case errors.Is(err, manifest.ErrSchema1):
+		return codeSchema1, "use a newer build of the image; converting this one would change its digest"
+	case errors.Is(err, payload.ErrNotFound):
+		return payload.CodeNotFound, "check the name against what " + host + " holds, or leave the image out with --exclude"
+	case errors.Is(err, payload.ErrDenied):
+		return payload.CodeDenied, "check the name, and add credentials for " + host + " to the file given to --authfile"
+	case errors.Is(err, payload.ErrUnreachable):
+		return payload.CodeUnreachable, "check the connection to " + host + " and any proxy settings, then run the command again"
+	case errors.Is(err, payload.ErrCorrupt):
+		return payload.CodeDamaged, "run the command again; if it fails the same way, the copy at " + host + " is damaged"
+	}
+	return codeFailed, "running the command again continues where this run stopped"
+}
