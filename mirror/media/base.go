@@ -1,0 +1,89 @@
+package media
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/media/internal/format"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A Base is what the far side has already, which a delta leaves out. The zero value has nothing.
+type Base struct {
+	// Locks are releases that it has whole: the locks of earlier media, or of an earlier sync there.
+	Locks []*payload.Lock
+	// Missing is what it was found to lack. Without Locks, it has all else of that list's release.
+	Missing *Missing
+}
+
+// A farSide answers for a [Base].
+type farSide struct {
+	Base
+	holders map[digest.Digest][]payload.Ref
+	lacks   map[string]bool
+}
+
+func newFarSide(base Base) *farSide {
+	var images []payload.Image
+	for _, lock := range base.Locks {
+		images = append(images, lock.Content.Images...)
+	}
+	far := &farSide{Base: base, holders: imagesByContent(images), lacks: map[string]bool{}}
+	if base.Missing != nil {
+		for _, id := range slices.Concat(base.Missing.omitted, base.Missing.carried) {
+			far.lacks[id] = true
+		}
+	}
+	return far
+}
+
+func (f *farSide) has(d digest.Digest) bool {
+	return !f.lacks[shortID(d)] && (f.holders[d] != nil || f.byListAlone())
+}
+
+func (f *farSide) byListAlone() bool { return f.Missing != nil && len(f.Locks) == 0 }
+
+// check refuses a list that was made for other content: the delta would leave out blobs that nobody has looked for.
+func (f *farSide) check(images []payload.Image) error {
+	if f.Missing == nil {
+		return nil
+	}
+	if own := fingerprint(images); own != f.Missing.release {
+		if !f.byListAlone() {
+			return nil
+		}
+		return unusable("--since", fmt.Errorf("the list of missing blobs is for release %s, and these sources now give %s", f.Missing.release, own),
+			"add --lock with the media that the list was printed for, which keeps its digests")
+	}
+	unknown := maps.Clone(f.lacks)
+	for d := range newCatalog(images).blobs {
+		delete(unknown, shortID(d))
+	}
+	if len(unknown) > 0 {
+		return unusable("--since", errors.New("the release has no blob "+slices.Min(slices.Collect(maps.Keys(unknown)))), "check the list for a typing error")
+	}
+	return nil
+}
+
+// describe says what the delta builds on, and where each of the omitted blobs was.
+func (f *farSide) describe(omitted []digest.Digest) format.Delta {
+	delta := format.Delta{Omitted: map[digest.Digest][]payload.Repo{}}
+	for _, d := range omitted {
+		repos := []payload.Repo{}
+		for _, ref := range f.holders[d] {
+			repos = append(repos, ref.Repo)
+		}
+		delta.Omitted[d] = sortedOnce(repos)
+	}
+	for _, lock := range f.Locks {
+		delta.Since = append(delta.Since, fingerprint(lock.Content.Images))
+	}
+	if f.Missing != nil {
+		delta.Elsewhere = f.Missing.elsewhere
+	}
+	return delta
+}

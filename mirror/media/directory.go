@@ -1,0 +1,118 @@
+package media
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/relmirror/relmirror/mirror/media/internal/disk"
+	"github.com/relmirror/relmirror/mirror/media/internal/format"
+	"github.com/relmirror/relmirror/mirror/media/internal/store"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A directory is one piece of media, read as far as it could be.
+type directory struct {
+	path string
+	root *os.Root
+	// encoded is the head as it is stored, and archive the release.
+	encoded, archive []byte
+	head             *format.Head
+	release          *format.Release
+	store            store.Store
+}
+
+func openDirectory(path string) (*directory, error) {
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		if inner, ok := errors.AsType[*fs.PathError](err); ok {
+			err = inner.Err
+		}
+		return nil, unusable(path, fmt.Errorf("%w: %w", ErrNotMedia, err), "name the directory that pack wrote")
+	}
+	return &directory{path: path, root: root}, nil
+}
+
+func (d *directory) unfinished() bool { return disk.Exists(d.root, format.PartialName) }
+
+func (d *directory) matching(pattern string) []string {
+	names, _ := fs.Glob(d.root.FS(), pattern) // Only a malformed pattern is an error.
+	return names
+}
+
+func (d *directory) fault(file string, err error) error {
+	return faultProblem(d.path, store.Fault{File: file, Err: err})
+}
+
+func (d *directory) readHead() (err error) {
+	d.encoded, err = disk.Read(d.root, format.HeadName, format.MaxHeadSize)
+	absent := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case absent && d.unfinished():
+		return problem(d.path, payload.Finding, codeUnfinished, ErrUnfinished, "run the same pack again, which continues")
+	case absent && len(d.matching(format.ReleasePattern)) == 0 && len(d.matching(format.VolumePattern)) == 0:
+		return unusable(d.path, fmt.Errorf("%w: it has no %s", ErrNotMedia, format.HeadName), "name the directory that pack wrote")
+	case err != nil:
+		return d.fault(format.HeadName, err)
+	}
+	switch d.head, err = format.DecodeHead(d.encoded); {
+	case errors.Is(err, payload.ErrNewerFormat):
+		return unusable(d.path, err, "")
+	case err != nil:
+		return d.fault(format.HeadName, fmt.Errorf("is damaged: %w", err))
+	case d.head.Volumes != nil:
+		d.store = store.NewVolumes(d.root, *d.head.Volumes)
+	default:
+		d.store = store.NewLayout(d.root)
+	}
+	return nil
+}
+
+// readFile returns a small file that the head describes.
+func (d *directory) readFile(f format.File) ([]byte, error) {
+	size, err := disk.Size(d.root, f.Name)
+	if err == nil {
+		err = store.WrongSize(size, f.Size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := disk.Read(d.root, f.Name, f.Size)
+	if err == nil && f.Digest.Algorithm().FromBytes(data) != f.Digest {
+		err = payload.ErrCorrupt
+	}
+	return data, err
+}
+
+func (d *directory) readArchive(limit int64) error {
+	var archive []byte
+	for _, f := range d.head.Release {
+		if f.Size > limit-int64(len(archive)) {
+			return tooLarge(d.path, limit)
+		}
+		piece, err := d.readFile(f)
+		if err != nil {
+			p := faultProblem(d.path, store.Fault{File: f.Name, Err: err})
+			p.Message += "; it holds the lock, so every image is affected"
+			return p
+		}
+		archive = append(archive, piece...)
+	}
+	d.archive = archive
+	return nil
+}
+
+func (d *directory) decodeArchive(limit int64) (err error) {
+	switch d.release, err = format.DecodeRelease(d.archive, limit); {
+	case errors.Is(err, format.ErrTooLarge):
+		return tooLarge(d.path, limit)
+	case err != nil:
+		return unusable(d.path, err, "")
+	}
+	return nil
+}
+
+func tooLarge(dir string, limit int64) error {
+	return problem(dir, payload.BadInput, payload.CodeLimit, fmt.Errorf("%w of %d bytes", format.ErrTooLarge, limit), "raise --max-file-size")
+}

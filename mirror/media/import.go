@@ -1,0 +1,176 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
+)
+
+const importJobs = 16
+
+// An Import is media completed by a mirror: a source that reads from the mirror what a delta left out.
+type Import struct {
+	*Media
+	// Missing is set if the mirror lacks some of that too. Incomplete are the images that need it.
+	Missing    *Missing
+	Incomplete []payload.Ref
+
+	dst   mirror.Destination
+	to    payload.Mirror
+	blobs map[digest.Digest]*placedBlob
+}
+
+// A placedBlob is a blob of the release, and where the mirror has it.
+type placedBlob struct {
+	ocispec.Descriptor
+	needers []payload.Ref
+	// holder is the source repository whose copy in the mirror has it; zero if none does.
+	holder payload.Repo
+	// lacking are the mirror's repositories that need it and do not have it.
+	lacking []payload.Repo
+}
+
+// Locate finds in a mirror each blob that images need and the media leaves out. It writes nothing.
+// If nothing is missing, call [Import.Mount] and then copy from the result.
+func (m *Media) Locate(ctx context.Context, dst mirror.Destination, to payload.Mirror, images []payload.Image) (*Import, error) {
+	imp := &Import{Media: m, dst: dst, to: to, blobs: map[digest.Digest]*placedBlob{}}
+	needers := imagesByContent(images)
+	var omitted, carried []*placedBlob
+	for d, desc := range newCatalog(images).blobs {
+		b := &placedBlob{Descriptor: desc, needers: needers[d]}
+		if m.holder(d) == nil {
+			imp.blobs[d], omitted = b, append(omitted, b)
+		} else {
+			carried = append(carried, b)
+		}
+	}
+	if err := eachBlob(ctx, omitted, imp.locate); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(omitted, (*placedBlob).absent) {
+		return imp, nil
+	}
+	// The list covers the media's own blobs too, so that media packed from it needs no other.
+	if err := eachBlob(ctx, carried, imp.locate); err != nil {
+		return nil, err
+	}
+	imp.listMissing(omitted, carried)
+	return imp, nil
+}
+
+func (b *placedBlob) absent() bool { return b.holder == payload.Repo{} }
+
+func (b *placedBlob) neededIn() []payload.Repo {
+	repos := make([]payload.Repo, len(b.needers))
+	for i, ref := range b.needers {
+		repos[i] = ref.Repo
+	}
+	return repos
+}
+
+func eachBlob(ctx context.Context, blobs []*placedBlob, do func(context.Context, *placedBlob) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(importJobs)
+	for _, b := range blobs {
+		group.Go(func() error { return do(ctx, b) })
+	}
+	return group.Wait()
+}
+
+// locate asks every repository that needs b, then those that held it until one still does.
+func (imp *Import) locate(ctx context.Context, b *placedBlob) error {
+	delta := imp.dirs[0].release.Delta
+	needed := b.neededIn()
+	asked := map[payload.Repo]bool{}
+	for i, source := range slices.Concat(needed, delta.Omitted[b.Digest], delta.Elsewhere) {
+		repo, needs := imp.to.Repo(source), i < len(needed)
+		if asked[repo] || (!needs && !b.absent()) {
+			continue
+		}
+		asked[repo] = true
+		has, err := imp.dst.HasBlob(ctx, repo, b.Descriptor)
+		switch {
+		case errors.Is(err, payload.ErrDenied) && !needs: // An old repository may be gone, which some registries report so.
+		case err != nil:
+			return fmt.Errorf("looking for blob %s in %s: %w", b.Digest, repo, err)
+		case has && b.absent():
+			b.holder = source
+		case !has && needs:
+			b.lacking = append(b.lacking, repo)
+		}
+	}
+	return nil
+}
+
+func (imp *Import) listMissing(omitted, carried []*placedBlob) {
+	list := &Missing{release: fingerprint(imp.Lock().Content.Images)}
+	for _, b := range omitted {
+		if b.absent() {
+			list.omitted = append(list.omitted, shortID(b.Digest))
+			imp.Incomplete = append(imp.Incomplete, b.needers...)
+		} else if !slices.Contains(b.neededIn(), b.holder) {
+			list.elsewhere = append(list.elsewhere, b.holder)
+		}
+	}
+	for _, b := range carried {
+		if b.absent() {
+			list.carried = append(list.carried, shortID(b.Digest))
+		}
+	}
+	slices.Sort(list.omitted)
+	slices.Sort(list.carried)
+	list.elsewhere = sortedOnce(list.elsewhere)
+	imp.Missing, imp.Incomplete = list, sortedOnce(imp.Incomplete)
+}
+
+// Mount makes each omitted blob appear in every repository that needs it, and returns how many times it had to.
+func (imp *Import) Mount(ctx context.Context) (int, error) {
+	mounter, ok := imp.dst.(mirror.Mounter)
+	if !ok {
+		return 0, nil
+	}
+	var blobs []*placedBlob
+	mounts := 0
+	for _, b := range imp.blobs {
+		if !b.absent() {
+			blobs, mounts = append(blobs, b), mounts+len(b.lacking)
+		}
+	}
+	return mounts, eachBlob(ctx, blobs, func(ctx context.Context, b *placedBlob) error {
+		from := imp.to.Repo(b.holder)
+		open := func(ctx context.Context, offset int64) (io.ReadCloser, error) {
+			return imp.dst.BlobFrom(ctx, from, b.Descriptor, offset)
+		}
+		for _, repo := range b.lacking {
+			if _, err := mounter.MountBlob(ctx, repo, from, b.Descriptor, open); err != nil {
+				return fmt.Errorf("mounting blob %s from %s in %s: %w", b.Digest, from, repo, err)
+			}
+		}
+		return nil
+	})
+}
+
+// Blob implements [mirror.Source].
+func (imp *Import) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
+	if b := imp.blobs[d.Digest]; b != nil && !b.absent() {
+		return imp.dst.Blob(ctx, imp.to.Repo(b.holder), d)
+	}
+	return imp.Media.Blob(ctx, repo, d)
+}
+
+// BlobFrom implements [mirror.Source].
+func (imp *Import) BlobFrom(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if b := imp.blobs[d.Digest]; b != nil && !b.absent() {
+		return imp.dst.BlobFrom(ctx, imp.to.Repo(b.holder), d, offset)
+	}
+	return imp.Media.BlobFrom(ctx, repo, d, offset)
+}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/media/internal/disk"
+	"github.com/relmirror/relmirror/mirror/media/internal/format"
+)
+
+const journalName = format.PartialName + "/journal"
+
+// An entry is one line of the journal, in which an unfinished pack notes its volumes and its progress.
+// It is a hint: content is hashed again before anything relies on it.
+type entry struct {
+	Limit   int64          `json:"limit,omitempty"`
+	Volume  *format.Volume `json:"volume,omitempty"`
+	Content digest.Digest  `json:"content,omitempty"`
+	pending
+}
+
+// pending is content that has a place and is not yet known to be whole.
+type pending struct {
+	format.Extent
+	Filled int64 `json:"filled"`
+}
+
+// replay shows each entry to visit. It passes over lines that a crash has torn.
+func replay(root *os.Root, visit func(entry)) error {
+	f, err := disk.Open(root, journalName, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	lines := bufio.NewReader(f)
+	for {
+		line, _, err := lines.ReadLine()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		var e entry
+		if json.Unmarshal(line, &e) == nil {
+			visit(e)
+		}
+	}
+}
+
+// UnfinishedLimit returns the volume size of an unfinished pack in root, or zero if there is none in volumes.
+func UnfinishedLimit(root *os.Root) (limit int64, err error) {
+	err = replay(root, func(e entry) {
+		if e.Limit >= format.MinVolumeSize {
+			limit = e.Limit
+		}
+	})
+	return limit, err
+}
+
+// note appends to the journal. The caller holds the lock.
+func (w *VolumeWriter) note(e entry) (err error) {
+	if w.journal == nil {
+		if w.journal, err = disk.Open(w.root, journalName, os.O_WRONLY|os.O_CREATE|os.O_APPEND); err != nil {
+			return err
+		}
+		e.Limit = w.table.Limit
+	}
+	line, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	// The line break comes first, to end a torn line.
+	_, err = w.journal.Write(append([]byte{'\n'}, line...))
+	return err
+}
+
+// restore applies one entry of an earlier run's journal.
+func (w *VolumeWriter) restore(e entry) {
+	last := w.last()
+	switch {
+	case e.Volume != nil && e.Volume.Number == last.Number && last.Digest == "":
+		if e.Volume.Valid() && e.Volume.Size > last.Size {
+			w.table.Files[len(w.table.Files)-1].Size = e.Volume.Size
+		}
+	case e.Volume != nil:
+		if e.Volume.Follows(last) {
+			e.Volume.Digest = ""
+			w.table.Files = append(w.table.Files, *e.Volume)
+			w.dirty[e.Volume.Number] = true
+		}
+	case e.Content.Validate() == nil && e.Valid() && w.table.Covers(e.Extent) && e.Filled >= 0 && e.Filled <= e.Size:
+		w.suspend(e.Content, e.pending)
+	}
+}

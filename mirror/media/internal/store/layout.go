@@ -1,0 +1,216 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/mirror/media/internal/disk"
+	"github.com/relmirror/relmirror/mirror/media/internal/format"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// scanners is few, because media is often a disk that seeks slowly.
+const scanners = 2
+
+// A Layout keeps each digest in a file of its own. A file gets its name only once it is verified and durable.
+type Layout struct {
+	root *os.Root
+	dead []ocispec.Descriptor
+}
+
+// NewLayout returns the layout in root.
+func NewLayout(root *os.Root) *Layout { return &Layout{root: root} }
+
+// Check implements [Store].
+func (l *Layout) Check(d ocispec.Descriptor) []Fault {
+	name := format.BlobPath(d.Digest)
+	size, err := disk.Size(l.root, name)
+	if err == nil {
+		err = WrongSize(size, d.Size)
+	}
+	if err != nil {
+		return []Fault{{name, err}}
+	}
+	return nil
+}
+
+// Open implements [Store].
+func (l *Layout) Open(d ocispec.Descriptor) (Blob, error) {
+	if faults := l.Check(d); faults != nil {
+		return nil, faults[0]
+	}
+	name := format.BlobPath(d.Digest)
+	f, err := l.root.Open(name)
+	if err != nil {
+		return nil, Fault{name, err}
+	}
+	return f, nil
+}
+
+// Lists implements [Store].
+func (l *Layout) Lists(d digest.Digest) bool { return disk.Exists(l.root, format.BlobPath(d)) }
+
+// Files implements [Store].
+func (l *Layout) Files(d digest.Digest) []string { return []string{format.BlobPath(d)} }
+
+// Scan implements [Store].
+func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor) ([]Damage, error) {
+	found := make([][]Damage, len(wanted))
+	var group errgroup.Group
+	group.SetLimit(scanners)
+	for i, d := range wanted {
+		group.Go(func() error {
+			if err := l.hash(ctx, d); err != nil {
+				found[i] = []Damage{{Fault{format.BlobPath(d.Digest), err}, []digest.Digest{d.Digest}}}
+			}
+			return ctx.Err()
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(found...), err
+}
+
+func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor) error {
+	if faults := l.Check(d); faults != nil {
+		return faults[0].Err
+	}
+	f, err := l.root.Open(format.BlobPath(d.Digest))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	verifier := d.Digest.Verifier()
+	if _, err := pour(ctx, verifier, f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
+		return err
+	}
+	if !verifier.Verified() {
+		return payload.ErrCorrupt
+	}
+	return nil
+}
+
+// Has implements [Writable].
+func (l *Layout) Has(d ocispec.Descriptor) bool { return l.Check(d) == nil }
+
+// Needs implements [Writable].
+func (l *Layout) Needs(d ocispec.Descriptor) int64 {
+	if l.Has(d) {
+		return 0
+	}
+	const block = 4096
+	filled, _ := disk.Size(l.root, partialPath(d.Digest)) // No file, no bytes.
+	return max(d.Size-filled, 0) + block
+}
+
+func partialPath(d digest.Digest) string {
+	return path.Join(format.PartialName, d.Algorithm().String()+"-"+d.Encoded())
+}
+
+// Begin implements [Writable].
+func (l *Layout) Begin(d ocispec.Descriptor) (Slot, error) {
+	f, err := disk.Open(l.root, partialPath(d.Digest), os.O_RDWR|os.O_CREATE)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return &layoutSlot{File: f, root: l.root, content: d, filled: min(info.Size(), d.Size)}, nil
+}
+
+// A layoutSlot is a file in the partial folder. Its length is its progress.
+type layoutSlot struct {
+	*os.File
+	root    *os.Root
+	content ocispec.Descriptor
+	filled  int64
+}
+
+func (s *layoutSlot) Filled() int64 { return s.filled }
+
+func (s *layoutSlot) Mark(n int64) error {
+	if n == 0 {
+		return s.Truncate(0)
+	}
+	return nil
+}
+
+func (s *layoutSlot) Keep() error {
+	name := format.BlobPath(s.content.Digest)
+	if err := errors.Join(s.Truncate(s.content.Size), s.Sync(), s.Close(), s.root.MkdirAll(path.Dir(name), 0o755)); err != nil {
+		return err
+	}
+	return s.root.Rename(partialPath(s.content.Digest), name)
+}
+
+// list describes every file that is named as a blob.
+func (l *Layout) list() ([]ocispec.Descriptor, error) {
+	names, err := fs.Glob(l.root.FS(), ocispec.ImageBlobsDir+"/*/*")
+	var all []ocispec.Descriptor
+	for _, name := range names {
+		d := digest.NewDigestFromEncoded(digest.Algorithm(path.Base(path.Dir(name))), path.Base(name))
+		if d.Validate() == nil {
+			size, _ := disk.Size(l.root, name) // Check finds what is wrong with such a file.
+			all = append(all, ocispec.Descriptor{Digest: d, Size: size})
+		}
+	}
+	return all, err
+}
+
+// Repair implements [Writable].
+func (l *Layout) Repair(ctx context.Context) ([]digest.Digest, error) {
+	all, err := l.list()
+	if err != nil {
+		return nil, err
+	}
+	damage, err := l.Scan(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	var forgotten []digest.Digest
+	for _, d := range damage {
+		if err := l.root.Remove(d.File); err != nil {
+			return nil, err
+		}
+		forgotten = append(forgotten, d.Spoils...)
+	}
+	return forgotten, nil
+}
+
+// Seal implements [Writable].
+func (l *Layout) Seal(_ context.Context, _ *format.Head, live map[digest.Digest]bool) error {
+	if err := l.root.MkdirAll(ocispec.ImageBlobsDir, 0o755); err != nil {
+		return err
+	}
+	folders, err := fs.Glob(l.root.FS(), ocispec.ImageBlobsDir+"/sha*")
+	for _, folder := range append(folders, ocispec.ImageBlobsDir) {
+		err = errors.Join(err, disk.SyncDir(l.root, folder))
+	}
+	if err != nil || live == nil {
+		return err
+	}
+	all, err := l.list()
+	l.dead = slices.DeleteFunc(all, func(d ocispec.Descriptor) bool { return live[d.Digest] })
+	return err
+}
+
+// Sweep implements [Writable].
+func (l *Layout) Sweep() error {
+	var errs []error
+	for _, d := range l.dead {
+		errs = append(errs, l.root.Remove(format.BlobPath(d.Digest)))
+	}
+	return errors.Join(errs...)
+}
+
+// Close implements [Writable].
+func (l *Layout) Close() error { return nil }

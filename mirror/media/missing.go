@@ -1,0 +1,106 @@
+package media
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+const (
+	missingMagic  = "relmirror-missing"
+	missingFormat = 1
+	idsPerLine    = 6
+)
+
+// ErrNotList says that text is not a list of missing blobs at all, so it may be something else.
+var ErrNotList = errors.New("not a list of missing blobs")
+
+var shortIDForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
+
+// Missing lists what a mirror lacks of one release. Its text is short enough to read out or retype,
+// since a one-way transfer lets no file leave.
+type Missing struct {
+	release string
+	// omitted are the blobs that the media lacks too, and carried those that it holds.
+	omitted, carried []string
+	// elsewhere are source repositories outside the release, whose copies in the mirror hold some of its blobs.
+	elsewhere []payload.Repo
+}
+
+// MarshalText writes the form that [ParseMissing] reads.
+func (m *Missing) MarshalText() ([]byte, error) {
+	var text bytes.Buffer
+	fmt.Fprintf(&text, "%s %d %s\n", missingMagic, missingFormat, m.release)
+	for ids := range slices.Chunk(m.omitted, idsPerLine) {
+		fmt.Fprintln(&text, strings.Join(ids, " "))
+	}
+	for _, repo := range m.elsewhere {
+		fmt.Fprintln(&text, "held", repo)
+	}
+	if len(m.carried) > 0 {
+		fmt.Fprintln(&text, "# The delta holds the rest. Leave them out if you pack into its directory again.")
+	}
+	for ids := range slices.Chunk(m.carried, idsPerLine) {
+		fmt.Fprintln(&text, strings.Join(ids, " "))
+	}
+	return text.Bytes(), nil
+}
+
+// ParseMissing reads a list of missing blobs. It ignores case, blank lines and comments.
+func ParseMissing(text []byte) (*Missing, error) {
+	var m *Missing
+	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+		line, _, _ = strings.Cut(strings.ToLower(line), "#")
+		words := strings.Fields(line)
+		var err error
+		switch {
+		case len(words) == 0:
+		case m == nil && words[0] != missingMagic:
+			return nil, ErrNotList
+		case m == nil:
+			m, err = parseMissingHead(words)
+		default:
+			err = m.parseLine(words)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	if m == nil {
+		return nil, ErrNotList
+	}
+	return m, nil
+}
+
+func parseMissingHead(words []string) (*Missing, error) {
+	if len(words) > 1 {
+		if version, err := strconv.Atoi(words[1]); err == nil && version > missingFormat {
+			return nil, fmt.Errorf("list format %d: %w", version, payload.ErrNewerFormat)
+		}
+	}
+	if len(words) != 3 || words[1] != strconv.Itoa(missingFormat) || !shortIDForm.MatchString(words[2]) {
+		return nil, fmt.Errorf("the first line must be %q and %d hexadecimal digits", missingMagic+" 1", shortIDLength)
+	}
+	return &Missing{release: words[2]}, nil
+}
+
+func (m *Missing) parseLine(words []string) error {
+	if words[0] == "held" && len(words) == 2 {
+		repo, err := payload.ParseRepo(words[1])
+		m.elsewhere = append(m.elsewhere, repo)
+		return err
+	}
+	for _, id := range words {
+		if !shortIDForm.MatchString(id) {
+			return fmt.Errorf("%q is not %d hexadecimal digits", id, shortIDLength)
+		}
+	}
+	m.omitted = append(m.omitted, words...)
+	return nil
+}

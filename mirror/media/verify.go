@@ -1,0 +1,159 @@
+package media
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/mirror/media/internal/format"
+	"github.com/relmirror/relmirror/mirror/media/internal/store"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// Damage is one damaged or missing file.
+type Damage struct {
+	// Problem names the file, what is wrong with it, and the fix.
+	Problem payload.Problem
+	// Images are those that cannot be read whole because of it. There may be none.
+	Images []payload.Ref
+}
+
+// Check finds, without hashing, the files that the release needs and that are missing, truncated or
+// from other media. With a base open, it also finds the blobs that neither has.
+func (m *Media) Check() []Damage {
+	found := damageList{}
+	for dir, wanted := range m.byHolder() {
+		for _, d := range wanted {
+			for _, f := range dir.store.Check(d) {
+				found.add(faultProblem(dir.path, f), d.Digest)
+			}
+		}
+	}
+	return m.report(found)
+}
+
+// Verify hashes everything that the release needs, and every other file that the media lists.
+// What a delta left out is damage only if a base is open too.
+func (m *Media) Verify(ctx context.Context) ([]Damage, error) {
+	found := damageList{}
+	wanted := m.byHolder()
+	for _, dir := range m.dirs {
+		damage, err := dir.store.Scan(ctx, wanted[dir])
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range slices.Concat(damage, dir.verifyLists()) {
+			spoilt := slices.DeleteFunc(d.Spoils, func(d digest.Digest) bool { return m.holder(d) != dir })
+			found.add(faultProblem(dir.path, d.Fault), spoilt...)
+		}
+	}
+	return m.report(found), nil
+}
+
+// byHolder returns the content that each directory's store must hold.
+func (m *Media) byHolder() map[*directory][]ocispec.Descriptor {
+	wanted := map[*directory][]ocispec.Descriptor{}
+	for _, d := range m.catalog.content() {
+		_, bundled := m.dirs[0].release.Manifests[d.Digest]
+		if dir := m.holder(d.Digest); dir != nil && !bundled {
+			wanted[dir] = append(wanted[dir], d)
+		}
+	}
+	return wanted
+}
+
+// verifyLists checks the files that are there for other tools. An unfinished pack may have replaced them already.
+func (d *directory) verifyLists() []store.Damage {
+	if d.unfinished() {
+		return nil
+	}
+	files := d.head.Layout
+	if d.head.Volumes != nil {
+		files = []format.File{format.Describe(format.SumsName, d.head.Sums(d.encoded))}
+	}
+	var damage []store.Damage
+	for _, f := range files {
+		f.Size = min(f.Size, format.MaxHeadSize)
+		if _, err := d.readFile(f); err != nil {
+			damage = append(damage, store.Damage{Fault: store.Fault{File: f.Name, Err: err}})
+		}
+	}
+	return damage
+}
+
+type spoilage struct {
+	problem payload.Problem
+	content map[digest.Digest]bool
+}
+
+// A damageList has one entry for each file.
+type damageList map[string]spoilage
+
+func (l damageList) add(p payload.Problem, content ...digest.Digest) {
+	file := p.Origins[0].File
+	if _, ok := l[file]; !ok {
+		l[file] = spoilage{p, map[digest.Digest]bool{}}
+	}
+	for _, d := range content {
+		l[file].content[d] = true
+	}
+}
+
+func (m *Media) report(found damageList) []Damage {
+	m.addOmitted(found)
+	needers := imagesByContent(m.Lock().Content.Images)
+	var all []Damage
+	for _, s := range found {
+		damage := Damage{Problem: s.problem}
+		for d := range s.content {
+			damage.Images = append(damage.Images, needers[d]...)
+		}
+		damage.Images = sortedOnce(damage.Images)
+		all = append(all, damage)
+	}
+	slices.SortFunc(all, func(a, b Damage) int { return cmp.Compare(a.Problem.Origins[0].File, b.Problem.Origins[0].File) })
+	return all
+}
+
+func (m *Media) addOmitted(found damageList) {
+	count, _ := m.Omitted()
+	if count == 0 || len(m.dirs) == 1 {
+		return
+	}
+	p := problem(m.Dir(), payload.Finding, payload.CodeMissing,
+		fmt.Errorf("the delta leaves out blobs that its base does not hold either (%d): %w", count, payload.ErrNotFound),
+		"add the media that the delta was packed against, and that media's own base if it is a delta too")
+	for d := range m.catalog.blobs {
+		if m.holder(d) == nil {
+			found.add(p, d)
+		}
+	}
+}
+
+// imagesByContent returns the images that need each manifest and blob.
+func imagesByContent(images []payload.Image) map[digest.Digest][]payload.Ref {
+	needers := map[digest.Digest][]payload.Ref{}
+	for _, img := range images {
+		for m := range img.AllManifests() {
+			for _, d := range append([]ocispec.Descriptor{m.Descriptor}, m.Blobs...) {
+				if have := needers[d.Digest]; len(have) == 0 || have[len(have)-1] != img.Source {
+					needers[d.Digest] = append(have, img.Source)
+				}
+			}
+		}
+	}
+	return needers
+}
+
+// sortedOnce sorts names in place and drops repeats.
+func sortedOnce[T interface {
+	comparable
+	fmt.Stringer
+}](names []T) []T {
+	slices.SortFunc(names, func(a, b T) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.Compact(names)
+}
