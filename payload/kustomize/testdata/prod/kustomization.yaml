@@ -1,0 +1,3 @@
+resources: [../base]
+images:
+- {name: web, newName: quay.io/acme/web, newTag: "2.1"}
