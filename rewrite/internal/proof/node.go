@@ -15,6 +15,8 @@ type node struct {
 	opener byte
 	// inFlow is set at and below a bracket, where indentation counts for nothing.
 	inFlow bool
+	// document marks the top of a file, or of a block of text in it.
+	document bool
 	// table marks a TOML table, whose key is its whole header.
 	table bool
 

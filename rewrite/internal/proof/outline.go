@@ -41,6 +41,7 @@ var (
 
 func newOutline(text string) *outline {
 	o := &outline{top: &node{rank: -1}}
+	o.nextDocument(0)
 	o.mark(0, false)
 	start := len(text) - len(strings.TrimPrefix(text, "\ufeff"))
 	unclosed := map[string]bool{}
@@ -103,6 +104,18 @@ func (o *outline) closeTo(column, rank int) int {
 	return rank
 }
 
+// nextDocument starts a document in place of the current one, whose kind says nothing about it.
+func (o *outline) nextDocument(column int) {
+	rank := o.closeTo(column, rankDocument)
+	for o.top.inFlow {
+		o.top = o.top.parent
+	}
+	if o.top.document {
+		rank, o.top = o.top.rank, o.top.parent
+	}
+	o.push(node{document: true, rank: rank})
+}
+
 // line reads the line that runs from start to the end of text.
 func (o *outline) line(text string, start int) {
 	i := blanks.skip(text, start)
@@ -114,10 +127,7 @@ func (o *outline) line(text string, start int) {
 		o.comment(text, i)
 		return
 	case rest == "---", strings.HasPrefix(rest, "--- "):
-		for o.top.inFlow {
-			o.top = o.top.parent
-		}
-		o.push(node{rank: o.closeTo(i-start, rankDocument)})
+		o.nextDocument(i - start)
 		o.value(text, blanks.skip(text, i+len("---")))
 		return
 	case rest[0] != '}' && rest[0] != ']':
@@ -212,6 +222,9 @@ func (o *outline) value(text string, i int) {
 	}
 	o.top.setValue(unquote(text[i:end]))
 	o.comment(text, end)
+	if c := at(text, i); (c == '|' || c == '>') && end-i <= len("|2- ") && !o.top.document {
+		o.push(node{document: true, rank: o.top.rank})
+	}
 }
 
 func startsComment(text string, i int) bool { return text[i] == '#' && blanks[at(text, i-1)] }

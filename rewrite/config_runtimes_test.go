@@ -1,0 +1,121 @@
+package rewrite_test
+
+import (
+	"encoding/base64"
+	"testing"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+func TestRuntimesWithPrefixAndCA(t *testing.T) {
+	chart := image("charts.test/a/chart:1", payload.RoleChart)
+	chart.Kind = payload.KindChart
+	list := append(images("nginx:1", "reg.test:443/a/b:1", "m.test:5000/k8s/held:1"), chart, image("registry.k8s.io/pause:3.10", payload.RolePause))
+	e := configure(t, rewrite.ConfigOptions{CA: []byte(testCA)}, placed(mirror("m.test:5000/k8s", payload.LayoutHost), list...))
+
+	e.want("config/containers/registries.conf", `
+aliases: {nginx: docker.io/library/nginx, library/nginx: docker.io/library/nginx}
+registry:
+- {location: docker.io/library/nginx, blocked: true, mirror: [{location: "m.test:5000/k8s/docker.io/library/nginx"}]}
+- {location: "reg.test:443/a/b", blocked: true, mirror: [{location: "m.test:5000/k8s/reg.test_443/a/b"}]}
+- {location: registry.k8s.io/pause, blocked: true, mirror: [{location: "m.test:5000/k8s/registry.k8s.io/pause"}]}`)
+	e.want("config/containerd/certs.d/reg.test_443_/hosts.toml", `
+server: https://m.test:5000/v2/k8s/reg.test_443
+capabilities: [pull, resolve]
+ca: ca.crt
+override_path: true
+host: {"https://m.test:5000/v2/k8s/reg.test_443": {capabilities: [pull, resolve], ca: ca.crt, override_path: true}}`)
+	e.want("config/containerd/certs.d/m.test_5000_/hosts.toml", `
+server: https://m.test:5000
+capabilities: [pull, resolve]
+ca: ca.crt
+host: {"https://m.test:5000": {capabilities: [pull, resolve], ca: ca.crt}}`)
+	if e.files["config/containerd/certs.d/docker.io/ca.crt"] != testCA {
+		t.Error("the CA is not beside hosts.toml")
+	}
+	const pause, registry = `"m.test:5000/k8s/registry.k8s.io/pause:3.10"`, `registry: {config_path: /etc/containerd/certs.d}`
+	e.want("config/containerd/config.toml", `{version: 2, plugins: {io.containerd.grpc.v1.cri: {sandbox_image: `+pause+`, `+registry+`}}}`)
+	e.want("config/containerd/config-v3.toml", `{version: 3, plugins: {io.containerd.cri.v1.images: {pinned_images: {sandbox: `+pause+`}, `+registry+`}}}`)
+	e.want("config/containers/crio.conf", `crio: {image: {pause_image: `+pause+`}}`)
+	e.want("config/k3s/registries.yaml", `
+mirrors:
+  docker.io: {endpoint: ["https://m.test:5000"], rewrite: {"^(.*)$": "k8s/docker.io/${1}"}}
+  reg.test:443: {endpoint: ["https://m.test:5000"], rewrite: {"^(.*)$": "k8s/reg.test_443/${1}"}}
+  registry.k8s.io: {endpoint: ["https://m.test:5000"], rewrite: {"^(.*)$": "k8s/registry.k8s.io/${1}"}}
+configs: {"m.test:5000": {tls: {ca_file: /etc/rancher/relmirror-ca.crt}}}`)
+	e.want("config/talos/registries.yaml", `
+machine:
+  registries:
+    mirrors:
+      docker.io: {endpoints: ["https://m.test:5000/v2/k8s/docker.io"], overridePath: true, skipFallback: true}
+      reg.test:443: {endpoints: ["https://m.test:5000/v2/k8s/reg.test_443"], overridePath: true, skipFallback: true}
+      registry.k8s.io: {endpoints: ["https://m.test:5000/v2/k8s/registry.k8s.io"], overridePath: true, skipFallback: true}
+    config: {"m.test:5000": {tls: {ca: `+base64.StdEncoding.EncodeToString([]byte(testCA))+`}}}`)
+	e.absent("config/docker", "config/containerd/certs.d/charts.test")
+	e.told(payload.Note, rewrite.CodeFormatOmitted, "daemon.json", "path")
+	e.told(payload.Note, rewrite.CodeFallback, "k3s", "disable-default-registry-endpoint")
+}
+
+func TestRuntimesWithPlainHTTPAndFallback(t *testing.T) {
+	lock := placed(mirror("192.0.2.1:9001", payload.LayoutPath), images("nfvpe/multus:v3.2", "docker.io/a.b/c:1")...)
+	e := configure(t, rewrite.ConfigOptions{PlainHTTP: true, AllowFallback: true}, lock)
+	e.want("config/containers/registries.conf", `
+aliases: {nfvpe/multus: docker.io/nfvpe/multus}
+registry:
+- {location: docker.io/a.b/c, mirror: [{location: "192.0.2.1:9001/a.b/c", insecure: true}]}
+- {location: docker.io/nfvpe/multus, mirror: [{location: "192.0.2.1:9001/nfvpe/multus", insecure: true}]}
+- {location: "192.0.2.1:9001", insecure: true}`)
+	e.want("config/containerd/certs.d/docker.io/hosts.toml", `host: {"http://192.0.2.1:9001": {capabilities: [pull, resolve]}}`)
+	e.want("config/containerd/certs.d/192.0.2.1_9001_/hosts.toml",
+		`{server: "http://192.0.2.1:9001", capabilities: [pull, resolve], host: {"http://192.0.2.1:9001": {capabilities: [pull, resolve]}}}`)
+	e.want("config/k3s/registries.yaml", `mirrors: {docker.io: &e {endpoint: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}`)
+	e.want("config/talos/registries.yaml", `machine: {registries: {mirrors: {docker.io: &e {endpoints: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}}}`)
+	e.want("config/docker/daemon.json", `{registry-mirrors: ["http://192.0.2.1:9001"], insecure-registries: ["192.0.2.1:9001"]}`)
+	e.told(payload.Note, rewrite.CodeNodeSetup, "OpenShift")
+	if len(e.problems) != 1 {
+		t.Errorf("fallback is allowed, and got %v", e.problems)
+	}
+}
+
+func TestFlatRedirectsDigestsOnly(t *testing.T) {
+	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test/all", payload.LayoutFlat), images("quay.io/a/b.c:1")...))
+	e.want("config/containers/registries.conf",
+		`registry: [{location: quay.io/a/b.c, blocked: true, mirror: [{location: m.test/all, pull-from-mirror: digest-only}]}]`)
+	e.want("config/k3s/registries.yaml", `mirrors: {quay.io: {endpoint: ["https://m.test"], rewrite: {'^a/b\.c$': all}}}`)
+	e.absent("config/containerd", "config/talos", "config/docker", "config/openshift/itms.yaml")
+	for _, format := range []string{"containerd", "talos", "itms"} {
+		e.told(payload.Note, rewrite.CodeFormatOmitted, format, "flat")
+	}
+}
+
+func TestMapRulesAndWholeHosts(t *testing.T) {
+	m := mirror("m.test", payload.LayoutPath)
+	list := images("quay.io/a/b:1", "quay.io/c/d:1")
+	m.Map = []payload.MapRule{{Source: "quay.io", Target: "quay"}}
+	configure(t, rewrite.ConfigOptions{}, placed(m, list...)).want("config/talos/registries.yaml",
+		`machine: {registries: {mirrors: {quay.io: {endpoints: ["https://m.test/v2/quay"], overridePath: true, skipFallback: true}}}}`)
+
+	// The second keeps the source's path as a suffix, though not at a slash.
+	for _, target := range []string{"vendor/c", "abc"} {
+		m.Map = []payload.MapRule{{Source: "quay.io/c", Target: target}}
+		e := configure(t, rewrite.ConfigOptions{}, placed(m, list...))
+		e.absent("config/containerd", "config/talos")
+		e.told(payload.Note, rewrite.CodeFormatOmitted, "containerd", "quay.io/c/d")
+		e.want("config/k3s/registries.yaml", `mirrors: {quay.io: {endpoint: ["https://m.test"], rewrite: {^a/b$: a/b, ^c/d$: `+target+`/d}}}`)
+	}
+}
+
+func TestSourceHostIsTheMirrors(t *testing.T) {
+	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("quay.io/me", payload.LayoutPath), images("quay.io/a/b:1")...))
+	e.absent("config/containerd", "config/talos", "config/k3s")
+	for _, format := range []string{"containerd", "talos", "k3s"} {
+		e.told(payload.Note, rewrite.CodeFormatOmitted, format, "also the mirror's")
+	}
+	e.want("config/containers/registries.conf", `registry: [{location: quay.io/a/b, blocked: true, mirror: [{location: quay.io/me/a/b}]}]`)
+}
+
+func TestMissingPauseImage(t *testing.T) {
+	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test", payload.LayoutPath), images("registry.k8s.io/etcd:3")...))
+	e.told(payload.Note, rewrite.CodeNodeSetup, "pause")
+}
