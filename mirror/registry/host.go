@@ -1,0 +1,174 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/relmirror/relmirror/mirror/registry/internal/token"
+	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// pingMemory is how long a failed ping answers for its host.
+const pingMemory = 30 * time.Second
+
+// A host is one registry, and what has been learnt about it.
+type host struct {
+	client  *Client
+	name    string
+	uploads *semaphore.Weighted
+
+	// chunkSize is the most that one request may carry, or 0 if no limit has been met.
+	chunkSize     atomic.Int64
+	noReferrers   atomic.Bool
+	referrerLocks [64]sync.Mutex
+
+	mu        sync.Mutex
+	ping      *ping
+	challenge token.Challenge
+	accounts  map[string]*account // by the credential's origin
+
+	planning sync.Mutex
+	plans    []plan
+}
+
+// A plan is a call of Prepare whose tokens are yet to be asked for.
+type plan struct {
+	paths []string
+	write bool
+}
+
+// A ping is the one first request to a host.
+type ping struct {
+	done      chan struct{}
+	base      *url.URL
+	authority []byte
+	err       error
+	failed    time.Time // guarded by the host's mutex
+}
+
+func (c *Client) host(name string) *host {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hosts[name] == nil {
+		c.hosts[name] = &host{client: c, name: name, uploads: semaphore.NewWeighted(int64(c.connections)), accounts: map[string]*account{}}
+	}
+	return c.hosts[name]
+}
+
+// contact returns the result of the host's ping, which it starts if nobody has.
+func (h *host) contact(ctx context.Context) (*ping, error) {
+	h.mu.Lock()
+	if h.ping == nil || (!h.ping.failed.IsZero() && time.Since(h.ping.failed) > pingMemory) {
+		h.ping = &ping{done: make(chan struct{})}
+		go h.runPing(h.ping)
+	}
+	p := h.ping
+	h.mu.Unlock()
+	select {
+	case <-p.done:
+		return p, p.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (h *host) runPing(p *ping) {
+	defer close(p.done)
+	p.base = &url.URL{Scheme: "https", Host: h.name, Path: "/v2/"}
+	if h.name == payload.DockerHub {
+		p.base.Host = "registry-1.docker.io"
+	}
+	if h.client.listedPlain(p.base) {
+		p.base.Scheme = "http"
+	}
+	try := func(ctx context.Context) error { return h.tryPing(ctx, p) }
+	err := h.client.wire.Retry(h.client.background, try)
+	if network, ok := errors.AsType[*wire.NetError](err); ok && network.NotTLS() && isLoopback(p.base) {
+		p.base.Scheme = "http"
+		err = h.client.wire.Retry(h.client.background, try)
+	}
+	if err != nil {
+		p.err = wire.Final(err)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		p.failed = time.Now()
+	}
+}
+
+// tryPing takes any lasting answer, even a redirect or a 404: the requests that matter will tell.
+func (h *host) tryPing(ctx context.Context, p *ping) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.base.String(), nil)
+	if err != nil {
+		return err
+	}
+	resp, err := h.client.wire.Send(req, wire.Call{})
+	if err != nil {
+		return err
+	}
+	if err := wire.CheckTransient(resp); err != nil {
+		return err
+	}
+	wire.Discard(resp)
+	p.authority = h.client.trust.Authority(wire.Host(p.base), resp.TLS)
+	h.learn(token.ParseChallenge(resp.Header))
+	return nil
+}
+
+// learn notes how the host authenticates, and reports whether that is news. A token server is never
+// forgotten, because Harbor answers an expired token with a Basic challenge.
+func (h *host) learn(challenge token.Challenge) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if challenge.Scheme == "" || h.challenge.Scheme == token.Bearer || h.challenge.Scheme == challenge.Scheme {
+		return false
+	}
+	h.challenge = challenge
+	return true
+}
+
+func (h *host) currentChallenge() token.Challenge {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.challenge
+}
+
+func (h *host) prepare(paths []string, write bool) {
+	h.mu.Lock()
+	h.plans = append(h.plans, plan{paths, write})
+	h.mu.Unlock()
+	go func() {
+		// A failure is kept for the requests that follow.
+		if _, err := h.contact(h.client.background); err == nil && h.currentChallenge().Scheme == token.Bearer {
+			h.planTokens()
+		}
+	}()
+}
+
+// planTokens turns the waiting plans into batches. Every request for a token calls it first, so none
+// overtakes a plan and fetches a token for itself alone.
+func (h *host) planTokens() {
+	h.planning.Lock()
+	defer h.planning.Unlock()
+	h.mu.Lock()
+	plans := h.plans
+	h.plans = nil
+	h.mu.Unlock()
+	for _, p := range plans {
+		paths := map[*account][]string{}
+		for _, path := range p.paths {
+			a, _ := h.account(h.client.background, path)
+			paths[a] = append(paths[a], path)
+		}
+		for a, list := range paths {
+			a.tokens.Plan(list, p.write)
+		}
+	}
+}

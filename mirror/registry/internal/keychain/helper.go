@@ -1,0 +1,99 @@
+package keychain
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+const (
+	// helperTimeout leaves a person time to unlock a key ring.
+	helperTimeout = 30 * time.Second
+	// helperMemory is short because cloud helpers hand out passwords that expire.
+	helperMemory = 2 * time.Minute
+	// notStored is how the helpers' protocol says that there is no credential.
+	notStored = "credentials not found in native keychain"
+)
+
+// helpers runs docker-credential-* programs, and remembers their answers.
+type helpers struct {
+	timeout time.Duration
+
+	mu      sync.Mutex
+	answers map[question]*answer
+}
+
+type question struct{ helper, host string }
+
+type answer struct {
+	mu         sync.Mutex
+	credential Credential
+	expires    time.Time
+}
+
+func newHelpers() *helpers { return &helpers{timeout: helperTimeout, answers: map[question]*answer{}} }
+
+func (h *helpers) ask(ctx context.Context, helper, host string) Credential {
+	q := question{helper, host}
+	h.mu.Lock()
+	if h.answers[q] == nil {
+		h.answers[q] = &answer{}
+	}
+	a := h.answers[q]
+	h.mu.Unlock()
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if time.Now().Before(a.expires) {
+		return a.credential
+	}
+	program := "docker-credential-" + helper
+	secret, err := h.run(ctx, program, host)
+	switch {
+	case err == nil:
+		a.credential = Credential{Secret: secret, Origin: program}
+	case a.credential.Anonymous():
+		a.credential = Credential{Trouble: fmt.Errorf("%s failed: %w", program, err)}
+	}
+	if ctx.Err() == nil {
+		a.expires = time.Now().Add(helperMemory)
+	}
+	return a.credential
+}
+
+// run keeps the program's output out of its errors, since that may hold a secret.
+func (h *helpers) run(ctx context.Context, program, host string) (none authn.AuthConfig, err error) {
+	if strings.ContainsAny(program, `/\`) {
+		return none, exec.ErrNotFound
+	}
+	if host == payload.DockerHub {
+		host = authn.DefaultAuthKey
+	}
+	ctx, cancel := context.WithTimeout(ctx, h.timeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "get")
+	cmd.Stdin, cmd.WaitDelay = strings.NewReader(host), time.Second
+	out, err := cmd.Output()
+	var reply struct{ Username, Secret string }
+	switch {
+	case ctx.Err() != nil:
+		return none, fmt.Errorf("no answer within %s", h.timeout)
+	case strings.TrimSpace(string(out)) == notStored:
+		return none, nil
+	case err != nil:
+		return none, err
+	case json.Unmarshal(out, &reply) != nil:
+		return none, fmt.Errorf("its answer for %s is not JSON", host)
+	case reply.Username == "<token>":
+		return authn.AuthConfig{IdentityToken: reply.Secret}, nil
+	}
+	return authn.AuthConfig{Username: reply.Username, Password: reply.Secret}, nil
+}

@@ -1,0 +1,163 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+)
+
+const (
+	maxAttempts = 8
+	// maxStalls is low because each stall doubles the wait for the next.
+	maxStalls = 4
+	// maxFirstContacts is for a host that has never answered, which is more often misspelt than restarting.
+	maxFirstContacts = 3
+	// maxRefusals bounds the 429s of one request while its host serves others.
+	maxRefusals = 40
+	// longestPause is the longest Retry-After that is waited for.
+	longestPause = 5 * time.Minute
+)
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// Final marks err as not worth another attempt, whatever it wraps.
+func Final(err error) error { return finalError{err} }
+
+// IsFinal reports whether err was marked by [Final], as every error is that used up its retries.
+func IsFinal(err error) bool { return errors.As(err, new(finalError)) }
+
+type againError struct {
+	error
+	attempts int
+}
+
+func (e againError) Unwrap() error { return e.error }
+
+// Again marks err as worth the given number of attempts in all.
+func Again(err error, attempts int) error { return againError{err, attempts} }
+
+// Retry calls try until it succeeds, fails for good or has used up its attempts.
+func (t *Transport) Retry(ctx context.Context, try func(context.Context) error) error {
+	attempts := t.Attempts()
+	for {
+		err := try(attempts.Context(ctx))
+		if err == nil {
+			return nil
+		}
+		if err := attempts.Failed(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// Attempts counts the failures of one piece of work.
+type Attempts struct {
+	transport                       *Transport
+	failures, stalls, refusals, odd int
+	firstFailure, lastFailure       time.Time
+}
+
+// Attempts returns a count of none.
+func (t *Transport) Attempts() *Attempts { return &Attempts{transport: t} }
+
+// Context returns the context for the next attempt's requests.
+func (a *Attempts) Context(ctx context.Context) context.Context {
+	if a.stalls == 0 {
+		return ctx
+	}
+	return context.WithValue(ctx, stallsKey{}, a.stalls)
+}
+
+// Progressed forgives the network's failures so far, since the work has moved on in spite of them.
+func (a *Attempts) Progressed() { a.failures, a.stalls, a.refusals = 0, 0, 0 }
+
+// Failed waits and returns nil if err deserves another attempt. Otherwise it returns the error to report.
+func (a *Attempts) Failed(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if IsFinal(err) {
+		return err
+	}
+	if a.failures == 0 {
+		a.firstFailure = time.Now()
+	}
+	if err := a.count(err); err != nil {
+		return err
+	}
+	a.lastFailure = time.Now()
+	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.odd-1))
+	a.transport.config.Logger.InfoContext(ctx, "retrying", "error", err, "wait", wait.Round(time.Millisecond))
+	return sleep(ctx, wait)
+}
+
+func (a *Attempts) count(err error) error {
+	if again, ok := errors.AsType[againError](err); ok {
+		if a.odd++; a.odd >= again.attempts {
+			return exhausted(err, a.odd)
+		}
+		return nil
+	}
+	if status, ok := errors.AsType[*StatusError](err); ok && status.Transient() {
+		return a.countStatus(err, status)
+	}
+	if network, ok := errors.AsType[*NetError](err); ok && !network.permanent() {
+		return a.countNetwork(err, network)
+	}
+	return err
+}
+
+func (a *Attempts) countStatus(err error, status *StatusError) error {
+	if outOfQuota(status.Status, status.Header) {
+		return Final(err)
+	}
+	host := a.transport.peer(status.Host)
+	// A host that turns this request away while it serves others is busy, not broken.
+	if status.Status == http.StatusTooManyRequests && a.failures > 0 && host.answeredSince(a.lastFailure) {
+		if a.refusals++; a.refusals < maxRefusals {
+			return nil
+		}
+	}
+	if a.failures++; a.failures < maxAttempts {
+		return nil
+	}
+	err = exhausted(err, a.failures+a.refusals)
+	if !host.answeredSince(a.firstFailure) {
+		host.giveUp(err, false)
+	}
+	return err
+}
+
+func (a *Attempts) countNetwork(err error, network *NetError) error {
+	host := a.transport.peer(network.Host)
+	limit := maxAttempts
+	if !network.Connected && !host.answeredSince(time.Time{}) {
+		limit = maxFirstContacts
+	}
+	if errors.Is(err, errStalled) {
+		a.stalls++
+	}
+	if a.failures++; a.failures < limit && a.stalls < maxStalls {
+		return nil
+	}
+	err = exhausted(err, a.failures)
+	if !host.answeredSince(a.firstFailure) {
+		host.giveUp(err, !network.Connected)
+	}
+	return err
+}
+
+func exhausted(err error, attempts int) error {
+	return Final(fmt.Errorf("%w (%d attempts)", err, attempts))
+}
+
+// backoff doubles first n times, up to a bound, and spreads the result so that retries do not arrive together.
+func backoff(first time.Duration, n int) time.Duration {
+	wait := first << min(n, maxAttempts-2)
+	return wait*3/4 + rand.N(wait/2+1)
+}

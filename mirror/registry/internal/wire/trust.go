@@ -1,0 +1,145 @@
+package wire
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Trust holds the authorities that the user added to the system's, and client certificates.
+type Trust struct {
+	everywhere  []*x509.Certificate
+	authorities map[string][]*x509.Certificate // by host
+	identities  map[string][]tls.Certificate   // by host
+}
+
+// LoadTrust reads PEM files of authorities, and directories laid out as Docker's certs.d.
+func LoadTrust(caFiles, certDirs []string) (*Trust, error) {
+	t := &Trust{authorities: map[string][]*x509.Certificate{}, identities: map[string][]tls.Certificate{}}
+	for _, path := range caFiles {
+		certs, err := readAuthorities(path)
+		if err != nil {
+			return nil, err
+		}
+		t.everywhere = append(t.everywhere, certs...)
+	}
+	for _, dir := range certDirs {
+		if err := t.loadCertDir(dir); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func (t *Trust) loadCertDir(dir string) error {
+	hosts, err := os.ReadDir(dir)
+	if err != nil {
+		return fmt.Errorf("certificate directory: %w", err)
+	}
+	for _, host := range hosts {
+		path := filepath.Join(dir, host.Name())
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			if slices.Contains([]string{".crt", ".cert", ".key"}, filepath.Ext(path)) {
+				return fmt.Errorf("%s applies to no host: move it to %s", path, filepath.Join(dir, "HOST", host.Name()))
+			}
+			continue
+		}
+		files, err := os.ReadDir(path)
+		if err != nil {
+			return fmt.Errorf("certificate directory: %w", err)
+		}
+		for _, file := range files {
+			if err := t.loadHostFile(strings.TrimSuffix(strings.ToLower(host.Name()), ":443"), filepath.Join(path, file.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Trust) loadHostFile(host, path string) error {
+	stem := strings.TrimSuffix(path, filepath.Ext(path))
+	switch filepath.Ext(path) {
+	case ".crt":
+		certs, err := readAuthorities(path)
+		t.authorities[host] = append(t.authorities[host], certs...)
+		return err
+	case ".cert":
+		pair, err := tls.LoadX509KeyPair(path, stem+".key")
+		if err != nil {
+			return fmt.Errorf("client certificate %s: %w", path, err)
+		}
+		t.identities[host] = append(t.identities[host], pair)
+	case ".key":
+		if _, err := os.Stat(stem + ".cert"); err != nil {
+			return fmt.Errorf("client key %s needs its certificate in a .cert file: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func readAuthorities(path string) ([]*x509.Certificate, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("CA file: %w", err)
+	}
+	var certs []*x509.Certificate
+	data = []byte(strings.TrimPrefix(string(data), "\ufeff"))
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		// Bundles carry old certificates that Go cannot parse. No chain could use them.
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certs = append(certs, cert)
+		}
+	}
+	if len(certs) == 0 {
+		return nil, fmt.Errorf("CA file %s holds no PEM certificate", path)
+	}
+	return certs, nil
+}
+
+func (t *Trust) added(host string) []*x509.Certificate {
+	return slices.Concat(t.everywhere, t.authorities[host])
+}
+
+func (t *Trust) config(host string) *tls.Config {
+	config := &tls.Config{Certificates: t.identities[host]}
+	added := t.added(host)
+	// Go reads SSL_CERT_FILE itself, except where the system has a verifier of its own.
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		certs, _ := readAuthorities(os.Getenv("SSL_CERT_FILE"))
+		added = append(added, certs...)
+	}
+	if len(added) == 0 {
+		// Loading the system's authorities takes as long as a round trip: do it while connecting.
+		go func() { _, _ = x509.SystemCertPool() }()
+		return config
+	}
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool()
+	}
+	for _, cert := range added {
+		pool.AddCert(cert)
+	}
+	config.RootCAs = pool
+	return config
+}
+
+// Authority returns the PEM of the added authority that verified a connection to host, or nil.
+func (t *Trust) Authority(host string, state *tls.ConnectionState) []byte {
+	if state == nil {
+		return nil
+	}
+	for _, chain := range state.VerifiedChains {
+		if root := chain[len(chain)-1]; slices.ContainsFunc(t.added(host), root.Equal) {
+			return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Raw})
+		}
+	}
+	return nil
+}

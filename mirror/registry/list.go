@@ -1,0 +1,77 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+const (
+	// A registry that does not page sends all of a list at once.
+	maxPageSize = 64 << 20
+	maxPages    = 100_000
+)
+
+// Tags lists all of a repository's tags.
+func (c *Client) Tags(ctx context.Context, repo payload.Repo) ([]string, error) {
+	var tags []string
+	// ECR refuses pages above 1000.
+	err := c.eachPage(ctx, request{repo: repo, path: "tags/list?n=1000"}, func(page reply) error {
+		var list struct {
+			Tags []string `json:"tags"`
+		}
+		if err := json.Unmarshal(page.body, &list); err != nil {
+			return fmt.Errorf("the tag list of %s is not valid: %w", repo, err)
+		}
+		tags = append(tags, list.Tags...)
+		return nil
+	})
+	if err != nil {
+		return nil, c.explainRead(ctx, repo, err)
+	}
+	return tags, nil
+}
+
+// eachPage follows Link headers from the first page to the last.
+func (c *Client) eachPage(ctx context.Context, r request, visit func(reply) error) error {
+	r.method, r.want = http.MethodGet, []int{http.StatusOK}
+	seen := map[string]bool{}
+	for {
+		var page reply
+		err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
+			page, err = c.fetch(ctx, r, maxPageSize)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if err := visit(page); err != nil {
+			return err
+		}
+		next := nextLink(page.Header)
+		if next == "" {
+			return nil
+		}
+		if seen[next] || len(seen) == maxPages {
+			return fmt.Errorf("the pages of a list from %s never end", r.repo)
+		}
+		seen[next] = true
+		if r.url, err = c.locate(page.Response, next); err != nil {
+			return err
+		}
+	}
+}
+
+var linkToNext = regexp.MustCompile(`<([^>]*)>[^<]*;\s*(?i:rel)\s*=\s*"?next\b`)
+
+func nextLink(header http.Header) string {
+	if match := linkToNext.FindStringSubmatch(strings.Join(header.Values("Link"), ",")); match != nil {
+		return match[1]
+	}
+	return ""
+}

@@ -1,0 +1,235 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
+	"github.com/relmirror/relmirror/payload"
+)
+
+var octetStream = http.Header{"Content-Type": {"application/octet-stream"}}
+
+// PutBlob stores a blob in two requests, hashing it on the way. It falls back to chunks for a registry
+// that cannot take it whole.
+func (c *Client) PutBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, open mirror.Opener) error {
+	_, err := c.MountBlob(ctx, repo, payload.Repo{}, d, open)
+	return err
+}
+
+// MountBlob makes a blob of the repository from appear in repo. Where the registry will not do that, it
+// stores the blob as PutBlob does, and reports false.
+func (c *Client) MountBlob(ctx context.Context, repo, from payload.Repo, d ocispec.Descriptor, open mirror.Opener) (mounted bool, err error) {
+	if err := checkDescriptor(d); err != nil {
+		return false, err
+	}
+	u := &upload{client: c, host: c.host(repo.Host), repo: repo, blob: d, open: open, attempts: c.wire.Attempts()}
+	if from.Host == repo.Host {
+		u.from = from.Path
+	}
+	for {
+		err := u.attempt(u.attempts.Context(ctx))
+		if err == nil {
+			return u.mounted, nil
+		}
+		if err = u.attempts.Failed(ctx, err); err == nil {
+			continue
+		}
+		u.abandon(ctx)
+		if source, ok := errors.AsType[sourceError](err); ok {
+			return false, source.error
+		}
+		return false, c.explainWrite(ctx, repo, err)
+	}
+}
+
+// An upload is one blob on its way into one repository, over as many attempts as it takes.
+type upload struct {
+	client   *Client
+	host     *host
+	repo     payload.Repo
+	from     string // the repository to mount from, while that is worth trying
+	blob     ocispec.Descriptor
+	open     mirror.Opener
+	attempts *wire.Attempts
+
+	mounted       bool
+	mountFailures int
+
+	// location is the newest URL of the open session, or nil. The registry is known to hold the
+	// bytes before offset, and hash is their state.
+	location *url.URL
+	offset   int64
+	hash     hash.Hash
+	// sentAll is set once the registry may have all of the blob, and may be storing it.
+	sentAll bool
+
+	chunks chunking
+}
+
+func (u *upload) attempt(ctx context.Context) error {
+	resumeAt := u.resumePoint(ctx)
+	if u.location == nil {
+		if err := u.begin(ctx); err != nil || u.mounted {
+			return err
+		}
+	}
+	// The turn comes before the source is opened, so that no download waits with a connection in hand.
+	if err := u.host.uploads.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	began := time.Now()
+	err := u.transfer(ctx, resumeAt)
+	u.host.uploads.Release(1)
+	if source, ok := errors.AsType[sourceError](err); ok {
+		u.abandon(ctx)
+		if errors.Is(source, payload.ErrCorrupt) && !wire.IsFinal(source) {
+			return wire.Again(err, corruptAttempts)
+		}
+		return wire.Final(err)
+	}
+	if err == nil || u.arrived(ctx, err) {
+		return nil
+	}
+	return u.reconsider(ctx, err, time.Since(began))
+}
+
+// arrived reports whether the blob is there in spite of err: the reply was lost, or another writer won.
+func (u *upload) arrived(ctx context.Context, err error) bool {
+	if !u.sentAll || wire.IsFinal(err) || !reached(err) || statusOf(err).Has(transport.DigestInvalidErrorCode) {
+		return false
+	}
+	has, _ := u.client.HasBlob(ctx, u.repo, u.blob)
+	return has
+}
+
+// reconsider decides how to go on after the registry or the network failed a transfer.
+func (u *upload) reconsider(ctx context.Context, err error, took time.Duration) error {
+	switch {
+	case u.chunks.adapt(err, u.blob.Size, took):
+		u.abandon(ctx)
+		if statusOf(err).Status == 0 || statusOf(err).Transient() {
+			return err
+		}
+		return wire.Again(err, maxAdaptations)
+	case statusOf(err).Has(transport.DigestInvalidErrorCode, transport.SizeInvalidErrorCode, transport.BlobUploadInvalidErrorCode, transport.BlobUploadUnknownErrorCode):
+		// The bytes were right when they left, so it is the session that went wrong.
+		u.abandon(ctx)
+		return wire.Again(err, corruptAttempts)
+	case u.chunks.size == 0:
+		u.abandon(ctx)
+	}
+	return err
+}
+
+// begin opens a session, or mounts the blob. A registry that declines a mount opens a session instead.
+func (u *upload) begin(ctx context.Context) error {
+	post := request{method: http.MethodPost, repo: u.repo, path: "blobs/uploads/", want: []int{http.StatusAccepted}}
+	if u.from != "" {
+		post.path += "?" + url.Values{"mount": {u.blob.Digest.String()}, "from": {u.from}}.Encode()
+		post.mountFrom, post.want = u.from, append(post.want, http.StatusCreated)
+	} else if algorithm := u.blob.Digest.Algorithm(); algorithm != "sha256" {
+		post.path += "?digest-algorithm=" + algorithm.String()
+	}
+	got, err := u.client.ask(ctx, post)
+	if status := statusOf(err); u.from != "" && status.Status != 0 && !status.Transient() {
+		u.from = ""
+		return u.begin(ctx)
+	}
+	if err != nil {
+		u.mountFailed()
+		return err
+	}
+	if u.mounted = got.StatusCode == http.StatusCreated; u.mounted {
+		return nil
+	}
+	u.from, u.offset, u.hash, u.sentAll = "", 0, u.blob.Digest.Algorithm().Hash(), false
+	u.chunks.least, _ = strconv.ParseInt(got.Header.Get("OCI-Chunk-Min-Length"), 10, 64)
+	if limit := u.host.chunkSize.Load(); u.chunks.size == 0 && !u.chunks.refused && limit > 0 && u.blob.Size > limit {
+		u.chunks.size, u.chunks.forced = limit, true
+	}
+	return u.follow(got)
+}
+
+// mountFailed gives up on mounting after a few failures: some registries fail at it and take uploads.
+func (u *upload) mountFailed() {
+	const maxMounts = 4
+	if u.mountFailures++; u.mountFailures >= maxMounts {
+		u.from = ""
+	}
+}
+
+func (u *upload) follow(got reply) (err error) {
+	if u.location, err = u.client.locate(got.Response, got.Header.Get("Location")); err != nil {
+		u.location = nil
+	}
+	return err
+}
+
+// transfer sends the blob from resumeAt on, and commits it.
+func (u *upload) transfer(ctx context.Context, resumeAt int64) (err error) {
+	f, err := u.openFeed(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		sourceErr := f.close()
+		if u.sentAll = f.offset() == u.blob.Size; err != nil && sourceErr != nil {
+			err = sourceError{sourceErr}
+		}
+	}()
+	if u.chunks.size == 0 {
+		return u.commit(ctx, f, u.blob.Size)
+	}
+	// The registry holds these bytes of a chunk that broke off, but the hash does not.
+	if _, err := io.CopyN(io.Discard, f, max(0, resumeAt-u.offset)); err != nil {
+		return err
+	}
+	if err := u.sendChunks(ctx, f); err != nil {
+		return err
+	}
+	return u.commit(ctx, nil, 0)
+}
+
+func (u *upload) commit(ctx context.Context, body io.Reader, length int64) error {
+	// The query is kept as it came, since it may be signed.
+	target := *u.location
+	if target.RawQuery != "" {
+		target.RawQuery += "&"
+	}
+	target.RawQuery += "digest=" + url.QueryEscape(u.blob.Digest.String())
+	put := request{
+		method: http.MethodPut, repo: u.repo, url: &target, header: octetStream,
+		call: wire.Call{Lane: laneFor(length, wire.Upload), Commit: max(1, u.blob.Size)},
+		want: []int{http.StatusCreated, http.StatusOK, http.StatusNoContent},
+	}
+	if length > 0 {
+		put.stream, put.length = body, length
+	}
+	if _, err := u.client.ask(ctx, put); err != nil {
+		return fmt.Errorf("blob %s: %w", u.blob.Digest, err)
+	}
+	return nil
+}
+
+// abandon forgets the session. It asks the registry to drop it too, unless that may be committing it.
+func (u *upload) abandon(ctx context.Context) {
+	if u.location != nil && !u.sentAll {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		// A registry that does not hear this purges the session in time.
+		_, _ = u.client.ask(ctx, request{method: http.MethodDelete, repo: u.repo, url: u.location, want: []int{http.StatusNoContent}})
+	}
+	u.location = nil
+}
