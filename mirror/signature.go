@@ -60,6 +60,12 @@ func (r *run) checkSignature(ctx context.Context, j *job) error {
 
 func (r *run) signed(ctx context.Context, j *job) (bool, error) {
 	subject := cmp.Or(j.image.UpstreamDigest, j.image.Digest)
+	// Where only a lock says that the image was made from its upstream, that has to be shown.
+	if subject != j.image.Digest && j.upstream != subject && j.artifact == nil {
+		if _, derived := r.rebuildTrimmed(ctx, j, j.image.Digest); !derived {
+			return false, nil
+		}
+	}
 	if ok, err := r.anySigns(ctx, j, subject, j.image.Attachments); ok || err != nil {
 		return ok, err
 	}
@@ -67,15 +73,7 @@ func (r *run) signed(ctx context.Context, j *job) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if ok, err := r.anySigns(ctx, j, subject, found); !ok || err != nil {
-		return false, err
-	}
-	if subject == j.image.Digest || j.upstream == subject || j.artifact != nil {
-		return true, nil
-	}
-	// Only a lock says that the image was made from what was signed.
-	_, derived := r.rebuildTrimmed(ctx, j, j.image.Digest)
-	return derived, nil
+	return r.anySigns(ctx, j, subject, found)
 }
 
 func (r *run) anySigns(ctx context.Context, j *job, subject digest.Digest, attachments []payload.Attachment) (bool, error) {
