@@ -25,6 +25,8 @@ type farSide struct {
 	Base
 	holders map[digest.Digest][]payload.Ref
 	lacks   map[string]bool
+	// kept is the delta that is being repaired, which leaves out what it did before.
+	kept *format.Release
 }
 
 func newFarSide(base Base) *farSide {
@@ -42,6 +44,10 @@ func newFarSide(base Base) *farSide {
 }
 
 func (f *farSide) has(d digest.Digest) bool {
+	if f.kept != nil {
+		_, omitted := f.kept.Delta.Omitted[d]
+		return omitted || f.kept.Manifests[d] != nil
+	}
 	return !f.lacks[shortID(d)] && (f.holders[d] != nil || f.byListAlone())
 }
 
@@ -72,6 +78,13 @@ func (f *farSide) check(images []payload.Image) error {
 // describe says what the delta builds on, and where each of the omitted blobs was.
 func (f *farSide) describe(omitted []digest.Digest) format.Delta {
 	delta := format.Delta{Omitted: map[digest.Digest][]payload.Repo{}}
+	if f.kept != nil {
+		for _, d := range omitted {
+			delta.Omitted[d] = f.kept.Delta.Omitted[d]
+		}
+		delta.Since, delta.Elsewhere = f.kept.Delta.Since, f.kept.Delta.Elsewhere
+		return delta
+	}
 	for _, d := range omitted {
 		repos := []payload.Repo{}
 		for _, ref := range f.holders[d] {

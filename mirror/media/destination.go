@@ -38,24 +38,11 @@ func (w *Writer) hasBlob(d ocispec.Descriptor) bool {
 	return w.stored(d) || (d.Digest.Validate() == nil && w.far.has(d.Digest))
 }
 
-// whole reports whether a manifest of the earlier release is here with all that it reaches.
-// seen keeps a hostile lock's cycles from mattering.
-func (w *Writer) whole(d digest.Digest, seen map[digest.Digest]bool) bool {
-	if seen[d] {
-		return true
-	}
-	seen[d] = true
-	m, known := w.earlier.manifests[d]
-	return known && w.hasManifest(m.Descriptor) &&
-		!slices.ContainsFunc(m.Blobs, func(b ocispec.Descriptor) bool { return !w.hasBlob(b) }) &&
-		!slices.ContainsFunc(m.Children, func(child digest.Digest) bool { return !w.whole(child, seen) })
-}
-
-// Head implements [mirror.Destination]. It knows only the earlier release's manifests, and only those
-// whose content is all there, since a copy takes a manifest as proof of that.
+// Head implements [mirror.Destination]. It knows the earlier release's manifests that are still there.
+// Unlike in a registry, a manifest is no proof of its blobs.
 func (w *Writer) Head(_ context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
 	d, err := w.earlier.head(ref)
-	if err == nil && !w.whole(d.Digest, map[digest.Digest]bool{}) {
+	if err == nil && !w.hasManifest(d) {
 		return ocispec.Descriptor{}, notOnMedia(ref)
 	}
 	return d, err
@@ -101,9 +88,7 @@ func (w *Writer) Tags(_ context.Context, repo payload.Repo) ([]string, error) {
 
 // Referrers implements [mirror.Destination], for the manifests that Head knows.
 func (w *Writer) Referrers(_ context.Context, _ payload.Repo, d digest.Digest) ([]ocispec.Descriptor, error) {
-	return slices.DeleteFunc(slices.Clone(w.earlier.referrers[d]), func(r ocispec.Descriptor) bool {
-		return !w.whole(r.Digest, map[digest.Digest]bool{})
-	}), nil
+	return slices.DeleteFunc(slices.Clone(w.earlier.referrers[d]), func(r ocispec.Descriptor) bool { return !w.hasManifest(r) }), nil
 }
 
 // HasBlob implements [mirror.Destination]. A delta has what it leaves out.

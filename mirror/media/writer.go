@@ -28,7 +28,8 @@ type WriteOptions struct {
 	Since Base
 	// Key signs the lock and the sources.
 	Key crypto.Signer
-	// Repair hashes what the media holds, and treats what is damaged as absent.
+	// Repair hashes what the media holds, and treats what is damaged as absent. Without Since, a delta
+	// stays the delta that it was.
 	Repair bool
 	// Prune deletes, after the commit, what only earlier releases needed: their blobs, or the volumes that hold nothing else.
 	Prune bool
@@ -146,6 +147,9 @@ func (w *Writer) readEarlier() error {
 		return err
 	}
 	w.earlier = newCatalog(d.release.Lock.Content.Images)
+	if w.opts.Repair && len(w.far.Locks) == 0 && w.far.Missing == nil {
+		w.far.kept = d.release
+	}
 	for manifest, body := range d.release.Manifests {
 		if w.far.has(manifest) {
 			w.bundled[manifest] = body

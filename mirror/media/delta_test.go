@@ -1,0 +1,100 @@
+package media_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/payload"
+)
+
+func since(opts media.WriteOptions, r *release) media.WriteOptions {
+	opts.Since = media.Base{Locks: []*payload.Lock{r.lock()}}
+	return opts
+}
+
+func TestDeltasOpenWithTheirBases(t *testing.T) {
+	eachForm(t, func(t *testing.T, base string, opts media.WriteOptions) {
+		one, two, three := shop("1"), shop("2"), shop("2")
+		three.add("quay.io/shop/new:1", three.layer("new", 500))
+		second, third := t.TempDir(), t.TempDir()
+		one.pack(t, base, opts)
+		if packed := two.pack(t, second, since(opts, one)); two.fetched != 45_200 || packed.Omitted < 5000 {
+			t.Errorf("fetched %d bytes, and packed %+v", two.fetched, packed)
+		}
+		three.pack(t, third, since(opts, two))
+		two.wantOn(t, second, base)
+		three.wantOn(t, base, second, third)
+
+		alone := open(t, second)
+		if blobs, _ := alone.Omitted(); blobs != 4 || len(must(alone.Verify(t.Context()))) > 0 {
+			t.Errorf("alone, it omits %d blobs or is damaged", blobs)
+		}
+		if got := describe(open(t, third, base).Check()); !strings.HasSuffix(got, "either (3): not found quay.io/shop/web:2") {
+			t.Errorf("with a base left out: %s", got)
+		}
+		_, err := media.Open([]string{base, base}, media.OpenOptions{})
+		wantText(t, err, "neither is a delta")
+
+		sound := snapshot(second)
+		check(os.Remove(two.webFile(second, opts)))
+		if two.pack(t, second, media.WriteOptions{Repair: true}); two.fetched != 45_000 || !maps.Equal(sound, snapshot(second)) {
+			t.Errorf("the repair fetched %d bytes, or changed the delta", two.fetched)
+		}
+		two.pack(t, second, opts)
+		two.wantOn(t, second)
+	})
+}
+
+func TestAListOfMissingBlobsMakesMediaThatCompletesTheMirror(t *testing.T) {
+	one, two := shop("1"), shop("2")
+	delta, fix := t.TempDir(), t.TempDir()
+	two.pack(t, delta, since(media.WriteOptions{}, one))
+	// The far side has lost the database's layer.
+	lost := shop("1")
+	lost.images = lost.images[1:]
+	far := must(media.Create(t.Context(), t.TempDir(), media.WriteOptions{}))
+	defer far.Close()
+	check(lost.copyTo(t.Context(), far))
+	to := must(payload.ParseMirror("mirror.test"))
+
+	imp := must(open(t, delta).Locate(t.Context(), far, to, two.images))
+	if len(imp.Incomplete) != 1 || imp.Incomplete[0] != two.images[0].Source {
+		t.Fatalf("incomplete: %v", imp.Incomplete)
+	}
+	text := string(must(imp.Missing.MarshalText()))
+	list := media.WriteOptions{Since: media.Base{Missing: must(media.ParseMissing([]byte(strings.ToUpper(text))))}}
+	if two.pack(t, fix, list); two.fetched != 47_200 {
+		t.Errorf("fetched %d bytes for\n%s", two.fetched, text)
+	}
+	imp = must(open(t, fix).Locate(t.Context(), far, to, two.images))
+	if shared := two.images[0].Manifests[0].Blobs[1]; imp.Missing != nil || len(must(read(imp.Blob(t.Context(), payload.Repo{}, shared)))) != 3000 {
+		t.Errorf("still missing: %v", imp.Incomplete)
+	}
+
+	_, err := shop("3").tryPack(t.Context(), t.TempDir(), list)
+	wantText(t, err, "is for release")
+	list.Since.Missing = must(media.ParseMissing([]byte(text + "0123456789ab\n")))
+	_, err = two.tryPack(t.Context(), t.TempDir(), list)
+	wantText(t, err, "has no blob 0123456789ab")
+}
+
+func TestParseMissing(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"formatVersion":1}`:                           "not a list",
+		"relmirror-missing 2 x y":                       "newer relmirror",
+		"relmirror-missing 1":                           "line 1",
+		"relmirror-missing 1 0123456789ab\n\n0123\n":    "line 3",
+		"relmirror-missing 1 0123456789ab\nheld ../x\n": "line 2",
+	} {
+		_, err := media.ParseMissing([]byte(text))
+		wantText(t, err, want)
+	}
+	sample := must(os.ReadFile(filepath.Join("testdata", "v1", "missing.txt")))
+	if got := must(must(media.ParseMissing(sample)).MarshalText()); !strings.Contains(string(got), "held quay.io/shop/old\n") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,140 @@
+package media_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/payload"
+)
+
+func TestDamageIsNamedAndRepaired(t *testing.T) {
+	for want, harm := range map[string]func(file string){
+		"does not match": func(file string) { flip(file, 1000) },
+		"is missing":     func(file string) { check(os.Remove(file)) },
+		"is truncated":   func(file string) { check(os.Truncate(file, 1000)) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+				r := shop("1")
+				r.pack(t, dir, opts)
+				sound, file := snapshot(dir), r.webFile(dir, opts)
+				harm(file)
+				m := open(t, dir)
+				got := describe(must(m.Verify(t.Context())))
+				if !strings.HasPrefix(got, filepath.Base(file)) || !strings.Contains(got, want) || !strings.HasSuffix(got, " quay.io/shop/web:1") || strings.Contains(got, "db:1") {
+					t.Errorf("Verify: %s", got)
+				}
+				if quick := describe(m.Check()); want != "does not match" && quick != got {
+					t.Errorf("Check: %s", quick)
+				}
+				data, err := read(m.Blob(t.Context(), payload.Repo{}, r.webLayer()))
+				if wantText(t, err, filepath.Base(file)); int64(len(data)) >= r.webLayer().Size {
+					t.Error("a whole wrong blob was handed out")
+				}
+				if r.pack(t, dir, media.WriteOptions{Repair: true}); r.fetched != r.webLayer().Size || !maps.Equal(sound, snapshot(dir)) {
+					t.Errorf("the repair fetched %d bytes, or left other files", r.fetched)
+				}
+			})
+		})
+	}
+}
+
+// No byte of the media goes unchecked, and a repair mends whichever file it was in.
+func TestAFlippedBitInAnyFileIsFound(t *testing.T) {
+	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+		r := shop("1")
+		r.pack(t, dir, opts)
+		for name := range snapshot(dir) {
+			file := filepath.Join(dir, name)
+			size := int(must(os.Stat(file)).Size())
+			for _, at := range []int{0, size / 2, size - 1} {
+				if size == 0 {
+					continue
+				}
+				flip(file, at)
+				m, err := media.Open([]string{dir}, media.OpenOptions{})
+				if err == nil {
+					err = payload.Problem{Message: describe(must(m.Verify(t.Context())))}
+					check(m.Close())
+				}
+				wantText(t, err, filepath.Base(name))
+				if flip(file, at); at == 0 && (name != "relmirror.json" || opts.VolumeSize == 0) {
+					flip(file, at)
+					r.pack(t, dir, media.WriteOptions{Repair: true})
+					r.wantOn(t, dir)
+				}
+			}
+		}
+	})
+}
+
+func TestAForeignVolumeIsRefusedAndSpared(t *testing.T) {
+	dir, other, opts := t.TempDir(), t.TempDir(), media.WriteOptions{VolumeSize: volumeSize}
+	r := shop("1")
+	r.pack(t, dir, opts)
+	shop("2").pack(t, other, opts)
+	check(os.Rename(r.webFile(other, opts), r.webFile(dir, opts)))
+	if got := describe(open(t, dir).Check()); got != "volume-0002.bin: belongs to other media, or was renamed quay.io/shop/web:1" {
+		t.Errorf("Check: %s", got)
+	}
+	before := snapshot(dir)
+	_, err := r.tryPack(t.Context(), dir, media.WriteOptions{Repair: true})
+	if wantText(t, err, "belongs to other media"); !maps.Equal(before, snapshot(dir)) {
+		t.Error("the directory changed")
+	}
+	check(os.Remove(r.webFile(dir, opts)))
+	_, err = r.tryPack(t.Context(), dir, opts)
+	wantText(t, err, "volume-0002.bin: is missing")
+}
+
+func TestLinksLeadNowhere(t *testing.T) {
+	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+		r := shop("1")
+		r.pack(t, dir, opts)
+		outside, file := filepath.Join(t.TempDir(), "outside"), r.webFile(dir, opts)
+		check(os.Rename(file, outside))
+		if err := os.Symlink(outside, file); err != nil {
+			t.Skip(err)
+		}
+		m := open(t, dir)
+		if _, err := read(m.Blob(t.Context(), payload.Repo{}, r.webLayer())); err == nil || len(m.Check()) != 1 {
+			t.Errorf("a file outside the media was read: %v", err)
+		}
+		check(os.WriteFile(outside, []byte("mine"), 0o644))
+		_, _ = r.tryPack(t.Context(), dir, media.WriteOptions{Repair: true})
+		check(os.Symlink(outside+".new", filepath.Join(dir, "relmirror.busy")))
+		_, err := r.tryPack(t.Context(), dir, opts)
+		wantText(t, err, "not a regular file")
+		if files := snapshot(filepath.Dir(outside)); len(files) != 1 || string(must(os.ReadFile(outside))) != "mine" {
+			t.Errorf("a file outside the media was written: %v", files)
+		}
+	})
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	check(os.WriteFile(filepath.Join(dir, "relmirror.json"), []byte(`{"formatVersion":2,"checksum":[]}`), 0o644))
+	_, err := media.Open([]string{dir}, media.OpenOptions{})
+	wantError(t, err, payload.ErrNewerFormat)
+	_, err = shop("1").tryPack(t.Context(), dir, media.WriteOptions{Repair: true})
+	wantError(t, err, payload.ErrNewerFormat)
+}
+
+func TestLimits(t *testing.T) {
+	dir := t.TempDir()
+	r := shop("1")
+	small := payload.Limits{FileSize: 3000}
+	_, err := r.tryPack(t.Context(), dir, media.WriteOptions{Limits: small})
+	wantText(t, err, "larger than the limit")
+	r.pack(t, dir, media.WriteOptions{})
+	_, err = media.Open([]string{dir}, media.OpenOptions{Limits: small})
+	wantText(t, err, "larger than the limit")
+	m := must(media.Open([]string{dir}, media.OpenOptions{Limits: payload.Limits{ManifestSize: 10}}))
+	defer m.Close()
+	_, _, err = m.Manifest(t.Context(), r.images[0].Source)
+	wantText(t, err, "larger than 10 bytes")
+}
