@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,25 @@ type feed struct {
 
 	mu     sync.Mutex
 	config []byte
+}
+
+// deliver has the destination mount the blob or take it from the feed.
+func (f *feed) deliver(ctx context.Context) (mounted bool, err error) {
+	defer f.release()
+	dst, d, j := f.scheduler.run.dst, f.blob.Descriptor, f.job
+	err = dst.call(ctx, j.repo, func() (err error) {
+		if mounter, ok := dst.writer.(Mounter); ok {
+			mounted, err = mounter.MountBlob(ctx, j.repo, f.from, d, f.open)
+		} else {
+			err = dst.writer.PutBlob(ctx, j.repo, d, f.open)
+		}
+		// The destination does the hashing, but the bytes were the source's.
+		if errors.Is(err, payload.ErrCorrupt) && f.fromSource.Load() {
+			return j.from.blame(j.read.Repo, err)
+		}
+		return err
+	})
+	return mounted, err
 }
 
 // open is the [Opener]. A destination that cannot mount gets the blob back from itself, so that it still

@@ -142,3 +142,25 @@ func TestNothingToCopy(t *testing.T) {
 	w.sync(nil, mirror.Options{})
 	w.wantCalls(w.down, 0)
 }
+
+func TestADryRunSaysWhatItCouldNotSee(t *testing.T) {
+	w := newWorld(t)
+	w.down.before = failing("", payload.ErrDenied)
+	result := w.copy(w.release(3), mirror.Options{DryRun: true})
+	w.wantProblems(result.Problems, "warning denied quay.io/ocp/app0000:1")
+	if result.Stats.BlobsFetched != 9 {
+		t.Errorf("stats: %+v", result.Stats)
+	}
+}
+
+func TestADamagedCopyInTheMirrorIsNotPassedOn(t *testing.T) {
+	w := newWorld(t)
+	w.down.noMounts = true
+	list := w.release(4)
+	w.sync(list[:3], bare)
+	w.down.blobs[w.down.key(ref("mirror.test/ocp/app0000").Repo, layer("base 0").Digest)] = []byte("rotten")
+	result := w.copy(list, bare)
+	w.wantProblems(result.Problems)
+	result.Images = result.Images[3:]
+	w.wantProblems(w.verify(result))
+}

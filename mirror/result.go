@@ -1,6 +1,11 @@
 package mirror
 
-import "github.com/relmirror/relmirror/payload"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/relmirror/relmirror/payload"
+)
 
 // A Result is what [Resolve] or [Copy] did.
 type Result struct {
@@ -80,8 +85,23 @@ func (r *run) result() *Result {
 	if r.dst != nil {
 		r.blobs.count(&result.Stats)
 		result.Stats.TagsCreated = int(r.dst.tagsCreated.Load())
+		result.Problems = append(result.Problems, r.blindSpots()...)
 		result.Stats.TagsToMove = len(r.deferred.moves) + len(r.deferred.refreshes)
 	}
 	result.Problems = result.Problems.Sorted()
 	return result
+}
+
+// blindSpots warns that a dry run took denied repositories for empty ones. A real run would find out.
+func (r *run) blindSpots() payload.Problems {
+	if !r.opts.DryRun || r.to == nil {
+		return nil
+	}
+	denied := where(r.jobs, func(j *job) bool { return j.resolved && errors.Is(r.dst.list(j.repo).err, payload.ErrDenied) })
+	if len(denied) == 0 {
+		return nil
+	}
+	return payload.Problems{denied[0].image.Problem(payload.Warning, payload.CodeDenied,
+		fmt.Sprintf("%s denies access to its repository, so the dry run takes that to be empty (images in such repositories: %d)", r.to.Host, len(denied)),
+		"some registries answer so for a repository that does not exist yet; otherwise check the credentials for "+r.to.Host)}
 }

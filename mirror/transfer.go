@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/relmirror/relmirror/payload"
@@ -99,22 +98,11 @@ func (s *scheduler) rehearse(ctx context.Context, b *blob, j *job, hints []paylo
 
 // store mounts b in j's repository from the repository from, and failing that uploads it.
 func (s *scheduler) store(ctx context.Context, b *blob, j *job, from payload.Repo) error {
-	dst := s.run.dst
 	feed := &feed{scheduler: s, blob: b, job: j, from: from}
-	defer feed.release()
-	var mounted bool
-	err := dst.call(ctx, j.repo, func() (err error) {
-		if mounter, ok := dst.writer.(Mounter); ok {
-			mounted, err = mounter.MountBlob(ctx, j.repo, from, b.Descriptor, feed.open)
-		} else {
-			err = dst.writer.PutBlob(ctx, j.repo, b.Descriptor, feed.open)
-		}
-		if errors.Is(err, payload.ErrCorrupt) && feed.fromSource.Load() {
-			return j.from.blame(j.read.Repo, fmt.Errorf("blob %s: %w", b.Digest, err))
-		}
-		return err
-	})
+	mounted, err := feed.deliver(ctx)
 	switch {
+	case err != nil && feed.opened.Load() && !feed.fromSource.Load():
+		return s.store(ctx, b, j, j.repo) // The destination's own copy may be the trouble.
 	case err != nil:
 		return err
 	case mounted:
