@@ -1,0 +1,72 @@
+package scan_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+func file(name, text string) []payload.Document {
+	return []payload.Document{{Path: name, Data: []byte(text)}}
+}
+
+func readDir(t testing.TB, dir string) []payload.Document {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var docs []payload.Document
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		docs = append(docs, payload.Document{Path: entry.Name(), Data: data})
+	}
+	return docs
+}
+
+func mustScan(t testing.TB, docs []payload.Document, opts scan.Options) *scan.Result {
+	t.Helper()
+	result, err := scan.Scan(t.Context(), docs, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func names(result *scan.Result) string {
+	text := ""
+	for _, img := range result.Images() {
+		text += fmt.Sprintln(img.Source)
+	}
+	return text
+}
+
+func mirrorAt(t testing.TB, to string, layout payload.Layout) payload.Mirror {
+	t.Helper()
+	m, err := payload.ParseMirror(to)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.Layout = layout
+	return m
+}
+
+// renamer resolves every image to a digest made from its name.
+func renamer(result *scan.Result, m payload.Mirror, pin payload.Pin) *payload.Renamer {
+	images := result.Images()
+	for i, img := range images {
+		if img.Source.Digest == "" {
+			images[i].Digest = digest.FromString(img.Source.String())
+		}
+	}
+	return payload.NewRenamer(&payload.Inventory{Images: images}, m, pin)
+}

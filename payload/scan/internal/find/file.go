@@ -1,0 +1,179 @@
+// Package find walks documents and returns their images, each with the pieces of source that spell it.
+package find
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"unsafe"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/rules"
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// The codes of this package's own problems.
+const (
+	CodeNotScanned    payload.Code = "not-scanned"
+	CodeNotRewritable payload.Code = "not-rewritable"
+)
+
+// A Config is what all the documents of a scan share.
+type Config struct {
+	Rules  *rules.Set
+	Vars   map[string]string
+	Limits payload.Limits
+	// Listed are the images of the set's image lists.
+	Listed []payload.Ref
+}
+
+type form uint8
+
+const (
+	formText form = iota
+	formList
+	formJSON
+	formYAML
+	formTemplate
+)
+
+// A File is a document that has been recognised and cut into parts.
+type File struct {
+	Path string
+	// Parts together are the whole text, and can be scanned at the same time. A file that is not read has none.
+	Parts []Part
+	// Problems says why the file is not read.
+	Problems payload.Problems
+
+	text   string
+	encode func(string) string
+	form   form
+	// strict is set when the file is surely meant to parse.
+	strict bool
+}
+
+// A Part is some whole YAML documents of a file, or all of any other file.
+type Part struct {
+	Text string
+	line int
+}
+
+// partSize keeps the work of one task small, and many small documents in one task.
+const partSize = 64 << 10
+
+var (
+	documentation = regexp.MustCompile(`(?i)\.(md|markdown|mdx|rst|adoc|asciidoc|html?)$|(^|/)(readme|licen[cs]e|notice|copying|changelog|authors)(\.txt)?$`)
+	program       = regexp.MustCompile(`(?i)\.(sh|bash|ps1|py|rb|go|js|ts|java|rs|tf|mk|bats|jsonnet|libsonnet|cue|patch|diff)$|(^|/)makefile$`)
+	templateName  = regexp.MustCompile(`(?i)\.(erb|j2|jinja2?|tpl|tmpl|gotmpl)(\.|$)`)
+)
+
+// Open recognises a document. It keeps doc.Data, which must not change while the file is in use.
+func Open(doc payload.Document) *File {
+	f := &File{Path: doc.Path}
+	extension := strings.ToLower(path.Ext(doc.Path))
+	namedYAML := extension == ".yaml" || extension == ".yml"
+	var isText bool
+	// A copy of the input would double the memory that a scan needs.
+	f.text, f.encode, isText = splice.Decode(unsafe.String(unsafe.SliceData(doc.Data), len(doc.Data)))
+	switch {
+	case !isText && (namedYAML || extension == ".json"):
+		f.refuse(payload.BadInput, payload.CodeUnreadable, "is not text", "save it as UTF-8 or UTF-16")
+	case !isText:
+		f.refuse(payload.Note, CodeNotScanned, "not scanned: it is an archive or other binary data", "")
+	case documentation.MatchString(doc.Path) && !startsAsManifest(f.text):
+		f.refuse(payload.Note, CodeNotScanned, "not scanned: it is documentation", "")
+	default:
+		f.recognise(namedYAML, extension == ".json")
+		f.cut()
+	}
+	return f
+}
+
+func (f *File) refuse(severity payload.Severity, code payload.Code, message, hint string) {
+	f.Problems = payload.Problems{{Severity: severity, Code: code, Origins: []payload.Origin{{File: f.Path}}, Message: message, Hint: hint}}
+}
+
+func (f *File) recognise(namedYAML, namedJSON bool) {
+	text := strings.TrimPrefix(f.text, bom)
+	switch {
+	case program.MatchString(f.Path) || (strings.HasPrefix(text, "#!") && !namedYAML):
+		f.form = formText
+	case isImageList(f.Path, text):
+		f.form = formList
+	case looksLikeJSON(text) && !strings.Contains(text, "\n---"):
+		f.form = formJSON
+		f.strict = namedYAML || strings.Contains(text, `"apiVersion"`) || (namedJSON && strings.Contains(text, `"image`))
+	case namedYAML || hasLine(text, "apiVersion:") && hasLine(text, "kind:"):
+		f.form, f.strict = formYAML, true
+	case looksLikeYAML(text) || looksLikeJSON(text):
+		f.form = formYAML
+	}
+	if f.form == formYAML && templateName.MatchString(f.Path) {
+		f.form = formTemplate
+	}
+}
+
+func (f *File) cut() {
+	for start, line := 0, 1; start < len(f.text); {
+		end := len(f.text)
+		if f.form == formYAML {
+			end = tree.NextMarker(f.text, start+partSize)
+		}
+		text := f.text[start:end]
+		f.Parts = append(f.Parts, Part{Text: text, line: line})
+		start, line = end, line+strings.Count(text, "\n")+strings.Count(text, "\r")-strings.Count(text, "\r\n")
+	}
+}
+
+// Encode returns the bytes of a file like f whose parts have the given texts.
+func (f *File) Encode(parts []string) []byte {
+	text := strings.Join(parts, "")
+	if f.encode != nil {
+		text = f.encode(text)
+	}
+	return []byte(text)
+}
+
+// Findings are what one part holds.
+type Findings struct {
+	Matches  []Match
+	Problems payload.Problems
+	// Secrets are the places of Secrets that hold data.
+	Secrets []payload.Origin
+	// NeedsList is set when the result depends on [Config.Listed].
+	NeedsList bool
+
+	root *splice.Text
+}
+
+// Scan reads one part. The error is ctx's, or a [payload.Problem] for a limit.
+func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, error) {
+	w := newWalker(ctx, f, cfg)
+	w.out.root = splice.Root(part.Text, part.line)
+	all := withoutBOM(w.out.root.All())
+	switch f.form {
+	case formText:
+		w.text(all, place{role: payload.RoleConfig})
+	case formList:
+		w.imageList(all)
+	case formJSON:
+		w.jsonFile(all)
+	case formYAML, formTemplate:
+		for _, doc := range tree.Documents(all) {
+			w.yamlDocument(doc)
+		}
+	}
+	return w.out, w.err
+}
+
+// LimitProblem returns the error for input that is past a limit.
+func LimitProblem(at payload.Origin, what string, limit int64, flag string) payload.Problem {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{at},
+		Message: fmt.Sprintf("%s than the limit of %d (%s)", what, limit, flag),
+		Hint:    "if the input is sound, raise the limit with " + flag,
+	}
+}

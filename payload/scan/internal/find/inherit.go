@@ -1,0 +1,121 @@
+package find
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// defaults are the parts that a mapping gives to the images below it.
+type defaults struct {
+	// override wins even over an image's own registry, as Helm's global.imageRegistry does.
+	override, registry, repository, tag *tree.Node
+}
+
+var (
+	registryKeys   = [][]string{{"imageRegistry"}, {"registry"}, {"hub"}, {"defaultRegistry"}, {"defaultImageRegistry"}, {"systemDefaultRegistry"}, {"cattle", "systemDefaultRegistry"}, {"image", "registry"}, {"images", "registry"}}
+	repositoryKeys = [][]string{{"imageRepository"}, {"repository"}, {"defaultImageRepository"}}
+	tagKeys        = [][]string{{"imageTag"}, {"tag"}, {"defaultImageTag"}, {"image", "tag"}, {"images", "tag"}}
+)
+
+func defaultsOf(n *tree.Node) *defaults {
+	first := func(paths [][]string, valid func(string) bool) *tree.Node {
+		for _, holder := range []*tree.Node{n, n.Get("global")} {
+			for _, keys := range paths {
+				// The parts under a sibling "image" belong to that image, if it has a name.
+				sibling := holder == n && keys[0] == "image" && (n.Get("image", "repository") != nil || n.Get("image", "name") != nil)
+				if value := holder.Get(keys...); value.Filled() && valid(value.Value) && !sibling {
+					return value
+				}
+			}
+		}
+		return nil
+	}
+	isRegistry := func(text string) bool { return isPrefix(text) && startsWithHost(text) }
+	d := &defaults{registry: first(registryKeys, isRegistry), tag: first(tagKeys, isOneWord)}
+	if global := n.Get("global", "imageRegistry"); global.Filled() && isRegistry(global.Value) {
+		d.override = global
+	}
+	if repository := first(repositoryKeys, isRegistry); repository != nil {
+		d.repository, d.tag = repository, cmp.Or(d.tag, first([][]string{{"version"}}, isOneWord))
+	}
+	return d
+}
+
+// inherit completes the fields of a name, and its tag, from the nearest parents or global block that have them.
+func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pinned bool) ([]*tree.Node, *tree.Node) {
+	var found defaults
+	for i := range slices.Backward(w.parents) {
+		if w.parents[i].defaults == nil {
+			w.parents[i].defaults = defaultsOf(w.parents[i].node)
+		}
+		d := w.parents[i].defaults
+		found.override, found.tag = cmp.Or(found.override, d.override), cmp.Or(found.tag, d.tag)
+		found.registry, found.repository = cmp.Or(found.registry, d.registry), cmp.Or(found.repository, d.repository)
+	}
+	text := name[0].Value
+	switch {
+	case first == shape.Registry && found.override != nil:
+		name[0] = found.override
+	case first == shape.Registry || startsWithHost(text) || len(shape.Placeholders(text)) > 0:
+	case first != shape.Repository && found.repository != nil && !strings.Contains(text, "/"):
+		name = slices.Insert(name, 0, found.repository)
+	case found.registry != nil:
+		name = slices.Insert(name, 0, cmp.Or(found.override, found.registry))
+	}
+	if !tag.Filled() && !pinned {
+		tag = cmp.Or(found.tag, tag)
+	}
+	return name, tag
+}
+
+var joinField = regexp.MustCompile(`([^{]*)\{([^}]+)\}`)
+
+// joinByRule adds the reference that a rule's form makes of the fields of n, and returns those fields.
+// It returns nil if the name's last field is absent, since then the object names its image in another way.
+func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
+	var s spelling
+	var taken []*tree.Node
+	var nameNode *tree.Node
+	missing, form := "", p.rule.Join
+	for _, m := range joinField.FindAllStringSubmatch(form, -1) {
+		literal, holder, keys := m[1], n, m[2]
+		if rest, absolute := strings.CutPrefix(keys, "$."); absolute {
+			holder, keys = w.object.node, rest
+		}
+		field := holder.Get(strings.Split(keys, ".")...)
+		isVersion := literal == ":" || literal == "@"
+		switch {
+		case isVersion && field.Filled() && literal == ":" && shape.Cut(s.String()).Pinned():
+		case isVersion:
+			s = w.appendVersion(s, field, literal)
+			if literal == ":" && !field.Filled() {
+				missing = m[2]
+			}
+		case !field.Filled():
+			return nil
+		default:
+			s, nameNode = append(s.extend(piece{text: literal}), w.field(field)...), field
+		}
+		taken = append(taken, field)
+	}
+	if nameNode == nil {
+		return nil
+	}
+	s = s.extend(piece{text: form[strings.LastIndexByte(form, '}')+1:]})
+	if rest, found := strings.CutPrefix(s[0].text, "oci://"); found && s[0].at.Text != nil && s[0].at.String() == s[0].text {
+		s[0].text, s[0].at = rest, s[0].at.From(len("oci://"))
+	}
+	p.evidence, p.why = required, cmp.Or(p.rule.Why, "a rule joins the fields as "+form)
+	p.tagOnly = true
+	if missing != "" && !shape.Cut(s.String()).Pinned() {
+		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the field "+missing+" gives no tag", joinHint)
+	} else {
+		w.consider(s, nameNode.Span(), nameNode, p)
+	}
+	return taken
+}

@@ -1,0 +1,159 @@
+package find
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
+)
+
+// A claim is what one match needs a span to say. A match that stays as it is claims its spans too.
+type claim struct {
+	splice.Edit
+	// field tells apart new fields that go in at the same place.
+	field string
+	match int
+}
+
+// A Rewritten part is its new text, and what became of its matches.
+type Rewritten struct {
+	Text string
+	// Renamed are the references that were replaced, and Kept those left as they were.
+	Renamed, Kept []payload.Ref
+	Problems      payload.Problems
+}
+
+// Rewrite renames the matches. One that cannot be renamed, or only at another's cost, stays and is a finding.
+func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
+	out := Rewritten{Text: f.root.Data}
+	var claims []claim
+	renamed := make([]bool, len(f.Matches))
+	for i, m := range f.Matches {
+		texts, problem := m.rename(to)
+		if problem != nil {
+			out.Problems = append(out.Problems, *problem)
+		}
+		renamed[i] = texts != nil
+		claims = append(claims, m.claims(i, texts)...)
+	}
+	for _, pair := range conflicts(claims) {
+		if m, other := f.Matches[pair[0]], f.Matches[pair[1]]; renamed[pair[0]] {
+			renamed[pair[0]] = false
+			out.Problems = append(out.Problems, m.problem(payload.CodeConflict,
+				fmt.Sprintf("shares a value with %s (line %d), which needs it to say something else", other.Ref, other.Origin.Line),
+				"give each image a value of its own, or treat both alike in exclude and map rules"))
+		}
+	}
+	var edits []splice.Edit
+	for _, c := range claims {
+		if renamed[c.match] {
+			edits = append(edits, c.Edit)
+		}
+	}
+	text, err := splice.Apply(f.root, edits)
+	if err == nil {
+		out.Text = text
+	}
+	for i, m := range f.Matches {
+		if renamed[i] && err != nil {
+			out.Problems = append(out.Problems, m.problem(CodeNotRewritable, "cannot be rewritten: "+err.Error(), "edit the value by hand"))
+		}
+		if renamed[i] && err == nil {
+			out.Renamed = append(out.Renamed, m.Ref)
+		} else {
+			out.Kept = append(out.Kept, m.Ref)
+		}
+	}
+	return out
+}
+
+// rename returns the new text of each piece, or nil if the match stays.
+func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
+	rename := to.Rename
+	if m.tagOnly {
+		rename = to.RenameByTag
+	}
+	target, changes := rename(m.Ref)
+	if !changes {
+		return nil, nil
+	}
+	texts, ok := m.spelling.respell(target)
+	if !ok {
+		problem := m.problem(CodeNotRewritable, fmt.Sprintf("the fields that it is made of cannot spell %s", target),
+			"use --layout path or host, or write the whole reference in one field")
+		return nil, &problem
+	}
+	return texts, nil
+}
+
+func (m Match) claims(index int, texts []string) []claim {
+	var claims []claim
+	for i, p := range m.spelling {
+		if p.fixed() {
+			continue
+		}
+		text := p.at.String()
+		if texts != nil {
+			text = p.before + texts[i] + p.after
+		}
+		claims = append(claims, claim{splice.Edit{Span: p.at, New: text}, p.before, index})
+	}
+	return claims
+}
+
+func (m Match) problem(code payload.Code, message, hint string) payload.Problem {
+	return payload.Problem{
+		Severity: payload.Finding, Code: code, Image: m.Ref.String(), Origins: []payload.Origin{m.Origin}, Message: message, Hint: hint,
+	}
+}
+
+// conflicts returns, in the order of the matches, each one whose claim clashes, with one that it clashes with.
+func conflicts(claims []claim) [][2]int {
+	byText := map[*splice.Text][]claim{}
+	for _, c := range claims {
+		byText[c.Text] = append(byText[c.Text], c)
+	}
+	var pairs [][2]int
+	for _, list := range byText {
+		slices.SortStableFunc(list, func(a, b claim) int {
+			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End), cmp.Compare(a.field, b.field))
+		})
+		for len(list) > 0 {
+			n := overlapping(list)
+			pairs = append(pairs, clashes(list[:n])...)
+			list = list[n:]
+		}
+	}
+	slices.SortFunc(pairs, func(a, b [2]int) int { return slices.Compare(a[:], b[:]) })
+	return pairs
+}
+
+// overlapping returns how many of the sorted claims form a chain with the first.
+func overlapping(sorted []claim) int {
+	first := sorted[0]
+	n, end := 1, first.End
+	for ; n < len(sorted) && (sorted[n].Start < end || (sorted[n].Span == first.Span && sorted[n].field == first.field)); n++ {
+		end = max(end, sorted[n].End)
+	}
+	return n
+}
+
+func clashes(chain []claim) [][2]int {
+	different := slices.IndexFunc(chain, func(c claim) bool { return c.Edit != chain[0].Edit })
+	if different < 0 {
+		return nil
+	}
+	var pairs [][2]int
+	for _, c := range chain {
+		other := chain[0]
+		if c.Edit == other.Edit {
+			other = chain[different]
+		}
+		if c.New != c.String() {
+			pairs = append(pairs, [2]int{c.match, other.match})
+		}
+	}
+	return pairs
+}

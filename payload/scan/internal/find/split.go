@@ -1,0 +1,255 @@
+package find
+
+import (
+	"cmp"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// A group is the fields of one mapping that may be the parts of one reference.
+type group struct {
+	fields [shape.PartCount]*tree.Node
+	keys   [shape.PartCount]string
+	// aboutImage is set when a key, or the mapping's own, says "image".
+	aboutImage, machine bool
+}
+
+// splitFields finds references that are spread over fields, and returns the values that it has dealt with.
+func (w *walker) splitFields(fields iter.Seq2[string, *tree.Node], p place) []*tree.Node {
+	var taken []*tree.Node
+	for _, g := range w.groups(fields, p) {
+		if !g.machine && (g.aboutImage || !p.inVariables) && w.join(g, p) {
+			for _, field := range g.fields {
+				if field != nil {
+					taken = append(taken, field)
+				}
+			}
+		}
+	}
+	return taken
+}
+
+func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group {
+	// Nearly every mapping has a name or a version, and nothing else of a reference.
+	candidate := p.label.Image
+	for key, value := range fields {
+		if candidate {
+			break
+		}
+		if value.Kind == tree.Scalar {
+			part := w.label(key).Part
+			candidate = part == shape.Image || part == shape.Repository || part == shape.Registry
+		}
+	}
+	if !candidate {
+		return nil
+	}
+	var groups []*group
+	byStem := map[string]*group{}
+	for key, value := range fields {
+		l := w.label(key)
+		if l.Part == shape.NoPart || value.Kind > tree.Scalar {
+			continue
+		}
+		if l.Stem == "new" || l.Stem == "default" && !l.Mentions {
+			l.Stem = "" // Kustomize's newName and newTag, and defaultTag and the like
+		}
+		g := byStem[l.Stem]
+		if g == nil {
+			g = &group{aboutImage: l.Stem == "" && p.label.Image, machine: l.Stem == "" && p.label.Machine}
+			byStem[l.Stem], groups = g, append(groups, g)
+		}
+		if old := g.fields[l.Part]; !old.Filled() || (value.Filled() && (l.Mentions || strings.HasPrefix(key, "new"))) {
+			g.fields[l.Part], g.keys[l.Part] = value, key
+		}
+		g.aboutImage, g.machine = g.aboutImage || l.Mentions, g.machine || l.Machine
+	}
+	return groups
+}
+
+// nameParts returns the fields that make the name, in order.
+func (g *group) nameParts(p place) []shape.Part {
+	f := &g.fields
+	var parts []shape.Part
+	for _, part := range []shape.Part{shape.Registry, shape.Repository} {
+		if f[part].Filled() && isPrefix(f[part].Value) {
+			parts = append(parts, part)
+		}
+	}
+	repository := slices.Contains(parts, shape.Repository)
+	switch {
+	case f[shape.Image].Filled():
+		if image := f[shape.Image].Value; repository && strings.Contains(image, "/") && !startsWithHost(f[shape.Repository].Value) {
+			parts = parts[:len(parts)-1]
+		}
+		parts = append(parts, shape.Image)
+	case !f[shape.Name].Filled() || (!p.label.Image && (parts == nil || repository)):
+	case repository && (p.inList || strings.HasSuffix(f[shape.Repository].Value, "/"+f[shape.Name].Value)):
+		// The name only identifies the entry.
+	default:
+		parts = append(parts, shape.Name)
+	}
+	// A part that has a host of its own is not joined to another.
+	for i, part := range slices.Backward(parts) {
+		if shape.Cut(f[part].Value).Host != "" {
+			return parts[i:]
+		}
+	}
+	return parts
+}
+
+func isPrefix(text string) bool {
+	return isOneWord(strings.TrimSpace(text)) && !strings.Contains(text, "://") && !strings.HasPrefix(text, "/") &&
+		!strings.HasPrefix(text, "git@") && text != "true" && text != "false"
+}
+
+func startsWithHost(text string) bool {
+	first, _, _ := strings.Cut(text, "/")
+	return shape.IsHost(first)
+}
+
+// join adds the reference that g's fields make, and reports whether they make one.
+func (w *walker) join(g *group, p place) bool {
+	parts := g.nameParts(p)
+	if len(parts) == 0 || parts[len(parts)-1] == shape.Registry {
+		return w.tagWithoutName(g, p)
+	}
+	last := parts[len(parts)-1]
+	nameNode := g.fields[last]
+	name := shape.Cut(strings.TrimSpace(nameNode.Value))
+	tag, sum := g.tag(), g.fields[shape.Digest]
+	if !isOneWord(strings.TrimSpace(nameNode.Value)) || strings.Contains(nameNode.Value, "://") || name.IsFile() && last != shape.Repository {
+		return false
+	}
+	if name.Pinned() {
+		tag = nil
+	}
+	if name.Digest != "" {
+		sum = nil
+	}
+	var nodes []*tree.Node
+	for _, part := range parts {
+		nodes = append(nodes, g.fields[part])
+	}
+	whole := len(parts) == 1 && (last == shape.Image || last == shape.Name) && tag == nil && !sum.Filled()
+	if whole && (name.Pinned() || p.container || name.Official() || p.inVariables) {
+		return false
+	}
+	if g.aboutImage {
+		nodes, tag = w.inherit(nodes, tag, parts[0], name.Pinned() || sum.Filled())
+	}
+	if whole && len(nodes) == 1 && (tag == nil || !strings.Contains(name.Name, "/")) {
+		return false
+	}
+	p.why = "the fields " + g.describe(parts) + " are the parts of one image"
+	return w.addJoined(g, nodes, tag, sum, last, p)
+}
+
+func (g *group) tag() *tree.Node {
+	if tag := g.fields[shape.Tag]; tag.Filled() || !g.fields[shape.Version].Filled() {
+		return cmp.Or(tag, g.fields[shape.Version])
+	}
+	return g.fields[shape.Version]
+}
+
+func (g *group) describe(parts []shape.Part) string {
+	var keys []string
+	for part, key := range g.keys {
+		if key != "" && (slices.Contains(parts, shape.Part(part)) || shape.Part(part) >= shape.Tag) {
+			keys = append(keys, key)
+		}
+	}
+	return strings.Join(keys, ", ")
+}
+
+func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, last shape.Part, p place) bool {
+	var s spelling
+	for i, node := range nodes {
+		if i > 0 && !strings.HasSuffix(s.String(), "/") && !strings.HasPrefix(node.Value, "/") {
+			s = append(s, piece{text: "/"})
+		}
+		s = append(s, w.field(node)...)
+	}
+	name := shape.Cut(s.String())
+	_, open := s.openName()
+	// Docker Hub has no one-part names but its own, and a host alone is no name.
+	plausible := open || (name.Likely() && (name.Host != "" || !shape.IsHost(name.Name)))
+	if !g.aboutImage {
+		plausible = plausible && !open && (name.OnRegistry() || g.fields[shape.Tag].Filled() && g.fields[shape.Repository].Filled())
+	}
+	nameNode := nodes[len(nodes)-1]
+	s = w.appendVersion(w.appendVersion(s, tag, ":"), sum, "@")
+	w.path = append(w.path, keyStep(g.keys[last]))
+	defer func() { w.path = w.path[:len(w.path)-1] }()
+	if rule, ok := w.object.rules.At(w.path[w.object.start:]); ok {
+		if p.follow(rule); p.excluded {
+			return false
+		}
+	}
+	p.evidence, p.label = named, shape.Label{}
+	switch untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled()); {
+	case !plausible && g.aboutImage && tag.Filled() && p.container:
+		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry for the image", joinHint)
+	case !plausible:
+		return g.aboutImage && tag.Filled()
+	case untagged && (tag != nil || last == shape.Repository):
+		if g.aboutImage && !p.quiet && (tag != nil || p.name != "" && w.label(p.name).Image) {
+			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no tag, so a chart or an operator chooses it", joinHint)
+		}
+	default:
+		p.sample = p.sample || !g.aboutImage
+		w.consider(s, nameNode.Span(), nameNode, p)
+	}
+	return true
+}
+
+const joinHint = "set the missing field, scan the chart itself, or name the image with --image and waive this finding"
+
+// tagWithoutName reports values that choose only the version of an image that a chart names.
+func (w *walker) tagWithoutName(g *group, p place) bool {
+	tag := g.fields[shape.Tag]
+	if p.name != "image" || !tag.Filled() || p.quiet || w.object.kind == "" {
+		return false
+	}
+	w.unresolved(tag.Span(), tag, ":"+tag.Value, p, "the fields give a tag and no name, so a chart or an operator chooses it", joinHint)
+	return true
+}
+
+// field returns the pieces of one field's value.
+func (w *walker) field(n *tree.Node) spelling {
+	budget := maxSubstitutions
+	s := n.Span().Trim()
+	if len(n.Value) > maxReference || !strings.ContainsAny(n.Value, "${<(_@%") {
+		return spelling{written(s)}
+	}
+	return w.substitute(s, w.scopes()[0], &budget)
+}
+
+var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// appendVersion joins a tag or a digest on. Operators take either in the same field.
+func (w *walker) appendVersion(s spelling, n *tree.Node, separator string) spelling {
+	if !n.Filled() {
+		return s
+	}
+	value := w.field(n)
+	switch text := value.String(); {
+	case strings.HasPrefix(text, "sha256:") || strings.HasPrefix(text, "sha512:"):
+		separator = "@"
+	case text != "" && (text[0] == '@' || text[0] == ':'):
+		return append(s, value...)
+	case separator == "@" && hexDigest.MatchString(text):
+		separator = "@sha256:"
+	case separator == "@":
+		return s // a commit, a switch, or a template's option
+	}
+	if strings.Contains(s.String(), "@") {
+		return s
+	}
+	return append(append(s, piece{text: separator}), value...)
+}

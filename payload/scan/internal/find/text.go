@@ -1,0 +1,123 @@
+package find
+
+import (
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
+)
+
+func isAlnum(c byte) bool {
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9')
+}
+
+// wordEnd returns the end of the word that starts at an offset: name characters and whole placeholders.
+// It takes in "*" and the like, so that no part of a pattern passes for a name.
+func wordEnd(text string, at int) int {
+	for start := at; at < len(text); {
+		c := text[at]
+		if isAlnum(c) {
+			at++
+		} else if p, ok := shape.PlaceholderAt(text, at); ok {
+			at = p.End
+		} else if c >= 0x80 || strings.IndexByte("._-/@*+%~^?", c) >= 0 || (c == ':' && at > start) {
+			at++
+		} else {
+			break
+		}
+	}
+	return at
+}
+
+func isOneWord(text string) bool { return text != "" && wordEnd(text, 0) == len(text) }
+
+// text reads a script, a unit, a configuration file or a list, word by word. A word takes its name from
+// "name=word", "name: word" or "--name word", and otherwise from the place of the whole text.
+func (w *walker) text(s splice.Span, p place) {
+	// A script's variables and a sentence's words are nobody's promise of an image.
+	if text := strings.TrimSpace(s.String()); strings.ContainsAny(text, " \n") && p.evidence < named {
+		p.quiet, p.inText = true, true
+	}
+	if p.evidence == named && !p.label.Plural {
+		p.evidence = hinted
+	}
+	for line := range lines(s) {
+		if w.stopped() {
+			return
+		}
+		w.line(line, p)
+	}
+}
+
+func (w *walker) line(line splice.Span, outer place) {
+	text := line.String()
+	p, previous, previousEnd := outer, "", 0
+	for at := 0; at < len(text); {
+		end := wordEnd(text, at)
+		if end == at {
+			at++
+			continue
+		}
+		word := strings.TrimRight(text[at:end], ":.")
+		p = w.wordPlace(previous, text[previousEnd:at], p, outer)
+		isName := strings.HasPrefix(text[end:], "=")
+		if !isName && (p.evidence >= named || strings.ContainsAny(word, ":@/")) && word != "" {
+			w.word(line.Slice(at, at+len(word)), p)
+		}
+		previous, previousEnd, at = word, at+len(word), end
+	}
+}
+
+// wordPlace returns the place of a word, given the word and the characters before it.
+func (w *walker) wordPlace(previous, gap string, last, outer place) place {
+	var p place
+	separator := strings.Trim(gap, " \t\"'\\[")
+	switch {
+	case previous == "" || len(previous) > 200:
+		return outer
+	case separator == "," && last.label.Plural:
+		return last
+	case separator == "=" || separator == ":" || separator == "=>" || separator == ":=" || separator == "?=":
+		p = w.named(previous, "setting", outer)
+	case separator == "" && previous[0] == '-':
+		p = w.named(previous, "flag", outer)
+	default:
+		return outer
+	}
+	if previous[0] == '-' {
+		p.noun = "flag"
+	}
+	if p.label.Pause && previous == "sandbox" {
+		p.evidence, p.role = hinted, payload.RolePause
+	}
+	switch {
+	case p.label.Prose:
+		p.excluded = true
+	case p.evidence < outer.evidence && !p.label.Prefix:
+		return outer
+	case p.evidence < last.evidence && separator == "=" && !strings.ContainsAny(gap, " \t") && last.label.Plural && previous[0] != '-':
+		return last
+	}
+	return p
+}
+
+func (w *walker) word(word splice.Span, p place) {
+	text := word.String()
+	if p.excluded {
+		return
+	}
+	// In a file that is itself a template, a setting that is named as an image must be filled.
+	if w.object.node == nil && (shape.IsTemplate(text) || p.role == payload.RolePause) && p.evidence == named {
+		p.quiet = false
+	}
+	if w.reference(word, nil, p) || !strings.Contains(text, " ") {
+		return
+	}
+	// A command in $(...) or an expression in {{ ... }} may itself name an image.
+	for _, inner := range shape.Placeholders(text) {
+		if inner.End-inner.Start > 4 && strings.Contains(text[inner.Start:inner.End], "/") {
+			w.line(word.Slice(inner.Start+2, inner.End-1), place{role: p.role, sample: p.sample, quiet: true, inText: true})
+		}
+	}
+}

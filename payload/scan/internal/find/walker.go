@@ -1,0 +1,266 @@
+package find
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/rules"
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// A walker reads one part of a file.
+type walker struct {
+	ctx    context.Context
+	file   *File
+	cfg    *Config
+	out    *Findings
+	err    error
+	labels map[string]shape.Label
+	// ruleSets holds the rules of each API version and kind met.
+	ruleSets map[[2]string]*rules.Set
+
+	// path leads from the outermost object to the current value, through any embedding.
+	path []rules.Step
+	// parents are the mappings around the current value, outermost first.
+	parents []parent
+	object  *object
+	// depth counts embeddings, and inflated the bytes decompressed within the outermost one.
+	depth    int
+	inflated int64
+
+	document documentState
+}
+
+// documentState lasts for one top-level document.
+type documentState struct {
+	// visited keeps what aliases share from being walked again and again.
+	visited map[visit]bool
+	// defining holds the values that placeholders elsewhere stand for.
+	defining map[*tree.Node]bool
+	// problems wait here, since a later use may explain their value.
+	problems []pending
+	json     map[splice.Span][]*tree.Node
+}
+
+type visit struct {
+	node *tree.Node
+	name string
+}
+
+type pending struct {
+	payload.Problem
+	node *tree.Node
+}
+
+type parent struct {
+	node     *tree.Node
+	defaults *defaults
+}
+
+func newWalker(ctx context.Context, f *File, cfg *Config) *walker {
+	w := &walker{ctx: ctx, file: f, cfg: cfg, out: &Findings{}, labels: map[string]shape.Label{}, ruleSets: map[[2]string]*rules.Set{}}
+	w.object = &object{rules: w.rulesFor("", "")}
+	w.document = documentState{visited: map[visit]bool{}, defining: map[*tree.Node]bool{}, json: map[splice.Span][]*tree.Node{}}
+	return w
+}
+
+func (w *walker) stopped() bool {
+	if w.err == nil {
+		w.err = w.ctx.Err()
+	}
+	return w.err != nil
+}
+
+func (w *walker) exceed(at splice.Span, what string, limit int64, flag string) {
+	if w.err == nil {
+		w.err = LimitProblem(w.origin(at, place{}), what, limit, flag)
+	}
+}
+
+func (w *walker) label(name string) shape.Label {
+	l, known := w.labels[name]
+	if !known {
+		l = shape.Classify(name)
+		w.labels[name] = l
+	}
+	return l
+}
+
+// topLevel walks the roots of one document of the file. A value that turns out to be part of a
+// reference elsewhere is not a reference by itself.
+func (w *walker) topLevel(roots []*tree.Node) {
+	d := &w.document
+	for _, root := range roots {
+		first := len(w.out.Matches)
+		w.root(root, place{role: payload.RoleField})
+		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool { return d.defining[m.node] })
+		for i := range kept {
+			kept[i].forgetNodes()
+		}
+		w.out.Matches = w.out.Matches[:first+len(kept)]
+		for _, p := range d.problems {
+			if !d.defining[p.node] {
+				w.out.Problems = append(w.out.Problems, p.Problem)
+			}
+		}
+		d.problems = nil
+		clear(d.visited)
+		clear(d.defining)
+		clear(d.json)
+	}
+}
+
+// root walks a document, which may be embedded in another.
+func (w *walker) root(n *tree.Node, p place) {
+	p.isRoot = true
+	if n.Kind == tree.Scalar {
+		w.text(n.Span(), p)
+		return
+	}
+	w.walk(n, p)
+}
+
+func (w *walker) walk(n *tree.Node, p place) {
+	if w.err != nil {
+		return
+	}
+	if n.Shared && (n.Kind != tree.Scalar || len(n.Value) > maxReference) {
+		if w.document.visited[visit{n, p.name}] {
+			return
+		}
+		w.document.visited[visit{n, p.name}] = true
+	}
+	switch n.Kind {
+	case tree.Scalar:
+		w.scalar(n, p)
+	case tree.Sequence:
+		w.sequence(n, p)
+	case tree.Mapping:
+		w.mapping(n, p)
+	}
+}
+
+// enter walks the value that one step leads to, unless a rule says that it holds no image.
+func (w *walker) enter(step rules.Step, n *tree.Node, p place) {
+	w.path = append(w.path, step)
+	inObject := w.path[w.object.start:]
+	if rule, ok := w.object.rules.At(inObject); ok {
+		p.follow(rule)
+	}
+	// A user's rule may name an image inside what the built-in ones pass over.
+	if !p.excluded || w.object.rules.NamesBelow(inObject) && n.Kind != tree.Scalar {
+		w.walk(n, p)
+	}
+	w.path = w.path[:len(w.path)-1]
+}
+
+func keyStep(key string) rules.Step { return rules.Step{Key: key, Index: -1} }
+
+func (w *walker) mapping(n *tree.Node, p place) {
+	if outer := w.object; w.enterObject(n, &p) {
+		defer w.leaveObject(outer, w.path)
+		if outer.title == "" || outer.isList {
+			w.path, w.object.start = nil, 0
+		}
+	}
+	w.parents = append(w.parents, parent{node: n})
+	var taken []*tree.Node
+	if !p.excluded {
+		taken = w.wholeMapping(n, p)
+	}
+	for key, value := range n.Pairs() {
+		switch {
+		case value.Kind == tree.Null || slices.Contains(taken, value):
+		case key == "openAPIV3Schema" || key == "openAPISchema":
+			w.schema(key, value, "")
+		default:
+			w.enter(keyStep(key), value, w.fieldPlace(n, key, value, p))
+		}
+	}
+	w.parents = w.parents[:len(w.parents)-1]
+}
+
+// wholeMapping finds what only several fields together say, and returns the values that it has dealt with.
+func (w *walker) wholeMapping(n *tree.Node, p place) []*tree.Node {
+	if n == w.object.node && w.object.isKubeadm() {
+		return w.kubeadm(n)
+	}
+	if source := n.Get("source"); source.Filled() && w.ignitionResource(n, source, p) {
+		return []*tree.Node{source}
+	}
+	if p.rule != nil && p.rule.Join != "" {
+		if taken := w.joinByRule(n, p); taken != nil {
+			return taken
+		}
+	}
+	return w.splitFields(n.Pairs(), p)
+}
+
+func (w *walker) sequence(n *tree.Node, p place) {
+	var taken []*tree.Node
+	if !p.excluded && (p.name == "env" || (p.name == "parameters" && p.parentName == "helm")) {
+		taken = w.splitFields(namedValues(n), place{role: p.role, sample: p.sample, inVariables: true})
+	}
+	p.isRoot, p.inList, p.taken = false, true, taken
+	flag := ""
+	for i, item := range n.Content {
+		itemPlace := p
+		if flag != "" && item.Kind == tree.Scalar && !strings.HasPrefix(item.Value, "-") {
+			itemPlace = w.named(flag, "flag", p)
+			itemPlace.role = payload.RoleArg
+		}
+		w.enter(rules.Step{Index: i}, item, itemPlace)
+		if flag = ""; strings.HasPrefix(item.Value, "-") && !strings.ContainsAny(item.Value, "= \n") {
+			flag = item.Value
+		}
+	}
+}
+
+// schema looks in an OpenAPI schema for the one thing in it that reaches a cluster: a default.
+func (w *walker) schema(key string, n *tree.Node, property string) {
+	if n.Shared && w.document.visited[visit{n, key}] {
+		return
+	}
+	if n.Shared {
+		w.document.visited[visit{n, key}] = true
+	}
+	w.path = append(w.path, keyStep(key))
+	for name, value := range n.Pairs() {
+		switch {
+		case key == "properties" && property == "":
+			w.schema(name, value, name)
+		case name == "properties":
+			w.schema(name, value, "")
+		case name == "items" || name == "additionalProperties":
+			w.schema(name, value, property)
+		case name == "default":
+			p := w.named(property, "schema default of", place{role: payload.RoleField})
+			p.evidence, p.quiet, p.needsTag = min(p.evidence, hinted), true, true
+			w.enter(keyStep(name), value, p)
+		}
+	}
+	w.path = w.path[:len(w.path)-1]
+}
+
+func (w *walker) origin(at splice.Span, p place) payload.Origin {
+	var field strings.Builder
+	for _, step := range w.path {
+		switch {
+		case step.Index >= 0:
+			field.WriteString("[" + strconv.Itoa(step.Index) + "]")
+		case step.Key == "" || strings.ContainsAny(step.Key, `.[]" `):
+			field.WriteString("[" + strconv.Quote(step.Key) + "]")
+		case field.Len() > 0:
+			field.WriteByte('.')
+			fallthrough
+		default:
+			field.WriteString(step.Key)
+		}
+	}
+	return payload.Origin{File: w.file.Path, Line: at.Line(), Object: w.object.title, Field: field.String(), Role: p.role}
+}

@@ -1,0 +1,159 @@
+// Package rules holds what is known about particular kinds of object, and matches it against fields.
+package rules
+
+import (
+	_ "embed"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+//go:embed builtin.yaml
+var builtinTable []byte
+
+// Builtin returns the table of operators.
+var Builtin = sync.OnceValue(func() []payload.Rule {
+	var rows []struct {
+		Group          string          `yaml:"group"`
+		Kind           string          `yaml:"kind"`
+		Path           string          `yaml:"path"`
+		Is             payload.Meaning `yaml:"is"`
+		Join           string          `yaml:"join"`
+		TagOnly        bool            `yaml:"tagOnly"`
+		TagSuffixes    []string        `yaml:"tagSuffixes"`
+		NeedsTagSuffix bool            `yaml:"needsTagSuffix"`
+		Why            string          `yaml:"why"`
+	}
+	if err := yaml.Load(builtinTable, &rows, yaml.WithKnownFields()); err != nil {
+		panic(fmt.Sprintf("the built-in rules are broken: %v", err))
+	}
+	table := make([]payload.Rule, len(rows))
+	for i, row := range rows {
+		table[i] = payload.Rule(row)
+	}
+	return table
+})
+
+// A Step leads from a mapping to a key's value, or from a sequence to an item.
+type Step struct {
+	Key string
+	// Index is -1 for a key.
+	Index int
+}
+
+// A Set is rules in order of precedence. It is safe for concurrent use.
+type Set struct {
+	rules []rule
+}
+
+type rule struct {
+	payload.Rule
+	steps []Step
+}
+
+var pathStep = regexp.MustCompile(`\["([^"]+)"\]|\[(\d+)\]|\[\*?\]|([^.\[]+)`)
+
+// New returns the user's rules, which must be valid, followed by the built-in ones.
+func New(user []payload.Rule) *Set {
+	s := &Set{}
+	for _, r := range slices.Concat(user, Builtin()) {
+		compiled := rule{Rule: r}
+		for _, m := range pathStep.FindAllStringSubmatch(r.Path, -1) {
+			if index, err := strconv.Atoi(m[2]); err == nil {
+				compiled.steps = append(compiled.steps, Step{Index: index})
+			} else if key := m[1] + m[3]; key != "" {
+				compiled.steps = append(compiled.steps, Step{Key: key, Index: -1})
+			}
+		}
+		s.rules = append(s.rules, compiled)
+	}
+	return s
+}
+
+// For returns the rules that apply to one kind of object.
+func (s *Set) For(apiVersion, kind string) *Set {
+	group, _, grouped := strings.Cut(apiVersion, "/")
+	selected := &Set{}
+	for _, r := range s.rules {
+		if (r.Kind == "" || r.Kind == kind) && (r.Group == "" || (grouped && r.Group == group)) {
+			selected.rules = append(selected.rules, r)
+		}
+	}
+	return selected
+}
+
+// At returns what the rules say together about the field at path. The first to say each thing wins.
+func (s *Set) At(path []Step) (verdict payload.Rule, ok bool) {
+	for i := range s.rules {
+		r := &s.rules[i]
+		if !matches(r.steps, path) {
+			continue
+		}
+		if verdict.Is == "" && verdict.Join == "" {
+			verdict.Is, verdict.Join, verdict.Path = r.Is, r.Join, r.Path
+		}
+		if verdict.TagSuffixes == nil {
+			verdict.TagSuffixes = r.TagSuffixes
+		}
+		if verdict.Why == "" {
+			verdict.Why = r.Why
+		}
+		verdict.TagOnly = verdict.TagOnly || r.TagOnly
+		verdict.NeedsTagSuffix = verdict.NeedsTagSuffix || r.NeedsTagSuffix
+		ok = true
+	}
+	return verdict, ok
+}
+
+// NamesBelow reports whether some rule says that there is an image under path, without a wildcard for depth.
+func (s *Set) NamesBelow(path []Step) bool {
+	for _, r := range s.rules {
+		if r.Is == payload.IsNotImage || (r.Is == "" && r.Join == "") {
+			continue
+		}
+		for n := 1; n < len(r.steps) && r.steps[n-1].Key != "**"; n++ {
+			if matches(r.steps[:n], path) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// matches compares from the end, where most rules fail at once. A pattern may leave out indexes.
+func matches(pattern, path []Step) bool {
+	for len(pattern) > 0 {
+		want := pattern[len(pattern)-1]
+		if want.Key == "**" {
+			if len(pattern) == 1 {
+				return true
+			}
+			for n := len(path); n >= 0; n-- {
+				if matches(pattern[:len(pattern)-1], path[:n]) {
+					return true
+				}
+			}
+			return false
+		}
+		if len(path) == 0 {
+			return false
+		}
+		got := path[len(path)-1]
+		path = path[:len(path)-1]
+		switch {
+		case got.Index >= 0 && want.Index < 0:
+		case got == want || (want.Key == "*" && got.Index < 0):
+			pattern = pattern[:len(pattern)-1]
+		default:
+			return false
+		}
+	}
+	return !slices.ContainsFunc(path, func(s Step) bool { return s.Index < 0 })
+}

@@ -1,0 +1,104 @@
+package shape
+
+import (
+	"regexp"
+	"strings"
+)
+
+// A Placeholder is an expression that something else replaces before a cluster sees the text.
+type Placeholder struct {
+	Start, End int
+	// Name is the expression without its delimiters and filters: "IMAGE", "params.image", ".Values.tag".
+	Name string
+	// Default is the range of the value that the expression itself falls back on, if DefaultEnd is not 0.
+	DefaultStart, DefaultEnd int
+}
+
+const maxPlaceholder = 1000
+
+var (
+	delimiters = [][2]string{{"${{", "}}"}, {"${", "}"}, {"$(", ")"}, {"{{", "}}"}, {"<%", "%>"}, {"{%", "%}"}, {"((", "))"}}
+	marked     = regexp.MustCompile(`^(?:\$([A-Za-z_]\w*)|<([A-Za-z][\w .-]*)>|__([A-Z]\w*?)__|@([A-Z][A-Z_]*)@|%([A-Z][A-Z_]{2,})%|%\(([\w.]+)\)s|\{([A-Za-z_][\w.]*)\})`)
+	shellValue = regexp.MustCompile(`^(\w+):?[-=]([^$]+)$`)
+	filterArg  = regexp.MustCompile(`\|\s*(?:default|d)[ (]\s*["']([^"']+)["']`)
+	shouted    = regexp.MustCompile(`^[A-Z][A-Z0-9_-]*[A-Z0-9]$`)
+	toReplace  = regexp.MustCompile(`(?i)^(replace|change|fill)[_-]?(me|this|it)?$|^REPLACE_|^(todo|tbd|placeholder)$|_PLACEHOLDER$`)
+)
+
+// PlaceholderAt returns the placeholder that starts at an offset of text.
+func PlaceholderAt(text string, at int) (Placeholder, bool) {
+	if strings.IndexByte("${<(_@%", text[at]) < 0 {
+		return Placeholder{}, false
+	}
+	rest := text[at:min(len(text), at+maxPlaceholder)]
+	for _, d := range delimiters {
+		if !strings.HasPrefix(rest, d[0]) {
+			continue
+		}
+		if size := closing(rest[len(d[0]):], d); size >= 0 {
+			p := Placeholder{Start: at, End: at + len(d[0]) + size + len(d[1])}
+			p.read(rest[len(d[0]):][:size], at+len(d[0]))
+			return p, true
+		}
+	}
+	if text[at] == '_' && !strings.HasPrefix(rest, "__") {
+		return Placeholder{}, false
+	}
+	if m := marked.FindStringSubmatch(rest); m != nil {
+		return Placeholder{Start: at, End: at + len(m[0]), Name: strings.Join(m[1:], "")}, true
+	}
+	return Placeholder{}, false
+}
+
+// closing returns the offset of the delimiter that ends an expression on its line, or -1.
+func closing(text string, d [2]string) int {
+	depth := 0
+	for i := 0; i < len(text) && text[i] != '\n'; i++ {
+		switch {
+		case len(d[1]) == 1 && text[i] == d[0][1]:
+			depth++
+		case text[i] != d[1][0] || !strings.HasPrefix(text[i:], d[1]):
+		case depth == 0:
+			return i
+		default:
+			depth--
+		}
+	}
+	return -1
+}
+
+func (p *Placeholder) read(inner string, offset int) {
+	if m := shellValue.FindStringSubmatchIndex(inner); m != nil && !strings.Contains(inner, " ") {
+		p.Name, p.DefaultStart, p.DefaultEnd = inner[:m[3]], offset+m[4], offset+m[5]
+		return
+	}
+	if m := filterArg.FindStringSubmatchIndex(inner); m != nil {
+		p.DefaultStart, p.DefaultEnd = offset+m[2], offset+m[3]
+	}
+	name, _, _ := strings.Cut(inner, "|")
+	p.Name = strings.Trim(name, " -=@\t")
+}
+
+// Placeholders returns those of text, in order. Text that is a name in capitals is one as a whole.
+func Placeholders(text string) []Placeholder {
+	var found []Placeholder
+	for at := 0; at < len(text); at++ {
+		if p, ok := PlaceholderAt(text, at); ok {
+			found, at = append(found, p), p.End-1
+		}
+	}
+	if found == nil && !strings.ContainsAny(text, "/:") && (shouted.MatchString(text) || toReplace.MatchString(text)) {
+		return []Placeholder{{End: len(text), Name: text}}
+	}
+	return found
+}
+
+// StandsIn reports whether a tag is a word that asks to be replaced.
+func StandsIn(tag string) bool {
+	return toReplace.MatchString(tag) || tag == "TAG" || tag == "VERSION" || strings.HasSuffix(tag, "_TAG") || strings.HasSuffix(tag, "_VERSION")
+}
+
+// IsTemplate reports whether text has the delimiters of Go, Jinja or ERB templates.
+func IsTemplate(text string) bool {
+	return strings.Contains(text, "{{") || strings.Contains(text, "{%") || strings.Contains(text, "<%")
+}

@@ -1,0 +1,107 @@
+package shape
+
+import (
+	"path"
+	"regexp"
+	"strings"
+)
+
+// Written is a reference cut into its parts as it is written, without being validated.
+type Written struct {
+	// Name includes Host.
+	Name, Host, Tag, Digest string
+}
+
+// Cut finds the parts of a reference.
+func Cut(text string) Written {
+	var w Written
+	w.Name, w.Digest, _ = strings.Cut(text, "@")
+	if colon := strings.LastIndexByte(w.Name, ':'); colon > strings.LastIndexByte(w.Name, '/') {
+		w.Name, w.Tag = w.Name[:colon], w.Name[colon+1:]
+	}
+	if first, _, found := strings.Cut(w.Name, "/"); found && IsHost(first) {
+		w.Host = first
+	}
+	return w
+}
+
+// IsHost reports whether a runtime takes the first part of a name for a host.
+func IsHost(first string) bool { return first == "localhost" || strings.ContainsAny(first, ".:") }
+
+// Pinned reports whether there is a tag or a digest.
+func (w Written) Pinned() bool { return w.Tag != "" || w.Digest != "" }
+
+// Official reports whether the name is one of Docker Hub's own images. Only those have one-part names.
+func (w Written) Official() bool { return official[w.Name] }
+
+var (
+	registryHost = regexp.MustCompile(`(^|[.-])(\w*registry\w*|\w*docker\w*|harbor|quay|[a-z]{0,3}cr|azurecr|ocir|reg|oci|xpkg|cgr|` +
+		`artifactory|jfrog|nexus|mirror|containers?|images?|hub|pkg\.dev)\d*[.:-]`)
+	hostName     = regexp.MustCompile(`^(([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}(:\d+)?|(\d+\.){3}\d+(:\d+)?|[a-z][a-z0-9-]*:\d+|localhost)$`)
+	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind)\b)`)
+	addressOrAge = regexp.MustCompile(`^((\d+\.){3}\d+|\d+\.\d+[smh])$`)
+	// These hosts name source code, API groups and label keys.
+	otherHost = regexp.MustCompile(`^(www\.|(github\.com|gitlab\.com|bitbucket\.org|golang\.org|gopkg\.in|(sigs\.)?k8s\.io)$)|` +
+		`(kubernetes\.io|githubusercontent\.com|\.cluster\.local|\.svc)(:\d+)?$`)
+	fileTypes = set(`.png .jpg .jpeg .gif .svg .ico .webp .iso .img .qcow2 .raw .ova .vhd .vmdk .gz .tgz .xz .zip .tar .yaml .yml
+		.json .txt .md .html .sh .py .go .conf .toml .xml .pem .crt .key .log .sock .git .jar .rpm .deb`)
+)
+
+// OnRegistry reports whether the host is named as registries usually are.
+func (w Written) OnRegistry() bool {
+	return hostName.MatchString(w.Host) && (strings.HasSuffix(w.Host, ":5000") || registryHost.MatchString(strings.ToLower(w.Host)+"."))
+}
+
+// IsFile reports whether the name is rather a file's, or a cloud's name for a disk.
+func (w Written) IsFile() bool {
+	if w.Digest != "" || (w.Tag != "" && w.OnRegistry()) {
+		return false
+	}
+	return fileTypes[path.Ext(w.Name)] || (w.Tag == "" && w.Host == "" && strings.Count(w.Name, "/") > 2)
+}
+
+// Evident reports whether a valid reference looks like one with nothing else to go by.
+func (w Written) Evident() bool {
+	switch {
+	case w.Digest != "":
+		return true
+	case w.Tag == "" || w.IsFile() || addressOrAge.MatchString(w.Tag) && !w.OnRegistry():
+		return false
+	case w.Host != "" && (!hostName.MatchString(w.Host) || otherHost.MatchString(w.Host)):
+		return false
+	case w.OnRegistry():
+		return true
+	case w.Host != "":
+		return versionTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && strings.Trim(w.Tag, "0123456789") != "")
+	}
+	return versionTag.MatchString(w.Tag) && (w.Official() || strings.Count(w.Name, "/") == 1)
+}
+
+// Likely reports whether a valid reference can be believed, given a name that calls it an image.
+func (w Written) Likely() bool {
+	switch {
+	case w.IsFile() || w.Name == "sha256" || w.Name == "sha512" || w.Name == "image/png" || w.Name == "image/jpeg":
+		return false
+	case strings.Contains(w.Name, "/"):
+		return !otherHost.MatchString(w.Host) || w.Pinned()
+	case IsHost(w.Name):
+		return false
+	}
+	return w.Official() || w.Digest != "" || (w.Tag != "" && strings.Trim(w.Name, "0123456789") != "")
+}
+
+// Attempted reports whether text, though no valid reference, was surely meant as one.
+func Attempted(text string) bool {
+	w := Cut(text)
+	return w.OnRegistry() && !strings.ContainsAny(text, " \n*?|^\\()[],=") && !strings.HasSuffix(text, "/") && !w.IsFile()
+}
+
+// official holds the Docker Official Images that clusters run.
+var official = set(`adminer aerospike almalinux alpine amazoncorretto amazonlinux arangodb archlinux bash buildpack-deps busybox
+	caddy cassandra centos chronograf clickhouse clojure composer consul couchbase couchdb crate dart debian docker drupal
+	eclipse-mosquitto eclipse-temurin elasticsearch elixir emqx erlang fedora flink fluentd gcc ghost golang gradle groovy haproxy
+	haskell hello-world httpd ibmjava influxdb irssi java jenkins jetty joomla jruby julia kapacitor kibana kong logstash mariadb
+	matomo maven mediawiki memcached mongo mongo-express mono mysql nats nats-streaming neo4j nextcloud nginx node notary odoo
+	openjdk oraclelinux orientdb percona perl photon php phpmyadmin postgres pypy python r-base rabbitmq redis redmine registry
+	rethinkdb rockylinux ros ruby rust sapmachine sentry solr sonarqube spark storm swift telegraf tomcat tomee traefik ubuntu
+	varnish vault websphere-liberty wordpress xwiki zookeeper`)

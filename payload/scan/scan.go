@@ -1,0 +1,187 @@
+// Package scan finds the images that documents name, and rewrites those names in place.
+//
+// Start with [Scan]. One walk serves both jobs, so the images that are copied and the references that
+// are changed cannot drift apart. It reads YAML, JSON, templates, image lists and other text, and
+// descends into values that are embedded or encoded.
+package scan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/find"
+	"github.com/relmirror/relmirror/payload/scan/internal/rules"
+)
+
+// The codes of the problems that only this package reports.
+const (
+	// CodeNotScanned marks a file or a value that was not read, with the reason.
+	CodeNotScanned = find.CodeNotScanned
+	// CodeNotRewritable marks a reference whose place cannot express its new name.
+	CodeNotRewritable = find.CodeNotRewritable
+)
+
+// workers bounds the parts in work, and so the parsed trees in memory, whatever the machine.
+const workers = 4
+
+// Options shape a scan. The zero value uses the built-in rules and the default limits.
+type Options struct {
+	// Rules are consulted before the built-in ones.
+	Rules []payload.Rule
+	// Vars fill placeholders in references, by the placeholder's name.
+	Vars   map[string]string
+	Limits payload.Limits
+}
+
+// A Result is what a set of documents holds. It is safe for concurrent use.
+type Result struct {
+	docs  []payload.Document
+	files []*find.File
+	parts []*part
+	cfg   find.Config
+}
+
+// A part is what is kept of one piece of a file: no tree, and no decoded text.
+type part struct {
+	find.Part
+	file      int
+	sightings []sighting
+	problems  payload.Problems
+	secrets   []payload.Origin
+	needsList bool
+}
+
+type sighting struct {
+	ref    payload.Ref
+	origin payload.Origin
+}
+
+// Scan reads docs as one set. What is wrong with them is in [Result.Problems]; the error is ctx's, or a
+// [payload.Problem] for a limit or an invalid rule. The documents must not change while the result is in use.
+func Scan(ctx context.Context, docs []payload.Document, opts Options) (*Result, error) {
+	for i, rule := range opts.Rules {
+		if err := rule.Validate(); err != nil {
+			message := fmt.Sprintf("rule %d: %v", i+1, err)
+			return nil, payload.Problem{Severity: payload.BadInput, Code: payload.CodeUnreadable, Message: message, Err: err}
+		}
+	}
+	limits := opts.Limits.OrDefault()
+	for _, doc := range docs {
+		if int64(len(doc.Data)) > limits.FileSize {
+			return nil, find.LimitProblem(payload.Origin{File: doc.Path}, "the file has more bytes", limits.FileSize, "--max-file-size")
+		}
+	}
+	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits})
+}
+
+func scan(ctx context.Context, docs []payload.Document, cfg find.Config) (*Result, error) {
+	r := &Result{docs: slices.Clone(docs), cfg: cfg}
+	for i, doc := range docs {
+		file := find.Open(doc)
+		r.files = append(r.files, file)
+		for _, p := range file.Parts {
+			r.parts = append(r.parts, &part{Part: p, file: i})
+		}
+	}
+	if err := r.each(ctx, r.parts, (*part).record); err != nil {
+		return nil, err
+	}
+	// kubeadm's configuration takes its tags from a list, which may be in any file of the set.
+	var again []*part
+	for _, p := range r.parts {
+		if p.needsList {
+			again = append(again, p)
+		}
+	}
+	if len(again) > 0 {
+		r.cfg.Listed = r.listed()
+	}
+	if err := r.each(ctx, again, (*part).record); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// each scans parts concurrently, and hands each one's findings to use.
+func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.Findings)) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, p := range parts {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			found, err := r.files[p.file].Scan(groupCtx, p.Part, &r.cfg)
+			if err == nil {
+				use(p, found)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (p *part) record(found *find.Findings) {
+	p.sightings = make([]sighting, len(found.Matches))
+	for i, m := range found.Matches {
+		p.sightings[i] = sighting{m.Ref, m.Origin}
+	}
+	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
+}
+
+func (r *Result) listed() []payload.Ref {
+	var refs []payload.Ref
+	for _, p := range r.parts {
+		for _, s := range p.sightings {
+			if s.origin.Role == payload.RoleListed {
+				refs = append(refs, s.ref)
+			}
+		}
+	}
+	return refs
+}
+
+// Images returns each image once, with every place that names it, as [payload.Merge] does.
+func (r *Result) Images() []payload.Image {
+	var images []payload.Image
+	index := map[payload.Ref]int{}
+	for _, p := range r.parts {
+		for _, s := range p.sightings {
+			i, seen := index[s.ref]
+			if !seen {
+				i, index[s.ref], images = len(images), len(images), append(images, payload.Image{Source: s.ref})
+			}
+			images[i].Origins = append(images[i].Origins, s.origin)
+		}
+	}
+	return payload.Merge(images)
+}
+
+// Problems returns everything that the scan has to say: broken files and invalid references as bad
+// input, unresolved references as findings, and what was not scanned as notes and warnings.
+func (r *Result) Problems() payload.Problems {
+	var problems payload.Problems
+	for _, file := range r.files {
+		problems = append(problems, file.Problems...)
+	}
+	for _, p := range r.parts {
+		problems = append(problems, p.problems...)
+	}
+	return problems.Sorted()
+}
+
+// Secrets returns the place of each Secret that holds data, embedded ones included.
+func (r *Result) Secrets() []payload.Origin {
+	var secrets []payload.Origin
+	for _, p := range r.parts {
+		secrets = append(secrets, p.secrets...)
+	}
+	return secrets
+}
