@@ -24,7 +24,7 @@ const (
 // A Rendering is what a chart would install.
 type Rendering struct {
 	// Documents are sorted by path. Each has the path of its template or CRD file, under "NAME/";
-	// hooks are under "NAME/hooks/".
+	// hooks are under "NAME/hooks/", and templates that only an upgrade renders under "NAME/upgrade/".
 	Documents []payload.Document
 	// Images are those that the chart and its enabled subcharts declare in the annotation artifacthub.io/images.
 	Images   []payload.Image
@@ -46,11 +46,10 @@ func Render(ctx context.Context, c payload.Chart) (*Rendering, error) {
 	if err := r.validate(values); err != nil {
 		return nil, err
 	}
-	documents, err := r.render(ctx, values, nil)
+	rendering, err := r.render(ctx, values, nil)
 	if err != nil {
 		return nil, err
 	}
-	rendering := &Rendering{Documents: documents}
 	for sub := range r.charts() {
 		rendering.addDeclared(r.documentPath(path.Join(sub.ChartFullPath(), chartFile)), sub)
 	}

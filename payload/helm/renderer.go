@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -93,13 +94,56 @@ func (r *renderer) effective(values table) (table, error) {
 	return merged, nil
 }
 
-// render executes the templates, with funcs in place of Helm's functions of the same names.
-func (r *renderer) render(ctx context.Context, values table, funcs template.FuncMap) ([]payload.Document, error) {
+// render returns the documents of an installation, and those of the templates that only an upgrade renders.
+func (r *renderer) render(ctx context.Context, values table, funcs template.FuncMap) (*Rendering, error) {
+	files, err := r.execute(ctx, values, r.release, funcs)
+	if err != nil {
+		return nil, err
+	}
+	rendering := &Rendering{}
+	if waiting := r.awaitingUpgrade(files); len(waiting) > 0 {
+		upgrade := r.release
+		upgrade.Revision, upgrade.IsInstall, upgrade.IsUpgrade = 2, false, true
+		upgraded, err := r.execute(ctx, values, upgrade, funcs)
+		for _, problem := range payload.AsProblems(err, payload.Warning, payload.CodeUnreadable) {
+			problem.Severity, problem.Message = payload.Warning, "images that only an upgrade needs may be missing: "+problem.Message
+			rendering.Problems = append(rendering.Problems, problem)
+		}
+		for _, name := range waiting {
+			_, inChart, _ := strings.Cut(name, "/")
+			files[path.Join(r.name, upgradeDir, inChart)] = upgraded[name]
+		}
+	}
+	rendering.Documents = r.documents(files)
+	return rendering, ctx.Err()
+}
+
+const upgradeDir = "upgrade"
+
+var asksForUpgrade = regexp.MustCompile(`\.Release\.Is(Upgrade|Install)`)
+
+// awaitingUpgrade returns the templates that gave nothing in files, and that ask whether this is an upgrade.
+func (r *renderer) awaitingUpgrade(files map[string]string) []string {
+	var names []string
+	for c := range r.charts() {
+		for _, file := range c.Templates {
+			name := path.Join(c.ChartFullPath(), file.Name)
+			text, executed := files[name]
+			if executed && !hasContent.MatchString(strings.ReplaceAll(text, "---", "")) && asksForUpgrade.Match(file.Data) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// execute runs the templates, with funcs in place of Helm's functions of the same names.
+func (r *renderer) execute(ctx context.Context, values table, release common.ReleaseOptions, funcs template.FuncMap) (map[string]string, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	const skipSchemas = true // Helm's check downloads what a schema refers to; see validate.
-	top, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, r.release, r.capabilities, skipSchemas)
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, release, r.capabilities, skipSchemas)
 	if err != nil {
 		return nil, badInput(r.name, err, "")
 	}
@@ -119,7 +163,7 @@ func (r *renderer) render(ctx context.Context, values table, funcs template.Func
 			return nil, r.templateProblem(err)
 		}
 	}
-	return r.documents(files), nil
+	return files, nil
 }
 
 // templatePlace finds the template and line in the engine's errors, which have no fields for them.

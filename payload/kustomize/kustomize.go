@@ -1,6 +1,7 @@
 // Package kustomize builds Kustomize trees, as "kustomize build" does, from local files alone.
 //
-// Start with [Build]. It uses no network and runs no other program.
+// Start with [Build]. It uses no network and runs no other program. Kustomize's own library
+// writes its notes on deprecated fields to standard error.
 package kustomize
 
 import (

@@ -1,0 +1,124 @@
+package helm
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// An effect is a line that differs between two renderings, and is no part of a reference.
+type effect struct {
+	origin payload.Origin
+	text   string // the new line, or nothing if lines were lost
+}
+
+var (
+	// versionLabel matches a line that puts a version into a label, and gives the value.
+	versionLabel = regexp.MustCompile(`^\s*"?(?:[\w.-]+/)?(?:[\w.-]*[vV]ersion|[\w.-]*[tT]ag)"?:\s*["']?(.*?)["']?\s*$`)
+	labelValue   = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
+	// checksum matches the hashes that charts put on pods, to restart them when their configuration changes.
+	checksum = regexp.MustCompile(`(?i)(checksum|hash|sha|digest|revision)[^:]*: ["']?[0-9a-f]{6,}["']?$`)
+	// partOfReference matches a line of a reference that is split over several.
+	partOfReference = regexp.MustCompile(`(?i)^[\s-]*"?\w*(tag|digest|sha|sha256|registry|repository|image)"?:`)
+)
+
+// isFatal reports whether the effect is more than a user could be asked to accept: something is gone,
+// or the API server would refuse the object.
+func (e effect) isFatal() bool {
+	label := versionLabel.FindStringSubmatch(e.text)
+	return e.text == "" || strings.Contains(e.text, "@sha256") || (label != nil && !labelValue.MatchString(label[1]))
+}
+
+// A judge tells the changes that renaming references calls for from all others.
+type judge struct {
+	original *view
+	// rewritten is the original rendering as the scanner itself rewrites it.
+	rewritten map[string][]string
+	mirror    string
+	tolerated map[effect]bool
+}
+
+// effects returns the lines of v that renaming does not explain.
+func (j *judge) effects(v *view) []effect {
+	var effects []effect
+	files := maps.Clone(j.original.lines)
+	maps.Copy(files, v.lines)
+	for _, file := range slices.Sorted(maps.Keys(files)) {
+		if !slices.Equal(j.original.lines[file], v.lines[file]) {
+			effects = append(effects, j.effectsIn(file, v)...)
+		}
+	}
+	return effects
+}
+
+func (j *judge) effectsIn(file string, v *view) []effect {
+	before, after := j.original.lines[file], v.lines[file]
+	references := v.referenceLines(file)
+	var effects []effect
+	for _, i := range linesNotIn(after, before) {
+		line := after[i]
+		explained := slices.Contains(references, i) || strings.Contains(line, j.mirror) || checksum.MatchString(line) ||
+			slices.Contains(j.rewritten[file], line) || (partOfReference.MatchString(line) && isNear(i, references)) ||
+			strings.TrimSpace(line) == "" || strings.HasPrefix(strings.TrimSpace(line), "#")
+		if !explained {
+			effects = append(effects, effect{payload.Origin{File: file, Line: i + 1}, line})
+		}
+	}
+	// A reference split over several lines may lose one.
+	if len(after) < len(before)-len(references) {
+		effects = append(effects, effect{origin: payload.Origin{File: file}})
+	}
+	return effects
+}
+
+// linesNotIn returns the indexes of the lines that others does not have, or has less often.
+func linesNotIn(lines, others []string) []int {
+	left := map[string]int{}
+	for _, line := range others {
+		left[line]++
+	}
+	var indexes []int
+	for i, line := range lines {
+		if left[line]--; left[line] < 0 {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+func (v *view) referenceLines(file string) []int {
+	var indexes []int
+	for at, sightings := range v.sites {
+		for _, s := range sightings {
+			if at.file == file {
+				indexes = append(indexes, s.origin.Line-1)
+			}
+		}
+	}
+	return indexes
+}
+
+func isNear(index int, references []int) bool {
+	const reach = 5
+	return slices.ContainsFunc(references, func(at int) bool { return at-reach <= index && index <= at+reach })
+}
+
+// newEffects is effects without those that an earlier plan was allowed.
+func (j *judge) newEffects(v *view) []effect {
+	return slices.DeleteFunc(j.effects(v), func(e effect) bool { return j.tolerated[e.anywhere()] })
+}
+
+func (j *judge) tolerate(effects []effect) {
+	for _, e := range effects {
+		j.tolerated[e.anywhere()] = true
+	}
+}
+
+// anywhere drops the line number, which later edits can shift.
+func (e effect) anywhere() effect {
+	e.origin.Line = 0
+	return e
+}

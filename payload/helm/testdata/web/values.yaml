@@ -1,0 +1,4 @@
+replicas: 1
+image:
+  repository: quay.io/acme/web
+  tag: ""

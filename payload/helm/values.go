@@ -1,0 +1,201 @@
+package helm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"sigs.k8s.io/yaml"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+const valuesHeader = "# Written by relmirror. Install with this file alone: it includes the values that relmirror was given.\n"
+
+// Values returns the values file with which c, unmodified, renders the names that to gives: with the
+// digest where the chart has room for one, and otherwise by tag. The file includes c's own values and
+// settings. The same input gives the same bytes.
+//
+// The result is proved by rendering c with it. Each reference that no value reaches is a finding with
+// [CodeNoValue], and any change to something else a warning with [CodeSideEffect]. Their origins are
+// in the documents that [Render] returns.
+func Values(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (values []byte, problems payload.Problems, err error) {
+	s, err := newSearch(ctx, c, to, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	found := s.run(ctx)
+	if values, err = encode(found); err != nil {
+		return nil, nil, err
+	}
+	c.Values, c.Set = []payload.Document{{Path: "values.yaml", Data: values}}, nil
+	problems, err = s.prove(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	return values, problems, nil
+}
+
+func newSearch(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (*search, error) {
+	values, err := userValues(c)
+	if err != nil {
+		return nil, err
+	}
+	s := &search{opts: opts}
+	if s.renderer, err = newRenderer(c, values); err != nil {
+		return nil, err
+	}
+	if s.original, err = s.renderer.view(ctx, values, opts); err != nil {
+		return nil, err
+	}
+	rewritten, _ := s.original.scan.Rewrite(ctx, to) // Its problems are for the caller's own rewrite to report.
+	s.judge = &judge{original: s.original, rewritten: linesOf(rewritten), mirror: to.Mirror().Host, tolerated: map[effect]bool{}}
+	if s.values, err = s.asFile(ctx, values); err != nil {
+		return nil, err
+	}
+	if s.effective, err = s.renderer.effective(s.values); err != nil {
+		return nil, err
+	}
+	s.findUses(to)
+	return s, nil
+}
+
+// asFile returns values as Helm reads them back from a file. There --set's integers become floating-point,
+// and a template prints a million as 1e+06. Where that shows, and the chart takes strings, they are quoted.
+func (s *search) asFile(ctx context.Context, values table) (table, error) {
+	data, err := encode(values)
+	if err != nil {
+		return nil, err
+	}
+	reread, err := loader.LoadValues(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	var large []valuePath
+	walk(nil, values, func(path valuePath, value any) {
+		if n, ok := value.(int64); ok && fmt.Sprint(float64(n)) != strconv.FormatInt(n, 10) {
+			large = append(large, path)
+		}
+	})
+	if len(large) == 0 {
+		return reread, nil
+	}
+	effects, _ := s.effectsOf(ctx, reread)
+	for _, path := range large {
+		quoted := path.set(reread, reread, fmt.Sprint(path.in(values))).(table)
+		if fewer, ok := s.effectsOf(ctx, quoted); ok && len(fewer) < len(effects) {
+			reread, effects = quoted, fewer
+		}
+	}
+	effects, _ = s.effectsOf(ctx, reread)
+	s.judge.tolerate(effects) // No plan is to blame for these. The proof still reports them.
+	return reread, nil
+}
+
+// effectsOf reports false if the chart refuses values.
+func (s *search) effectsOf(ctx context.Context, values table) ([]effect, bool) {
+	v, err := s.renderer.view(ctx, values, s.opts)
+	if err != nil || s.renderer.validate(values) != nil {
+		return nil, false
+	}
+	return s.judge.effects(v), true
+}
+
+func encode(values table) ([]byte, error) {
+	data, err := yaml.Marshal(values)
+	return append([]byte(valuesHeader), data...), err
+}
+
+// prove renders c afresh from its bytes, and trusts nothing that the search concluded.
+func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, error) {
+	values, err := userValues(c)
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRenderer(c, values)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.validate(values); err != nil {
+		return nil, err
+	}
+	final, err := r.view(ctx, values, s.opts)
+	if err != nil {
+		return nil, err
+	}
+	problems := s.unreached(final)
+	if effects := s.judge.effects(final); len(effects) > 0 {
+		problems = append(problems, sideEffects(effects))
+	}
+	return problems, nil
+}
+
+// unreached returns a finding for each image and template in which final has a wrong reference.
+func (s *search) unreached(final *view) payload.Problems {
+	var problems payload.Problems
+	report := func(p payload.Problem) {
+		same := slices.IndexFunc(problems, func(have payload.Problem) bool {
+			return have.Image == p.Image && have.Message == p.Message && have.Origins[0].File == p.Origins[0].File
+		})
+		if same < 0 {
+			problems = append(problems, p)
+		} else {
+			problems[same].Origins = append(problems[same].Origins, p.Origins...)
+		}
+	}
+	for _, u := range s.uses {
+		if !final.shows(u.site, u.accepts) {
+			report(u.finding(s.original, final))
+		}
+	}
+	for _, at := range final.sortedSites() {
+		for _, found := range final.sites[at] {
+			expected := slices.ContainsFunc(s.uses, func(u *use) bool { return u.accepts(found.ref) })
+			if !expected && len(s.original.sites[at]) == 0 {
+				report(finding(found, "the values for the mirror make the chart render this reference too", installRendered))
+			}
+		}
+	}
+	return problems
+}
+
+const installRendered = "install from rendered/, and waive " + string(CodeNoValue) + " in relmirror.yaml"
+
+func (u *use) finding(original, final *view) payload.Problem {
+	found := original.sites[u.site][u.index]
+	if !final.shows(u.site, func(ref payload.Ref) bool { return ref == u.source }) {
+		return finding(found, "this template shares its values with other images, and with theirs it names one that the mirror lacks",
+			"use --layout path, or "+installRendered)
+	}
+	message := "no value of the chart changes this reference: it is written into the chart's file"
+	hint := "install from rendered/, or let the node configuration in config/ redirect it; then waive " + string(CodeNoValue) + " in relmirror.yaml"
+	if len(u.names) > 0 {
+		message = fmt.Sprintf("no values make this template render %s", u.byTag)
+		hint = "try another --layout, or " + hint
+	}
+	return finding(found, message, hint)
+}
+
+func finding(found sighting, message, hint string) payload.Problem {
+	return payload.Problem{
+		Severity: payload.Finding, Code: CodeNoValue, Image: found.ref.String(),
+		Origins: []payload.Origin{found.origin}, Message: message, Hint: hint,
+	}
+}
+
+// sideEffects gives places and no text, since a changed line may hold a secret.
+func sideEffects(effects []effect) payload.Problem {
+	problem := payload.Problem{
+		Severity: payload.Warning, Code: CodeSideEffect,
+		Message: "the chart's values.yaml also changes this line, which is no image reference",
+		Hint:    `compare rendered/ with the output of "helm template", or install from rendered/`,
+	}
+	for _, e := range effects {
+		problem.Origins = append(problem.Origins, e.origin)
+	}
+	return problem
+}

@@ -1,0 +1,94 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+// A site is a place that holds references. It stays the same when values change what they are, or move
+// them to another line.
+type site struct {
+	file     string
+	document int
+	field    string
+}
+
+func compareSites(a, b site) int {
+	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.document, b.document), cmp.Compare(a.field, b.field))
+}
+
+// A sighting is one reference at a site.
+type sighting struct {
+	ref    payload.Ref
+	origin payload.Origin
+	column int
+}
+
+// A view is one rendering and the references in it.
+type view struct {
+	lines map[string][]string
+	sites map[site][]sighting // each in the order of the text
+	scan  *scan.Result
+}
+
+func (r *renderer) view(ctx context.Context, values table, opts scan.Options) (*view, error) {
+	rendering, err := r.render(ctx, values, steadyFuncs())
+	if err != nil {
+		return nil, err
+	}
+	result, err := scan.Scan(ctx, rendering.Documents, opts)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{lines: linesOf(rendering.Documents), sites: map[site][]sighting{}, scan: result}
+	for _, img := range result.Images() {
+		for _, origin := range img.Origins {
+			v.add(img.Source, origin)
+		}
+	}
+	for _, sightings := range v.sites {
+		slices.SortStableFunc(sightings, func(a, b sighting) int {
+			return cmp.Or(cmp.Compare(a.origin.Line, b.origin.Line), cmp.Compare(a.column, b.column))
+		})
+	}
+	return v, nil
+}
+
+func linesOf(documents []payload.Document) map[string][]string {
+	lines := map[string][]string{}
+	for _, document := range documents {
+		lines[document.Path] = strings.Split(string(document.Data), "\n")
+	}
+	return lines
+}
+
+func (v *view) add(ref payload.Ref, origin payload.Origin) {
+	at := site{file: origin.File, field: marker.ReplaceAllString(origin.Field, "")}
+	found := sighting{ref: ref, origin: origin}
+	lines := v.lines[origin.File]
+	for _, line := range lines[:min(origin.Line, len(lines))] {
+		if line == "---" {
+			at.document++
+		}
+		found.column = strings.Index(line, strings.TrimPrefix(ref.Repo.Path, "library/"))
+	}
+	v.sites[at] = append(v.sites[at], found)
+}
+
+func (v *view) sortedSites() []site { return slices.SortedFunc(maps.Keys(v.sites), compareSites) }
+
+// shows reports whether the site holds a reference that accept takes.
+func (v *view) shows(at site, accept func(payload.Ref) bool) bool {
+	return slices.ContainsFunc(v.sites[at], func(s sighting) bool { return accept(s.ref) })
+}
+
+// unreadable returns the scanner's worst complaints: output that is no longer YAML, or no longer a reference.
+func (v *view) unreadable() payload.Problems {
+	return slices.DeleteFunc(slices.Clone(v.scan.Problems()), func(p payload.Problem) bool { return p.Severity < payload.Finding })
+}
