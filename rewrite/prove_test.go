@@ -26,6 +26,12 @@ func provenInventory() *payload.Inventory {
 	inv.Substitutions = []payload.Substitution{{Image: ref("ci.test/origin/etcd:x"), With: ref("quay.io/acme/app:1.2")}}
 	inv.Dropped = images("quay.io/acme/guess:1")
 	inv.Options.Exclude = []payload.Pattern{"quay.io/skipped"}
+	inv.Options.Rules = []payload.Rule{
+		{Group: "acme.test", Kind: "Build", Path: "spec.outputs[*].*", Is: payload.IsNotImage},
+		{Path: `**["build.env"]`, Is: payload.IsNotImage},
+		{Path: "items[0]", Is: payload.IsNotImage},
+		{Path: "x", Is: payload.IsImage},
+	}
 	here := []payload.Origin{{File: "a.yaml", Line: 1}}
 	inv.Waivers = []payload.Waiver{
 		{Code: payload.CodeExcluded, Image: "quay.io/acme/big:9", Origins: here},
@@ -184,6 +190,8 @@ func TestProveFindings(t *testing.T) {
 		{"apiVersion: kyverno.io/v1\nrules:\n- mutate:\n    image: quay.io/acme/app", "quay.io/acme/app"},
 		{"apiVersion: kyverno.io/v1\n---\nimage: quay.io/acme/app", "quay.io/acme/app"},
 		{"a: |\n  apiVersion: kyverno.io/v1\n  ---\n  image: quay.io/acme/app", "quay.io/acme/app"},
+		{"apiVersion: other.test/v1\nkind: Build\nspec:\n  outputs:\n  - to: quay.io/acme/app", "quay.io/acme/app"},
+		{"items: [a, quay.io/acme/app]", "quay.io/acme/app"},
 		{"[[registry]]\nblocked = true\n[crio.image]\npause = \"quay.io/acme/app\"", "quay.io/acme/app"},
 	} {
 		got := prove("a.yaml", c.text, payload.Limits{})
@@ -216,6 +224,8 @@ func TestProveNotes(t *testing.T) {
 		{"a.yaml", "x: quay.io/acme/big:9", "excluded"},
 		{"a.yaml", "repository: quay.io/acme/big\ntag: 9", "excluded"},
 		{"a.yaml", "x: quay.io/acme/guess:1", "does not have it"},
+		{"a.yaml", "apiVersion: acme.test/v1\nkind: Build\nspec:\n  outputs:\n  - to: quay.io/acme/app", "a rule says"},
+		{"a.yaml", "data:\n  build.env: |\n    TO=quay.io/acme/app", "a rule says"},
 		{"waived.yaml", "image: quay.io/acme/app:${TAG}", "waived"},
 	} {
 		got := prove(c.file, c.text, payload.Limits{})
@@ -304,7 +314,7 @@ func FuzzProve(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		prove("a.yaml", text, payload.Limits{DecodedSize: 1 << 20})
+		_ = prove("a.yaml", text, payload.Limits{DecodedSize: 1 << 20})
 		got := prove("a.yaml", "# start\n"+text+"\n\n---\nimage: quay.io/planted/x:1\n", payload.Limits{DecodedSize: 1 << 20})
 		found := got.Worst() == payload.BadInput
 		for _, p := range got {
@@ -330,7 +340,7 @@ func BenchmarkProve(b *testing.B) {
 				text := strings.Repeat(unit, size/len(unit))
 				b.SetBytes(int64(len(text)))
 				for b.Loop() {
-					prove("a.yaml", text, payload.Limits{})
+					_ = prove("a.yaml", text, payload.Limits{})
 				}
 			})
 		}

@@ -49,7 +49,7 @@ func (r *report) add(file string, l *layer, h hit) {
 		return
 	}
 	origin := payload.Origin{File: file, Line: l.line(h.start)}
-	reason := r.waived.reason(h, origin)
+	reason := r.waived.reason(h, origin, at)
 	if reason == "" {
 		reason = harmless(file, l.text[h.end:], at, r.known.mirror)
 	}
@@ -82,5 +82,5 @@ func (r *report) fix(h hit) string {
 	m := r.known.mirror
 	target := payload.Ref{Repo: m.Repo(h.ref.Repo), Tag: m.Tag(h.ref.Repo, h.ref.Tag), Digest: h.ref.Digest}
 	return fmt.Sprintf("if it is pulled, add a rule for this field to relmirror.yaml, or write %s here and mirror the image "+
-		"with --image; if not, waive this finding", target)
+		"with --image; if not, add a notImage rule or waive this finding", target)
 }

@@ -1,13 +1,16 @@
 package proof
 
 import (
+	"slices"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
 // waived holds what the user, or a registry's 404, took out of the promise.
 type waived struct {
-	options payload.Options
-	refs    map[payload.Ref]string
+	options     payload.Options
+	disclaimers []disclaimer
+	refs        map[payload.Ref]string
 	// repos are by file, for a name whose tag stands in a field of its own.
 	repos map[repoInFile]string
 	// lines hold text that is no valid reference, and was accepted as it is.
@@ -27,6 +30,7 @@ const (
 
 func newWaived(inv *payload.Inventory) *waived {
 	w := &waived{options: inv.Options, refs: map[payload.Ref]string{}, repos: map[repoInFile]string{}, lines: map[payload.Origin]bool{}}
+	w.disclaimers = newDisclaimers(inv.Options.Rules)
 	for _, img := range inv.Dropped {
 		w.add(img.Source, img.Origins, reasonDropped)
 	}
@@ -58,7 +62,10 @@ func (w *waived) add(ref payload.Ref, origins []payload.Origin, reason string) {
 }
 
 // reason says why h may stay at a file and line, or is empty.
-func (w *waived) reason(h hit, at payload.Origin) string {
+func (w *waived) reason(h hit, at payload.Origin, p place) string {
+	if slices.ContainsFunc(w.disclaimers, func(d disclaimer) bool { return d.covers(p) }) {
+		return "a rule says that the field holds no image"
+	}
 	ref := h.ref
 	if !h.versioned() {
 		if reason := w.repos[repoInFile{ref.Repo, at.File}]; reason != "" {

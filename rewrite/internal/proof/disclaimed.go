@@ -1,0 +1,76 @@
+package proof
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A disclaimer is a user's rule that a field, and all below it, holds no image. The scanner's own rules
+// have no say here, since they are what the proof checks.
+type disclaimer struct {
+	group, kind string
+	// keys matches the keys from an object down, each followed by a line end.
+	keys *regexp.Regexp
+}
+
+var ruleStep = regexp.MustCompile(`\["([^"]+)"\]|\[([^\]]*)\]|([^.\[\]]+)`)
+
+func newDisclaimers(rules []payload.Rule) []disclaimer {
+	var disclaimers []disclaimer
+	for _, rule := range rules {
+		if rule.Is != payload.IsNotImage {
+			continue
+		}
+		if keys, ok := compileRulePath(rule.Path); ok {
+			disclaimers = append(disclaimers, disclaimer{rule.Group, rule.Kind, keys})
+		}
+	}
+	return disclaimers
+}
+
+// compileRulePath reports false for a path that picks one item of a list: an outline does not count items,
+// and the rule must not excuse the others.
+func compileRulePath(path string) (*regexp.Regexp, bool) {
+	pattern := `\A`
+	for _, step := range ruleStep.FindAllStringSubmatch(path, -1) {
+		quoted, index, key := step[1], step[2], step[3]
+		switch {
+		case index != "" && index != "*":
+			return nil, false
+		case key == "**":
+			pattern += `(.*\n)*`
+		case key == "*":
+			pattern += `.*\n`
+		case quoted+key != "":
+			pattern += regexp.QuoteMeta(quoted+key) + `\n`
+		}
+	}
+	keys, err := regexp.Compile(pattern)
+	return keys, err == nil
+}
+
+func (d disclaimer) covers(p place) bool {
+	for i, object := range p.path {
+		if (object.kind != "" || object.document) && d.selects(object) && d.keys.MatchString(keysOf(p.path[i+1:])) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d disclaimer) selects(object *node) bool {
+	group, _, _ := strings.Cut(object.apiVersion, "/")
+	return (d.group == "" || d.group == group) && (d.kind == "" || d.kind == object.kind)
+}
+
+func keysOf(path []*node) string {
+	var keys strings.Builder
+	for _, n := range path {
+		if n.key != "" {
+			keys.WriteString(n.key + "\n")
+		}
+	}
+	return keys.String()
+}
