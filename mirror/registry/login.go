@@ -104,8 +104,12 @@ func (l *login) amend(resp *http.Response) bool {
 	case l.token.Batched:
 		tokens.Unbatch(l.need)
 	case l.adopt(challenge.Scope):
-	case l.token.Fetched.Before(l.began):
+	case l.token.Fetched.Before(l.began) || l.request.stream != nil:
+		// A session was opened for the stream, so the rights are there.
 		tokens.Expire(l.token)
+	case challenge.Error == "" && !l.renewed:
+		tokens.Expire(l.token)
+		l.renewed = true
 	default:
 		return false
 	}

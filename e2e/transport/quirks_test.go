@@ -1,0 +1,293 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/e2e/internal/lab"
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/registry"
+	"github.com/relmirror/relmirror/payload"
+)
+
+var manifests = lab.Is("", lab.KindManifest)
+
+func setHeader(when lab.Match, name, value string) lab.Quirk {
+	return lab.Quirk{When: when, Does: lab.EditReply(func(reply *httptest.ResponseRecorder) {
+		if reply.Code < http.StatusMultipleChoices {
+			reply.Header().Set(name, value)
+		}
+	})}
+}
+
+// Each quirk is on both sides, and a second run must find nothing to write.
+func TestQuirksAreWorkedAround(t *testing.T) {
+	t.Parallel()
+	uploads := []lab.Kind{lab.KindUpload, lab.KindMount}
+	for name, quirk := range map[string]func() lab.Quirk{
+		"no digest header": func() lab.Quirk { return lab.WithoutHeader("Docker-Content-Digest") },
+		"sha512 digest header": func() lab.Quirk {
+			return setHeader(lab.Is("HEAD", lab.KindManifest), "Docker-Content-Digest", digest.SHA512.FromString("x").String())
+		},
+		"made-up content type": func() lab.Quirk { return setHeader(manifests, "Content-Type", "text/plain; charset=utf-8") },
+		"no HEAD": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("HEAD", lab.KindManifest), Does: lab.Refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")}
+		},
+		"403 for absent": func() lab.Quirk { return lab.Status(lab.Is("HEAD"), http.StatusNotFound, http.StatusForbidden) },
+		"no mount":       lab.NoMount,
+		"mount refused": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("", lab.KindMount), Does: lab.Refuse(http.StatusForbidden, "DENIED")}
+		},
+		"mount fails": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("", lab.KindMount), Does: lab.Refuse(http.StatusInternalServerError, "UNKNOWN")}
+		},
+		"relative Location": func() lab.Quirk {
+			return lab.Locations(func(u *url.URL) { u.Scheme, u.Host = "", "" }, uploads...)
+		},
+		"http Location behind TLS": func() lab.Quirk { return lab.Locations(func(u *url.URL) { u.Scheme = "http" }, uploads...) },
+		"Location with its port":   func() lab.Quirk { return lab.Locations(func(u *url.URL) { u.Host += ":443" }, uploads...) },
+		"one scope a token":        lab.OneScope,
+		"batches get 400":          func() lab.Quirk { return lab.RefusesBatches(http.StatusBadRequest) },
+		"batches get 403":          func() lab.Quirk { return lab.RefusesBatches(http.StatusForbidden) },
+		"open ping": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("", lab.KindPing), Does: func(http.ResponseWriter, *http.Request, http.Handler) {}}
+		},
+		"Harbor's immutable tags": func() lab.Quirk { return lab.ImmutableTags(http.StatusPreconditionFailed, "PRECONDITION") },
+		"no OCI-Subject":          func() lab.Quirk { return lab.WithoutHeader("OCI-Subject", lab.KindManifest) },
+		"400 for referrers": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("", lab.KindReferrers), Does: lab.Refuse(http.StatusBadRequest, "MANIFEST_INVALID")}
+		},
+		"the loser of two uploads": func() lab.Quirk {
+			return lab.Quirk{When: commits, Does: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				next.ServeHTTP(httptest.NewRecorder(), r)
+				lab.WriteError(w, http.StatusBadRequest, "BLOB_UPLOAD_INVALID", "another upload won")
+			}}
+		},
+		"blob unknown for a moment": func() lab.Quirk {
+			return lab.Quirk{When: lab.Is("PUT", lab.KindManifest).OnceEach(), Does: lab.Refuse(http.StatusBadRequest, "MANIFEST_BLOB_UNKNOWN")}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newLab(t)
+			b.hurry()
+			b.useFake(lab.RegistryOptions{})
+			b.seed(5, kib)
+			index := b.add("quay.io/shop/multi:1", lab.Sample("multi", "linux/amd64", "linux/arm64"))
+			b.up.PutUntagged("quay.io/shop/multi", lab.NewArtifact("application/x.sbom", &index))
+			b.up.Adopt(quirk())
+			met := b.target.Adopt(quirk())
+			b.mustMirror()
+			b.target.ResetLog()
+			b.mustMirror()
+			b.wantStruck(met)
+			b.wantRequests(b.target.Log().Writes(), 0)
+		})
+	}
+}
+
+func TestHarborAnswersAnExpiredTokenWithBasic(t *testing.T) {
+	b := newLab(t)
+	harbor := b.useFake(lab.RegistryOptions{})
+	harbor.RequireLogin("", lab.DefaultLogin)
+	b.login(map[string]lab.Login{"mirror.test": lab.DefaultLogin})
+	b.seed(4, kib)
+	harbor.Adopt(lab.BasicOnBadToken())
+	expired := harbor.Inject(commits.Every(3).First(1), expireTokens(harbor))
+	b.mustMirror()
+	b.wantStruck(expired)
+}
+
+func TestOneScopeServerIsLearnt(t *testing.T) {
+	b := newLab(t)
+	b.seed(20, kib)
+	b.up.Adopt(lab.OneScope())
+	c := b.client()
+	var repos []payload.Repo
+	for _, ref := range b.refs {
+		repos = append(repos, b.repo(ref))
+	}
+	c.Prepare(t.Context(), repos, false)
+	for _, ref := range b.refs {
+		_, err := c.Head(t.Context(), b.ref(ref))
+		b.check(err)
+	}
+	b.wantAtMost(b.up.Log().Kind(lab.KindManifest).Status(http.StatusUnauthorized), 3)
+}
+
+func TestRedirectedRegistry(t *testing.T) {
+	b := newBed(t)
+	image := b.up.Seed("backend.test/pause:3", "linux/amd64", "linux/arm64")
+	b.add("registry.k8s.io/pause:3", image)
+	b.login(map[string]lab.Login{"registry.k8s.io": lab.DefaultLogin})
+	b.up.Adopt(lab.Redirects("registry.k8s.io", "backend.test"))
+	b.mustMirror()
+	b.wantRequests(b.up.Log().Where(hasPassword), 0)
+}
+
+func TestBadRedirects(t *testing.T) {
+	for name, c := range map[string]struct{ location, words string }{
+		"loop":       {"https://quay.io/v2/shop/app/manifests/1", "redirects"},
+		"out of TLS": {"http://other.test/v2/shop/app/manifests/1", "--plain-http other.test"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newLab(t)
+			b.up.Inject(manifests, lab.Refuse(http.StatusTemporaryRedirect, "", "Location", c.location))
+			_, _, err := b.client().Manifest(t.Context(), b.ref("quay.io/shop/app:1"))
+			b.wantError(err, payload.ErrUnreachable, c.words)
+			b.wantAtMost(b.up.Log().Kind(lab.KindManifest), 11)
+		})
+	}
+}
+
+func TestRefusalsSayWhatTheyAre(t *testing.T) {
+	t.Parallel()
+	inRepository := lab.Match(func(r lab.Request) bool { return r.Repository != "" })
+	for name, c := range map[string]struct {
+		quirk lab.Quirk
+		words []string
+	}{
+		"no project":    {lab.Quirk{When: inRepository, Does: lab.Refuse(http.StatusUnauthorized, "UNAUTHORIZED")}, []string{`"shop" must exist`, "--authfile"}},
+		"no repository": {lab.Quirk{When: inRepository, Does: lab.Refuse(http.StatusNotFound, "NAME_UNKNOWN")}, []string{"mirror.test/shop/old does not exist", "create it"}},
+		"too deep":      {lab.MaxDepth(1), []string{"too deep", "--layout flat"}},
+		"Docker types":  {lab.OCIOnly(), []string{"refuses Docker media types", "docker2s2"}},
+		"read-only":     {lab.Quirk{When: writes, Does: lab.Refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")}, []string{"read-only"}},
+		"rewrites":      {setHeader(lab.Is("PUT", lab.KindManifest), "Docker-Content-Digest", digest.FromString("x").String()), []string{"rewrites manifests"}},
+		"large manifest": {
+			lab.Quirk{When: lab.Is("PUT", lab.KindManifest), Does: lab.Refuse(http.StatusRequestEntityTooLarge, "")}, []string{"too large", "raise the size limit"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newLab(t)
+			b.useFake(lab.RegistryOptions{})
+			b.add("quay.io/shop/old:1", lab.NewImage(lab.Image{Docker: true, Files: map[string]string{"a": "b"}}))
+			b.target.Adopt(c.quirk)
+			b.mustFail(c.words...)
+		})
+	}
+}
+
+func TestImmutableTagCannotMove(t *testing.T) {
+	for status, code := range map[int]string{http.StatusPreconditionFailed: "PRECONDITION", http.StatusBadRequest: "BLOB_UPLOAD_INVALID"} {
+		t.Run(code, func(t *testing.T) {
+			b := newBed(t)
+			b.target.Adopt(lab.ImmutableTags(status, code))
+			first := b.add("quay.io/shop/web:1", lab.Sample("first"))
+			b.mustMirror()
+			b.check(b.client().PutManifest(t.Context(), b.ref("mirror.test/shop/web:1"), first.Descriptor, first.Body))
+			b.up.Put(b.refs[0], lab.Sample("second"))
+			b.mustFail("cannot be moved", "immutable")
+		})
+	}
+}
+
+func TestUnusableManifests(t *testing.T) {
+	b := newLab(t)
+	b.hurry()
+	b.opts.Limits.ManifestSize = 2000
+	b.up.Put("quay.io/a/b:old", lab.RawManifest("application/vnd.docker.distribution.manifest.v1+prettyjws", []byte(`{"schemaVersion":1}`)))
+	b.up.Put("quay.io/a/b:page", lab.RawManifest("text/html", []byte(`<h1>Sign in</h1>`)))
+	b.up.Put("quay.io/a/b:huge", lab.NewImage(lab.Image{Annotations: map[string]string{"a": strings.Repeat("a", 2000)}}))
+	b.up.Deny("docker.io/library/ngnix")
+	c := b.client()
+	get := func(name string) error {
+		_, _, err := c.Manifest(t.Context(), b.ref(name))
+		return err
+	}
+	b.wantError(get("quay.io/a/b:old"), errors.ErrUnsupported, "schema 1")
+	b.wantError(get("quay.io/a/b:page"), payload.ErrUnreachable, "not a manifest")
+	b.wantError(get("ngnix"), payload.ErrDenied, "does not exist too")
+	b.wantError(get(payload.LocalHost+"/chart:1"), payload.ErrNotFound, "never dialled")
+	b.wantRequests(b.up.Log().Host(payload.LocalHost), 0)
+	if problem, ok := errors.AsType[payload.Problem](get("quay.io/a/b:huge")); !ok || problem.Code != payload.CodeLimit {
+		t.Errorf("a manifest past the limit gave %v", problem)
+	}
+}
+
+func TestQuayExpiryLabelIsReported(t *testing.T) {
+	b := newLab(t)
+	b.useFake(lab.RegistryOptions{}).Adopt(lab.QuayTokenServer())
+	b.seed(1, kib)
+	expiring := b.add("quay.io/shop/nightly:1", lab.NewImage(lab.Image{Labels: map[string]string{"quay.expires-after": "2w"}}))
+	c := b.client()
+	if problems := b.copy(c, mirror.Options{}); problems != nil {
+		t.Fatal(problems)
+	}
+	if got := c.Warnings(); len(got) != 1 || got[0].Code != registry.CodeExpires {
+		t.Fatalf("warnings: %v", got)
+	}
+	b.wantWords(c.Warnings().Error(), "mirror.test/shop/nightly@"+expiring.Digest.String(), `quay.expires-after="2w"`)
+}
+
+func TestPagedLists(t *testing.T) {
+	b := newLab(t)
+	b.up.Configure(func(o *lab.RegistryOptions) { o.PageSize = 2 })
+	image, want := lab.Sample("paged"), []string{"a", "b", "c", "d", "e"}
+	for _, tag := range want {
+		b.up.Put("quay.io/shop/web:"+tag, image)
+		b.up.PutUntagged("quay.io/shop/web", lab.NewArtifact("application/x."+tag, &image))
+	}
+	c, repo := b.client(), b.repo("quay.io/shop/web")
+	if tags, err := c.Tags(t.Context(), repo); !slices.Equal(tags, want) {
+		t.Errorf("tags %v: %v", tags, err)
+	}
+	if referrers, err := c.Referrers(t.Context(), repo, image.Digest); len(referrers) != len(want) {
+		t.Errorf("referrers %v: %v", referrers, err)
+	}
+	b.up.Adopt(setHeader(lab.Is("", lab.KindTags), "Link", `<list?last=a>; rel="next"`))
+	if _, err := c.Tags(t.Context(), repo); err == nil {
+		t.Error("pages that loop gave no error")
+	}
+}
+
+func TestFallbackIndexLosesNoReferrer(t *testing.T) {
+	b := newLab(t)
+	m := b.useDistribution(lab.MirrorOptions{})
+	image, c, repo := lab.Sample("signed"), b.client(), b.repo("mirror.test/web")
+	b.check(m.Put("mirror.test/web:1", image))
+	b.check(m.Put("mirror.test/web:empty", lab.NewArtifact("application/x.empty", nil)))
+	var writers sync.WaitGroup
+	for n := range 6 {
+		writers.Go(func() {
+			artifact := lab.NewArtifact(fmt.Sprint("application/x.", n), &image)
+			if err := c.PutReferrers(t.Context(), repo, image.Digest, []mirror.Referrer{{Descriptor: artifact.Descriptor, Body: artifact.Body}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+	listed, err := b.client().Referrers(t.Context(), repo, image.Digest)
+	if len(listed) != 6 || listed[0].ArtifactType == "" {
+		t.Errorf("listed %v: %v", listed, err)
+	}
+}
+
+func TestDelete(t *testing.T) {
+	b := newLab(t)
+	m := b.useDistribution(lab.MirrorOptions{Auth: lab.AuthToken})
+	off := b.Mirror(t, lab.MirrorOptions{Host: "off.test", NoDelete: true})
+	b.login(map[string]lab.Login{"mirror.test": m.Login})
+	image, c := lab.Sample("old"), b.client()
+	b.check(errors.Join(m.Put("mirror.test/web:1", image), m.Put("mirror.test/web:2", image), off.Put("off.test/web:1", image)))
+
+	b.check(c.Delete(t.Context(), b.ref("mirror.test/web:1@"+image.Digest.String())))
+	if m.Digest("mirror.test/web:1") != "" || m.Digest("mirror.test/web:2") != image.Digest {
+		t.Error("deleting a tag must remove that tag alone")
+	}
+	lost := m.Inject(lab.Is("DELETE").First(2), lab.LoseReply)
+	b.check(c.Delete(t.Context(), b.ref("mirror.test/web@"+image.Digest.String())))
+	b.wantStruck(lost)
+	if m.Digest("mirror.test/web:2") != "" {
+		t.Error("the manifest is still there")
+	}
+	b.wantError(c.Delete(t.Context(), b.ref("mirror.test/web:1")), payload.ErrNotFound)
+	b.wantError(c.Delete(t.Context(), b.ref("off.test/web@"+image.Digest.String())), errors.ErrUnsupported, "storage.delete.enabled")
+}
