@@ -113,7 +113,7 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 		return false
 	}
 	certain, plausible := judge(name, p)
-	if !plausible {
+	if !plausible || (!certain && !name.Pinned() && len(s) > 1) {
 		return false
 	}
 	if strings.HasPrefix(text, "ko://") || shape.StandsIn(name.Tag) {
@@ -132,8 +132,8 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	if p.rule != nil && ref.Digest == "" && (p.rule.NeedsTagSuffix || p.rule.TagSuffixes != nil) {
 		return w.addWithSuffixes(ref, s, at, n, p)
 	}
-	// A script may append a tag to a name that has none.
-	p.tagOnly = p.tagOnly || (p.inText && !name.Pinned())
+	// Something may append a tag to a name that has none.
+	p.tagOnly = p.tagOnly || (!certain && !name.Pinned())
 	w.add(ref, s, at, n, p, certain)
 	return true
 }
@@ -147,8 +147,6 @@ func (w *walker) expects(p place) bool {
 func judge(name shape.Written, p place) (certain, plausible bool) {
 	slashed := strings.Contains(name.Name, "/")
 	switch {
-	case p.needsTag && !name.Pinned():
-		return false, false
 	case p.evidence == required:
 		return true, true
 	case p.evidence == named && p.inText && !name.Pinned():

@@ -42,7 +42,6 @@ type place struct {
 	sample                      bool // an example: its images are guesses
 	quiet                       bool // a placeholder or an invalid name here is no problem
 	inText                      bool // a word of free text
-	needsTag                    bool
 	tagOnly                     bool
 }
 
@@ -65,7 +64,7 @@ var roles = map[string]payload.Role{
 func (w *walker) named(name, noun string, outer place) place {
 	p := place{
 		name: name, parentName: outer.name, label: w.label(name), noun: noun, role: outer.role,
-		sample: outer.sample, quiet: outer.quiet, inText: outer.inText, needsTag: outer.needsTag, excluded: outer.excluded,
+		sample: outer.sample, quiet: outer.quiet, inText: outer.inText, excluded: outer.excluded,
 	}
 	switch l := p.label; {
 	case l.Machine:

@@ -240,7 +240,7 @@ func (w *walker) schema(key string, n *tree.Node, property string) {
 			w.schema(name, value, property)
 		case name == "default":
 			p := w.named(property, "schema default of", place{role: payload.RoleField})
-			p.evidence, p.quiet, p.needsTag = min(p.evidence, hinted), true, true
+			p.evidence, p.quiet = min(p.evidence, hinted), true
 			w.enter(keyStep(name), value, p)
 		}
 	}
