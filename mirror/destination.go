@@ -157,13 +157,10 @@ func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, 
 
 func (d *destination) tagNow(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
 	m, err := d.head(ctx, ref)
-	if err != nil && !d.absent(ref.Repo, err) {
-		return "", err
-	}
-	if err != nil {
+	if d.absent(ref.Repo, err) {
 		return "", nil
 	}
-	return m.Digest, nil
+	return m.Digest, err
 }
 
 // hasKeepTag believes the tag list, since a keep tag can only ever name one digest.

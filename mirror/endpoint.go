@@ -105,7 +105,10 @@ func (e *endpoint) head(ctx context.Context, ref payload.Ref) (d ocispec.Descrip
 		}
 		return d.Digest.Validate()
 	})
-	return d, err
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return d, nil
 }
 
 func (e *endpoint) manifest(ctx context.Context, ref payload.Ref) (d ocispec.Descriptor, body []byte, err error) {

@@ -133,7 +133,7 @@ func readVerified(ctx context.Context, d ocispec.Descriptor, open mirror.Opener)
 	}
 	defer body.Close()
 	data, err := io.ReadAll(body)
-	if err == nil && digest.FromBytes(data) != d.Digest {
+	if err == nil && (digest.FromBytes(data) != d.Digest || int64(len(data)) != d.Size) {
 		err = payload.ErrCorrupt
 	}
 	return data, err

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -51,6 +53,14 @@ func TestABrokenRepositoryDoesNotFailThoseThatShareItsLayers(t *testing.T) {
 	}{
 		"blob gone":    {func(w *world) { delete(w.up.blobs, w.up.key(first, base)) }, "not-found", "source: ", "quay.io"},
 		"blob corrupt": {func(w *world) { w.up.blobs[w.up.key(first, base)] = []byte("rotten") }, "damaged", "source: ", "quay.io"},
+		"wrong size": {
+			func(w *world) {
+				wrong := layer("base 0")
+				wrong.Size++
+				w.up.seed("quay.io/ocp/app0000:1", manifestOf(ocispec.Manifest{}, layer("config"), wrong))
+			},
+			"damaged", "source: ", "quay.io",
+		},
 		"push refused": {
 			func(w *world) {
 				w.down.before = failing("mount mirror.test/ocp/app0000", hinted{errors.New("no project")})

@@ -37,11 +37,17 @@ type scheduler struct {
 	expiries                   work.Table[digest.Digest, string]
 
 	mu    sync.Mutex
-	blobs map[digest.Digest]*blob
+	blobs map[blobKey]*blob
 	// canary is the first blob wanted, with its home. It is transferred before all others, so its
 	// presence gives away an earlier run that was killed before it wrote any tag.
 	canary     mount
 	canaryOnce sync.Once
+}
+
+// A blobKey has the size too, so that a manifest that states a wrong one fails no other image.
+type blobKey struct {
+	digest digest.Digest
+	size   int64
 }
 
 // A blob is the state of one digest. The scheduler's lock guards the fields above uploading.
@@ -76,7 +82,7 @@ type mount struct {
 func newScheduler(r *run) *scheduler {
 	return &scheduler{
 		run: r, transfers: work.NewQueue[*blob](), mounts: work.NewQueue[mount](),
-		streams: make(chan struct{}, r.opts.Jobs), blobs: map[digest.Digest]*blob{},
+		streams: make(chan struct{}, r.opts.Jobs), blobs: map[blobKey]*blob{},
 	}
 }
 
@@ -104,10 +110,11 @@ func (s *scheduler) stop() {
 }
 
 func (s *scheduler) blob(d ocispec.Descriptor) *blob {
-	if s.blobs[d.Digest] == nil {
-		s.blobs[d.Digest] = &blob{Descriptor: d, has: map[payload.Repo]bool{}}
+	key := blobKey{d.Digest, d.Size}
+	if s.blobs[key] == nil {
+		s.blobs[key] = &blob{Descriptor: d, has: map[payload.Repo]bool{}}
 	}
-	return s.blobs[d.Digest]
+	return s.blobs[key]
 }
 
 // hold records that repo has a blob.

@@ -17,7 +17,11 @@ func Trim(index []byte, keep []digest.Digest) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	dropped := func(e entry) bool { return !slices.Contains(keep, e.Digest) }
+	kept := map[digest.Digest]bool{}
+	for _, d := range keep {
+		kept[d] = true
+	}
+	dropped := func(e entry) bool { return !kept[e.Digest] }
 	return replaceList(index, "manifests", slices.DeleteFunc(all, dropped))
 }
 

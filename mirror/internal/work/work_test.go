@@ -12,15 +12,19 @@ import (
 func TestInOrderWaitsOnlySoLongForALaggard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		arrivals := make(chan int)
+		admitted := make(chan int, 10)
 		var got []int
-		go InOrder(arrivals, time.Second, func(n int) { got = append(got, n) })
+		go InOrder(arrivals, time.Second, func(n int) { admitted <- n })
 		step := func(pause time.Duration, send []int, want ...int) {
 			t.Helper()
 			for _, n := range send {
 				arrivals <- n
 			}
 			time.Sleep(pause)
-			if synctest.Wait(); !slices.Equal(got, want) {
+			for synctest.Wait(); len(admitted) > 0; {
+				got = append(got, <-admitted)
+			}
+			if !slices.Equal(got, want) {
 				t.Errorf("admitted %v, want %v", got, want)
 			}
 		}
