@@ -15,7 +15,6 @@ import (
 
 	"github.com/relmirror/relmirror/e2e/internal/lab"
 	"github.com/relmirror/relmirror/mirror"
-	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -63,9 +62,6 @@ func TestQuirksAreWorkedAround(t *testing.T) {
 		},
 		"Harbor's immutable tags": func() lab.Quirk { return lab.ImmutableTags(http.StatusPreconditionFailed, "PRECONDITION") },
 		"no OCI-Subject":          func() lab.Quirk { return lab.WithoutHeader("OCI-Subject", lab.KindManifest) },
-		"400 for referrers": func() lab.Quirk {
-			return lab.Quirk{When: lab.Is("", lab.KindReferrers), Does: lab.Refuse(http.StatusBadRequest, "MANIFEST_INVALID")}
-		},
 		"the loser of two uploads": func() lab.Quirk {
 			return lab.Quirk{When: commits, Does: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				next.ServeHTTP(httptest.NewRecorder(), r)
@@ -82,13 +78,14 @@ func TestQuirksAreWorkedAround(t *testing.T) {
 			b.useFake(lab.RegistryOptions{})
 			b.seed(5, kib)
 			index := b.add("quay.io/shop/multi:1", lab.Sample("multi", "linux/amd64", "linux/arm64"))
-			b.up.PutUntagged("quay.io/shop/multi", lab.NewArtifact("application/x.sbom", &index))
+			sbom := b.up.PutUntagged("quay.io/shop/multi", lab.NewArtifact("application/x.sbom", &index))
 			b.up.Adopt(quirk())
 			met := b.target.Adopt(quirk())
 			b.mustMirror()
+			b.wantStruck(met)
+			b.check(b.stored.AllWhole(inMirror(sbom)))
 			b.target.ResetLog()
 			b.mustMirror()
-			b.wantStruck(met)
 			b.wantRequests(b.target.Log().Writes(), 0)
 		})
 	}
@@ -212,19 +209,13 @@ func TestUnusableManifests(t *testing.T) {
 	}
 }
 
-func TestQuayExpiryLabelIsReported(t *testing.T) {
+func TestQuayRefusesReferrersOfAnUnknownSubject(t *testing.T) {
 	b := newLab(t)
-	b.useFake(lab.RegistryOptions{}).Adopt(lab.QuayTokenServer())
-	b.seed(1, kib)
-	expiring := b.add("quay.io/shop/nightly:1", lab.NewImage(lab.Image{Labels: map[string]string{"quay.expires-after": "2w"}}))
-	c := b.client()
-	if problems := b.copy(c, mirror.Options{}); problems != nil {
-		t.Fatal(problems)
+	b.up.Inject(lab.Is("", lab.KindReferrers), lab.Refuse(http.StatusBadRequest, "MANIFEST_INVALID"))
+	listed, err := b.client().Referrers(t.Context(), b.repo("quay.io/shop/web"), digest.FromString("absent"))
+	if len(listed) != 0 || err != nil {
+		t.Errorf("listed %v: %v", listed, err)
 	}
-	if got := c.Warnings(); len(got) != 1 || got[0].Code != registry.CodeExpires {
-		t.Fatalf("warnings: %v", got)
-	}
-	b.wantWords(c.Warnings().Error(), "mirror.test/shop/nightly@"+expiring.Digest.String(), `quay.expires-after="2w"`)
 }
 
 func TestPagedLists(t *testing.T) {

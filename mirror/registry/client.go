@@ -70,7 +70,6 @@ type Client struct {
 	manifestSize int64
 	down, up     *throttle
 	readAhead    *readAhead
-	expiring     expiringImages
 
 	// background is for work that several callers share, which none of them may cancel.
 	background context.Context

@@ -18,11 +18,8 @@ import (
 
 // PutManifest stores a manifest under ref's tag, or by digest if ref has no tag.
 func (c *Client) PutManifest(ctx context.Context, ref payload.Ref, d ocispec.Descriptor, body []byte) error {
-	if _, err := c.putManifest(ctx, ref, d, body); err != nil {
-		return err
-	}
-	c.noteExpiry(ctx, ref.Repo, body)
-	return nil
+	_, err := c.putManifest(ctx, ref, d, body)
+	return err
 }
 
 // putManifest also reports whether the registry said that it has listed the manifest as a referrer.

@@ -143,19 +143,3 @@ func MaxDepth(parts int) Quirk {
 		Refuse(http.StatusBadRequest, "NAME_INVALID"),
 	}
 }
-
-// QuayTokenServer puts the token server at Quay's path.
-func QuayTokenServer() Quirk {
-	const path = "/v2/auth"
-	return Quirk{Is(""), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.URL.Path == path {
-			EditRequest(func(r *http.Request) { r.URL.Path = tokenPath })(w, r, next)
-			return
-		}
-		EditReply(func(reply *httptest.ResponseRecorder) {
-			if challenge := reply.Header().Get("WWW-Authenticate"); challenge != "" {
-				reply.Header().Set("WWW-Authenticate", strings.Replace(challenge, tokenPath, path, 1))
-			}
-		})(w, r, next)
-	}}
-}
