@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ type known struct {
 	hosts  map[string]bool
 	repos  map[payload.Repo]bool
 	tags   map[payload.Ref]bool // without digests
+	// prefixes holds the hosts and namespaces above repos.
+	prefixes map[string]bool
 	// short holds Docker Hub's repositories by each spelling that has no host.
 	short map[string]payload.Repo
 }
@@ -20,7 +23,7 @@ type known struct {
 func newKnown(inv *payload.Inventory, m payload.Mirror) *known {
 	k := &known{
 		mirror: m, hosts: map[string]bool{}, repos: map[payload.Repo]bool{},
-		tags: map[payload.Ref]bool{}, short: map[string]payload.Repo{},
+		tags: map[payload.Ref]bool{}, prefixes: map[string]bool{}, short: map[string]payload.Repo{},
 	}
 	for _, img := range slices.Concat(inv.Images, inv.Dropped) {
 		k.add(img.Source)
@@ -45,6 +48,9 @@ func (k *known) add(ref payload.Ref) {
 	repo := canonical(ref.Repo)
 	k.hosts[repo.Host], k.repos[repo] = true, true
 	k.tags[payload.Ref{Repo: repo, Tag: ref.Tag}] = true
+	for name := path.Dir(repo.String()); name != "."; name = path.Dir(name) {
+		k.prefixes[name] = true
+	}
 	if repo.Host == payload.DockerHub {
 		k.short[repo.Path] = repo
 		k.short[strings.TrimPrefix(repo.Path, "library/")] = repo

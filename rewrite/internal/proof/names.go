@@ -20,6 +20,8 @@ type hit struct {
 	short bool
 	// doubtful is set when the text could as well be a word, a user and group, or a host and port.
 	doubtful bool
+	// partial is set when the text is only a host or namespace, which other fields may complete.
+	partial bool
 }
 
 func (h hit) versioned() bool { return h.ref.Tag != "" || h.ref.Digest != "" }
@@ -139,6 +141,15 @@ func (k *known) match(text string, t token) (hit, bool) {
 		h.doubtful = t.digest == "" && !exact && (t.path == "" || t.tag == "")
 		return h, standsAlone(before, after)
 	}
+	if name := strings.TrimSuffix(text[t.start:t.end], "/"); k.prefixes[name] && !k.repos[payload.Repo{Host: t.first, Path: t.path}] && !isPlaceholder(after) {
+		h.partial = true
+		return h, true
+	}
+	return k.matchQualified(h, t, before, after)
+}
+
+// matchQualified is match for a name that starts with a host.
+func (k *known) matchQualified(h hit, t token, before, after string) (hit, bool) {
 	if t.path == "" || strings.HasSuffix(t.path, "/") || !k.hosts[canonicalHost(t.first)] {
 		return hit{}, false
 	}

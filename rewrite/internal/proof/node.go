@@ -22,16 +22,21 @@ type node struct {
 
 	// What a mapping says of itself.
 	apiVersion, kind, name, namespace string
+	repository, image                 string
 	metadata                          *node
 	// registry is the value of a field that puts a host before the names beside it.
 	registry string
 }
+
+// clip shortens a key or value that is longer than any name, since each hit below it reads it again.
+func clip(s string) string { return s[:min(len(s), 600)] }
 
 // setValue records a key's value, and what that says of the mapping that holds the key.
 func (n *node) setValue(value string) {
 	if n.value != "" || n.parent == nil {
 		return
 	}
+	value = clip(value)
 	n.value = value
 	switch key := strings.ToLower(n.key); {
 	case key == "apiversion":
@@ -47,8 +52,13 @@ func (n *node) setValue(value string) {
 		}
 	case value != "" && (strings.HasSuffix(key, "registry") || key == "hub"):
 		n.parent.registry = value
-	case value != "" && (key == "repository" || key == "repo") && n.parent.registry == "" && hasHost(value):
-		n.parent.registry = value
+	case key == "image":
+		n.parent.image = value
+	case key == "repository" || key == "repo":
+		n.parent.repository = value
+		if n.parent.registry == "" && hasHost(value) {
+			n.parent.registry = value
+		}
 	}
 }
 

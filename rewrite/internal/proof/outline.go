@@ -88,7 +88,7 @@ func (o *outline) mark(start int, comment bool) {
 
 func (o *outline) push(n node) {
 	if o.top.depth < maxOutlineDepth {
-		n.parent, n.depth = o.top, o.top.depth+1
+		n.parent, n.depth, n.key = o.top, o.top.depth+1, clip(n.key)
 		if n.inFlow = o.top.inFlow || n.opener != 0; n.inFlow {
 			n.rank = o.top.rank
 		}

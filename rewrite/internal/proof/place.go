@@ -41,13 +41,10 @@ func (p place) object() string {
 	return ""
 }
 
-// maxFieldKey leaves out "keys" that are really data, which could make every finding as large as its file.
-const maxFieldKey = 256
-
 func (p place) field() string {
 	var keys []string
 	for _, n := range p.path {
-		if n.key != "" && len(n.key) <= maxFieldKey {
+		if n.key != "" {
 			keys = append(keys, n.key)
 		}
 	}

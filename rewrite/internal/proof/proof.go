@@ -45,13 +45,19 @@ type report struct {
 
 func (r *report) add(file string, l *layer, h hit) {
 	at := l.locate(h.start)
-	if !h.isReference(l.text, at) {
+	var isReference bool
+	if h.partial {
+		h, isReference = r.known.complete(h, l.text, at)
+	} else {
+		isReference = h.isReference(l.text, at)
+	}
+	if !isReference {
 		return
 	}
 	origin := payload.Origin{File: file, Line: l.line(h.start)}
 	reason := r.waived.reason(h, origin, at)
 	if reason == "" {
-		reason = harmless(file, l.text[h.end:], at, r.known.mirror)
+		reason = harmless(h, file, l.text[h.end:], at, r.known.mirror)
 	}
 	if reason != "" {
 		r.note(h.name(), reason, origin)

@@ -31,8 +31,8 @@ func (h hit) isReference(text string, p place) bool {
 	switch holder := field.parent; {
 	case p.under(labelMaps...), p.under("rbd"), strings.HasPrefix(holder.kind, "ImageStream"):
 		return false
-	case holder.registry != "" && holder.registry != field.value && canonicalHost(holder.registry) != payload.DockerHub && isNamePart(field):
-		// The field beside it gives the name another host.
+	case holder.registry != "" && holder.registry != field.value && isNamePart(field):
+		// The field beside it gives the name its host, and is a hit itself if that is upstream.
 		return false
 	case !h.doubtful:
 		return true
@@ -74,21 +74,27 @@ var (
 	proseNames      = []string{"readme", "license", "notice", "changelog", "notes", "contributing"}
 	proseKeys       = []string{"description", "longDescription", "displayName", "summary", "documentation"}
 
+	historyKeys = []string{"kubectl.kubernetes.io/last-applied-configuration", "managedFields", "lastTriggeredImage", "lastTriggeredImageID"}
+	buildKinds  = []string{"Build", "BuildConfig", "KafkaConnect"}
+
 	mirrorKeys = []string{
 		"imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors", "imageDigestSources", "imageContentSources",
 		"registry-mirrors", "insecure-registries",
 	}
 	mirrorTables = []string{"registry", "registry.mirror", "aliases"}
 
-	policyGroups = []string{"kyverno.io", "gatekeeper.sh", "policy.sigstore.dev", "portieris.cloud.ibm.com", "kubewarden.io"}
-	policyKinds  = []string{"ValidatingAdmissionPolicy", "ClusterImagePolicy", "ImagePolicy"}
-	policyKeys   = []string{"registrySources", "allowedRegistriesForImport", "allowedRegistries", "allowedImages", "transports"}
+	policyGroups = []string{
+		"kyverno.io", "gatekeeper.sh", "policy.sigstore.dev", "portieris.cloud.ibm.com", "kubewarden.io",
+		"admissionregistration.k8s.io", "rbac.authorization.k8s.io", "image.toolkit.fluxcd.io",
+	}
+	policyKinds = []string{"ClusterImagePolicy", "ImagePolicy"}
+	policyKeys  = []string{"registrySources", "allowedRegistriesForImport", "allowedRegistries", "allowedImages", "transports"}
 	// Under these keys a policy names images that are pulled.
 	policyActions = []string{"mutate", "generate", "assign", "module"}
 )
 
 // harmless says why nothing pulls the name at p in file, or is empty. after is the text that follows the name.
-func harmless(file, after string, p place, m payload.Mirror) string {
+func harmless(h hit, file, after string, p place, m payload.Mirror) string {
 	switch {
 	case p.comment:
 		return "it is in a comment"
@@ -96,6 +102,10 @@ func harmless(file, after string, p place, m payload.Mirror) string {
 		return "it is in documentation"
 	case inDescription(p):
 		return "it is in a description or schema"
+	case p.under("openAPIV3Schema") && !h.versioned():
+		return "it is a schema's default without a tag, which each object completes or overrides"
+	case isBuildOutput(p):
+		return "a build pushes to it"
 	case inStatus(p):
 		return "it is in an object's status or history"
 	case inMirrorConfig(p), strings.HasPrefix(after, "="+m.Host+"/"):
@@ -133,8 +143,12 @@ func inDescription(p place) bool {
 }
 
 func inStatus(p place) bool {
-	return p.under("kubectl.kubernetes.io/last-applied-configuration") ||
-		slices.ContainsFunc(p.path, func(n *node) bool { return n.key == "status" && n.parent.kind != "" })
+	return p.under(historyKeys...) ||
+		slices.ContainsFunc(p.path, func(n *node) bool { return n.kind == "Event" || (n.key == "status" && n.parent.kind != "") })
+}
+
+func isBuildOutput(p place) bool {
+	return p.under("output") && slices.ContainsFunc(p.path, func(n *node) bool { return slices.Contains(buildKinds, n.kind) })
 }
 
 func inMirrorConfig(p place) bool {
