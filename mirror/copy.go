@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -35,14 +36,13 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 		return nil, err
 	}
 	defer r.meter.report(len(images), opts.Progress)()
-	r.copy(ctx)
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(r.copy(ctx), ctx.Err()); err != nil {
 		return nil, err
 	}
 	return r.result(), nil
 }
 
-func (r *run) copy(ctx context.Context) {
+func (r *run) copy(ctx context.Context) error {
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	r.blobs, r.ready = newScheduler(r), work.NewQueue[*job]()
@@ -60,10 +60,11 @@ func (r *run) copy(ctx context.Context) {
 			r.blobs.start(ctx)
 		}
 	})
-	if r.place(); r.refused() {
+	r.place()
+	if err := r.announce(); err != nil || r.refused() {
 		halt(errHalted)
 		r.blobs.start(ctx)
-		return
+		return err
 	}
 	if !stream {
 		r.admitAll(ctx, order)
@@ -71,6 +72,15 @@ func (r *run) copy(ctx context.Context) {
 	r.blobs.start(ctx)
 	r.publishAll(ctx, order)
 	r.recheckAbsent(ctx)
+	return nil
+}
+
+// announce shows the caller what has resolved.
+func (r *run) announce() error {
+	if r.opts.Resolved == nil {
+		return nil
+	}
+	return r.opts.Resolved(imagesOf(where(r.jobs, func(j *job) bool { return j.resolved })))
 }
 
 // survey looks at the destination, and returns the jobs in the order of their admission. The first
