@@ -17,8 +17,13 @@ func (p Pattern) Match(ref Ref) bool {
 		return true
 	}
 	short, onHub := strings.CutPrefix(name, DockerHub+"/")
+	if !onHub {
+		return false
+	}
 	official := strings.TrimPrefix(short, "library/")
-	return onHub && (p.MatchText(short) || p.MatchText(official) || p.MatchText(DockerHub+"/"+official))
+	// Without its host, a Docker Hub path that starts like a host would pass for that registry's.
+	user, _, _ := strings.Cut(ref.Repo.Path, "/")
+	return p.MatchText(DockerHub+"/"+official) || (!strings.Contains(user, ".") && (p.MatchText(short) || p.MatchText(official)))
 }
 
 // MatchText is Match for text that may be no valid reference, such as a placeholder.
