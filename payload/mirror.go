@@ -21,6 +21,10 @@ const (
 // DefaultOwner owns the keep tags of a run that has no name.
 const DefaultOwner = "default"
 
+// FoundOwner owns the keep tag of an image that another tool had already put in the mirror under the
+// tag that a release wanted. No run has that name, so no prune removes the image.
+const FoundOwner = "found-here"
+
 // A Mirror is a place in a registry and the way that images are named in it.
 type Mirror struct {
 	Host string `json:"host"`
@@ -68,6 +72,9 @@ func (m Mirror) Validate() error {
 	}
 	if !ownerForm.MatchString(m.Owner) {
 		return fmt.Errorf("the name %q must be at most 40 lower-case letters, digits and inner hyphens", m.Owner)
+	}
+	if m.Owner == FoundOwner {
+		return fmt.Errorf("the name %q is reserved", m.Owner)
 	}
 	for _, rule := range m.Map {
 		if !validPrefix(rule.Source) {

@@ -1,0 +1,128 @@
+// Package config holds a run's settings and reads them from relmirror.yaml.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// Settings is what relmirror.yaml holds. Flags and variables are applied over it.
+// The json tags are the file's keys; a field tagged "-" can be set by a flag only.
+type Settings struct {
+	FormatVersion int `json:"formatVersion"`
+	Inputs
+	payload.Options
+	Naming
+	Access
+	Transfer
+
+	Out           Path `json:"out"`
+	AllowFallback bool `json:"allowFallback"`
+	// Lock pins tags to the digests of an earlier run: a file, or a release record's reference.
+	Lock PathOrRef `json:"lock"`
+	// From is a lock or release record whose content is read from the mirror that it names.
+	From   PathOrRef `json:"from"`
+	Limits Limits    `json:"limits"`
+	// Float are the tags that follow each published release.
+	Float          []string `json:"float"`
+	IncludeSecrets bool     `json:"includeSecrets"`
+	// Helm applies to every chart, after the chart's own options.
+	Helm HelmOptions `json:"helm"`
+
+	// File is the file that the settings came from, if any.
+	File string `json:"-"`
+}
+
+// Inputs are the sources of a release.
+type Inputs struct {
+	Sources []Path   `json:"sources"`
+	Images  []Image  `json:"images"`
+	Charts  []Chart  `json:"charts"`
+	Follow  []Follow `json:"follow"`
+}
+
+// An Image is one that the user named directly.
+type Image struct {
+	Ref payload.Ref
+	// Where is the line of the file, or the flag, that named it.
+	Where payload.Origin
+}
+
+// UnmarshalText reads the reference.
+func (i *Image) UnmarshalText(text []byte) error { return i.Ref.UnmarshalText(text) }
+
+func (i *Image) setPlace(where payload.Origin) { i.Where = where }
+
+// A Chart is a Helm chart with options of its own.
+type Chart struct {
+	// Chart is a directory, an archive, an oci:// reference or a repository URL.
+	Chart PathOrRef `json:"chart"`
+	// Name names the chart's output folders. It defaults to the chart's own name.
+	Name string `json:"name"`
+	HelmOptions
+}
+
+// UnmarshalText reads the short form, which is the chart alone.
+func (c *Chart) UnmarshalText(text []byte) error {
+	c.Chart = PathOrRef(text)
+	return nil
+}
+
+func (c *Chart) rebase(dir string) { c.Chart.rebase(dir) }
+
+// Validate reports a chart that names nothing.
+func (c Chart) Validate() error {
+	if c.Chart == "" {
+		return errors.New(`a chart needs the key "chart"`)
+	}
+	if strings.ContainsAny(c.Name, `/\`) || strings.HasPrefix(c.Name, ".") {
+		return fmt.Errorf("the name %q must be a plain folder name", c.Name)
+	}
+	return nil
+}
+
+// HelmOptions shape the rendering of a chart, as helm's flags of the same names do.
+type HelmOptions struct {
+	Values      []Path   `json:"values"`
+	Set         []string `json:"set"`
+	KubeVersion string   `json:"kubeVersion"`
+	APIVersions []string `json:"apiVersions"`
+	ReleaseName string   `json:"releaseName"`
+	Namespace   string   `json:"namespace"`
+}
+
+// Access says how registries are reached.
+type Access struct {
+	AuthFiles     []Path         `json:"authFiles"`
+	CAFiles       []Path         `json:"caFiles"`
+	CertDirs      []Path         `json:"certDirs"`
+	PlainHTTP     []string       `json:"plainHTTP"`
+	SourceMirrors []SourceMirror `json:"sourceMirrors"`
+}
+
+// Transfer shapes the copy.
+type Transfer struct {
+	Jobs          Count  `json:"jobs"`
+	LimitRate     Size   `json:"limitRate"`
+	VerifyKeys    []Path `json:"verifyKeys"`
+	OverwriteTags bool   `json:"overwriteTags"`
+}
+
+// Limits raises or lowers the bounds on input. Zero keeps a default.
+type Limits struct {
+	FileSize     Size  `json:"fileSize"`
+	Depth        Count `json:"depth"`
+	DecodedSize  Size  `json:"decodedSize"`
+	ManifestSize Size  `json:"manifestSize"`
+}
+
+// Effective returns the limits with their defaults filled in.
+func (l Limits) Effective() payload.Limits {
+	return payload.Limits{
+		FileSize: int64(l.FileSize), Depth: int(l.Depth),
+		DecodedSize: int64(l.DecodedSize), ManifestSize: int64(l.ManifestSize),
+	}.OrDefault()
+}

@@ -1,0 +1,85 @@
+// Package metrics writes a run's figures in Prometheus' text format, for node_exporter's textfile collector.
+package metrics
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const lastSuccess = "relmirror_last_success_timestamp_seconds"
+
+// A Run is one sync.
+type Run struct {
+	Name          string
+	Ended         time.Time
+	Took          time.Duration
+	ExitCode      int
+	Images, Bytes Outcomes
+}
+
+// Outcomes splits a total by what became of it.
+type Outcomes struct {
+	Copied, Present, Failed int64
+}
+
+// Write replaces the file at once, so that a collector never reads half of it. After a failed run it
+// still holds the time of the last success, which is what alerts are written against.
+func Write(path string, run Run) error {
+	name := fmt.Sprintf("name=%q", run.Name)
+	succeeded := float64(run.Ended.Unix())
+	if run.ExitCode != 0 {
+		succeeded = previous(path, lastSuccess+"{"+name+"}")
+	}
+	var text bytes.Buffer
+	header := func(metric, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s gauge\n", metric, help) }
+	single := func(metric, help string, value float64) {
+		header(metric, help)
+		fmt.Fprintf(&text, "%s{%s} %s\n", metric, name, strconv.FormatFloat(value, 'f', -1, 64))
+	}
+	split := func(metric, help string, o Outcomes) {
+		header(metric, help)
+		const sample = "%s{%s,outcome=%q} %d\n"
+		fmt.Fprintf(&text, sample, metric, name, "copied", o.Copied)
+		fmt.Fprintf(&text, sample, metric, name, "present", o.Present)
+		fmt.Fprintf(&text, sample, metric, name, "failed", o.Failed)
+	}
+	single(lastSuccess, "When a sync last exited 0; 0 if none has.", succeeded)
+	single("relmirror_last_run_timestamp_seconds", "When the last sync ended.", float64(run.Ended.Unix()))
+	single("relmirror_last_run_exit_code", "The exit code of the last sync.", float64(run.ExitCode))
+	single("relmirror_last_run_duration_seconds", "How long the last sync took.", run.Took.Round(time.Millisecond).Seconds())
+	split("relmirror_last_run_images", "The images of the last sync, by outcome.", run.Images)
+	split("relmirror_last_run_bytes", "The distinct bytes of the last sync, by outcome.", run.Bytes)
+	return replace(path, text.Bytes())
+}
+
+// previous returns a series' value in the file, or 0 if it has none.
+func previous(path, series string) float64 {
+	data, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(data)) {
+		if value, ok := strings.CutPrefix(line, series+" "); ok {
+			n, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
+			return n
+		}
+	}
+	return 0
+}
+
+func replace(path string, data []byte) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".relmirror-*.tmp")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	// The collector runs as another user.
+	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}

@@ -1,0 +1,40 @@
+package metrics_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/metrics"
+)
+
+func TestFailureKeepsTheLastSuccess(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "relmirror.prom")
+	for _, step := range []struct {
+		ended, exit int
+		lastSuccess float64
+	}{{100, 1, 0}, {200, 0, 200}, {300, 3, 200}, {400, 1, 200}, {500, 0, 500}} {
+		run := metrics.Run{Name: "nightly", Ended: time.Unix(int64(step.ended), 0), ExitCode: step.exit, Images: metrics.Outcomes{Present: 7}}
+		if err := metrics.Write(path, run); err != nil {
+			t.Fatal(err)
+		}
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		parser := expfmt.NewTextParser(model.LegacyValidation)
+		families, err := parser.TextToMetricFamilies(strings.NewReader(string(text)))
+		if err != nil {
+			t.Fatalf("Prometheus cannot read it: %v\n%s", err, text)
+		}
+		got := families["relmirror_last_success_timestamp_seconds"].GetMetric()[0].GetGauge().GetValue()
+		if got != step.lastSuccess || !strings.Contains(string(text), `relmirror_last_run_images{name="nightly",outcome="present"} 7`) {
+			t.Errorf("after the run at %d, want the last success at %v:\n%s", step.ended, step.lastSuccess, text)
+		}
+	}
+}

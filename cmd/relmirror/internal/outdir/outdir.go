@@ -1,0 +1,219 @@
+// Package outdir replaces relmirror's files in an output folder, and leaves all others alone.
+package outdir
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+const (
+	stateDir   = ".relmirror"
+	listFile   = stateDir + "/files.json"
+	lockFile   = stateDir + "/lock"
+	stagingDir = stateDir + "/staging"
+	listFormat = 1
+)
+
+// A Dir is the path of an output folder, which need not exist yet.
+type Dir string
+
+// IsOutput reports whether relmirror has written to d.
+func (d Dir) IsOutput() bool {
+	_, err := os.Stat(d.Join(listFile))
+	return err == nil
+}
+
+// Join returns the local path of a file in d.
+func (d Dir) Join(name string) string { return filepath.Join(string(d), filepath.FromSlash(name)) }
+
+// fileList records what relmirror wrote, and so what it may replace or remove.
+type fileList struct {
+	FormatVersion int      `json:"formatVersion"`
+	Files         []string `json:"files"`
+}
+
+// owned returns the sorted names of the files that relmirror wrote.
+func (d Dir) owned() ([]string, error) {
+	data, err := os.ReadFile(d.Join(listFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var list fileList
+	if err == nil {
+		err = json.Unmarshal(data, &list)
+	}
+	if list.FormatVersion > listFormat {
+		err = payload.ErrNewerFormat
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.Join(listFile), err)
+	}
+	slices.Sort(list.Files)
+	return list.Files, nil
+}
+
+// Check reports a file that writing names would overwrite although relmirror did not write it.
+func (d Dir) Check(names []string) error {
+	if info, err := os.Stat(string(d)); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory", d)
+	}
+	owned, err := d.owned()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, ours := slices.BinarySearch(owned, name); ours {
+			continue
+		}
+		if info, err := os.Lstat(d.Join(name)); err == nil && !info.IsDir() {
+			return fmt.Errorf("%s was not written by relmirror, and would be overwritten", d.Join(name))
+		}
+	}
+	return nil
+}
+
+// A Staged output is on disk beside the present one, which it has not touched yet.
+type Staged struct {
+	root     *os.Root
+	changed  []string // staged under their index
+	previous []string
+	names    []string
+}
+
+// Stage writes the files that differ from the present ones out of sight, so that a full disk shows before
+// anything is replaced. Earlier files named in keep stay although files lacks them. The caller holds the lock.
+func (d Dir) Stage(files []payload.Document, keep ...string) (*Staged, error) {
+	s := &Staged{}
+	for _, f := range files {
+		s.names = append(s.names, f.Path)
+	}
+	err := d.Check(s.names)
+	if err != nil {
+		return nil, err
+	}
+	if s.previous, err = d.owned(); err != nil {
+		return nil, err
+	}
+	for _, name := range keep {
+		if slices.Contains(s.previous, name) {
+			s.names = append(s.names, name)
+		}
+	}
+	slices.Sort(s.names)
+	// Every write goes through the root, so that no name or link leads out of the folder.
+	if s.root, err = os.OpenRoot(string(d)); err != nil {
+		return nil, err
+	}
+	if err := s.stage(files); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("writing to %s: %w", d, err)
+	}
+	return s, nil
+}
+
+func (s *Staged) stage(files []payload.Document) error {
+	if err := errors.Join(s.root.RemoveAll(stagingDir), s.root.MkdirAll(stagingDir, 0o755)); err != nil {
+		return err
+	}
+	for _, f := range files {
+		mode := cmp.Or(f.Mode.Perm(), 0o644)
+		if s.unchanged(f, mode) {
+			continue
+		}
+		if err := s.write(stagedName(len(s.changed)), f.Data, mode); err != nil {
+			return err
+		}
+		s.changed = append(s.changed, f.Path)
+	}
+	return nil
+}
+
+func stagedName(i int) string { return stagingDir + "/" + strconv.Itoa(i) }
+
+func (s *Staged) unchanged(f payload.Document, mode fs.FileMode) bool {
+	info, err := s.root.Lstat(f.Path)
+	if err != nil || info.Mode() != mode || info.Size() != int64(len(f.Data)) {
+		return false
+	}
+	present, err := s.root.ReadFile(f.Path)
+	return err == nil && bytes.Equal(present, f.Data)
+}
+
+func (s *Staged) write(name string, data []byte, mode fs.FileMode) error {
+	f, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	// The umask must not change a source's mode. File systems without modes refuse, which is harmless.
+	_ = f.Chmod(mode)
+	return errors.Join(err, f.Close())
+}
+
+// Commit puts the staged files in place and removes relmirror's files that are no longer part of the output.
+func (s *Staged) Commit() error {
+	// Until the end the list names both generations, so that a run after a crash still owns each file.
+	both := slices.Concat(s.previous, s.names)
+	slices.Sort(both)
+	if err := s.writeList(slices.Compact(both)); err != nil {
+		return err
+	}
+	for _, name := range s.previous {
+		if _, stays := slices.BinarySearch(s.names, name); !stays {
+			if err := s.remove(name); err != nil {
+				return err
+			}
+		}
+	}
+	for i, name := range s.changed {
+		if err := s.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+			return err
+		}
+		if err := s.root.Rename(stagedName(i), name); err != nil {
+			return err
+		}
+	}
+	return s.writeList(s.names)
+}
+
+// remove deletes a file, and the folders that this leaves empty.
+func (s *Staged) remove(name string) error {
+	if err := s.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if info, err := s.root.Lstat(dir); err != nil || !info.IsDir() || s.root.Remove(dir) != nil {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *Staged) writeList(names []string) error {
+	data, err := json.MarshalIndent(fileList{FormatVersion: listFormat, Files: names}, "", "  ")
+	if err != nil {
+		return err
+	}
+	const staged = stagingDir + "/list"
+	if err := s.write(staged, append(data, '\n'), 0o644); err != nil {
+		return err
+	}
+	return s.root.Rename(staged, listFile)
+}
+
+// Close discards whatever is still staged.
+func (s *Staged) Close() {
+	_ = s.root.RemoveAll(stagingDir) // The next run clears it too.
+	s.root.Close()
+}

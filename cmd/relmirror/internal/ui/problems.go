@@ -1,0 +1,63 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// notesShown is how many notes about places a code gets without --verbose.
+const notesShown = 3
+
+var severities = map[payload.Severity]struct {
+	label string
+	level slog.Level
+}{
+	payload.Note:     {"note", slog.LevelInfo},
+	payload.Warning:  {"warning", slog.LevelWarn},
+	payload.Finding:  {"finding", slog.LevelError},
+	payload.Failure:  {"error", slog.LevelError},
+	payload.BadInput: {"error", slog.LevelError},
+}
+
+// Problems prints problems in their order. A hint that a run of them shares is printed once, after the last.
+func (c *Console) Problems(problems payload.Problems) {
+	if c.opts.JSON {
+		for _, p := range problems {
+			c.Log.Log(context.Background(), severities[p.Severity].level, p.Message,
+				"severity", p.Severity, "code", p.Code, "image", p.Image, "origins", p.Origins, "hint", p.Hint)
+		}
+		return
+	}
+	problems = c.shown(problems)
+	for i, p := range problems {
+		c.line(severities[p.Severity].label, p.Error())
+		if p.Hint != "" && (i+1 == len(problems) || problems[i+1].Hint != p.Hint) {
+			c.line("hint", p.Hint)
+		}
+	}
+}
+
+// shown thins out the notes, so that they do not bury what needs action.
+func (c *Console) shown(problems payload.Problems) payload.Problems {
+	var notes, others payload.Problems
+	counts, hidden := map[payload.Code]int{}, 0
+	for _, p := range problems {
+		switch {
+		case p.Severity != payload.Note:
+			others = append(others, p)
+		case c.opts.Quiet:
+		case !c.opts.Verbose && len(p.Origins) > 0 && counts[p.Code] >= notesShown:
+			hidden++
+		default:
+			counts[p.Code]++
+			notes = append(notes, p)
+		}
+	}
+	if hidden > 0 {
+		notes = append(notes, payload.Problem{Message: fmt.Sprintf("%d more like these; --verbose shows all", hidden)})
+	}
+	return append(notes, others...)
+}

@@ -1,0 +1,144 @@
+package ui
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+)
+
+const (
+	redrawEvery = 200 * time.Millisecond
+	lineEvery   = 5 * time.Second
+)
+
+// Totals are how far a transfer has come. The planned figures grow while images are being resolved.
+type Totals struct {
+	Images, ImagesDone int
+	Bytes, BytesDone   int64
+}
+
+// A transfer shows totals on a timer, so that a stall shows as a falling rate and not as silence.
+type transfer struct {
+	totals  Totals
+	started time.Time
+	bar     *progressbar.ProgressBar // nil off a terminal
+	stop    chan struct{}
+}
+
+// Progress takes the latest totals. The first call starts the display, and [Console.EndProgress] ends it.
+func (c *Console) Progress(totals Totals) {
+	if c.opts.Quiet {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.transfer == nil {
+		c.transfer = &transfer{started: time.Now(), stop: make(chan struct{})}
+		every := lineEvery
+		if c.terminal {
+			c.transfer.bar, every = c.newBar(), redrawEvery
+		}
+		go c.showEvery(every, c.transfer)
+	}
+	c.transfer.totals = totals
+}
+
+// EndProgress removes the bar.
+func (c *Console) EndProgress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.transfer != nil {
+		c.transfer.hide()
+		close(c.transfer.stop)
+		c.transfer = nil
+	}
+}
+
+// barSteps is the bar's fixed scale. The figures beside it are ours, because the total keeps growing.
+const barSteps = 1000
+
+func (c *Console) newBar() *progressbar.ProgressBar {
+	return progressbar.NewOptions(barSteps,
+		progressbar.OptionSetWriter(c.w),
+		progressbar.OptionSetWidth(12),
+		progressbar.OptionUseANSICodes(true),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetElapsedTime(false),
+		progressbar.OptionShowDescriptionAtLineEnd(),
+		progressbar.OptionSetTheme(progressbar.ThemeASCII),
+	)
+}
+
+func (c *Console) showEvery(every time.Duration, t *transfer) {
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-t.stop:
+			return
+		case <-ticker.C:
+			c.show(t)
+		}
+	}
+}
+
+func (c *Console) show(t *transfer) {
+	c.mu.Lock()
+	totals, current := t.totals, c.transfer == t
+	text := totals.describe(time.Since(t.started))
+	if current && t.bar != nil {
+		t.bar.Describe(text + "\x1b[K")
+		// Short of the end, at which the bar would stop drawing. A terminal that fails to draw is no reason to stop.
+		_ = t.bar.Set64(min(barSteps-1, barSteps*totals.BytesDone/max(totals.Bytes, 1)))
+	}
+	c.mu.Unlock()
+	switch {
+	case !current || t.bar != nil:
+	case c.opts.JSON:
+		c.Log.Info("progress", slog.Int("images", totals.Images), slog.Int("imagesDone", totals.ImagesDone),
+			slog.Int64("bytes", totals.Bytes), slog.Int64("bytesDone", totals.BytesDone))
+	default:
+		c.Log.Info(text)
+	}
+}
+
+// hide clears the bar's line until its next redraw. The console is locked.
+func (t *transfer) hide() {
+	if t != nil && t.bar != nil {
+		_ = t.bar.Clear()
+	}
+}
+
+// describe fits beside the bar in 80 columns.
+func (t Totals) describe(elapsed time.Duration) string {
+	text := fmt.Sprintf("%d/%d images", t.ImagesDone, t.Images)
+	if t.Bytes == 0 {
+		return text
+	}
+	rate := float64(t.BytesDone) / elapsed.Seconds()
+	text += fmt.Sprintf(", %s/%s, %s/s", Bytes(t.BytesDone), Bytes(t.Bytes), Bytes(int64(rate)))
+	if rate >= 1 && t.BytesDone < t.Bytes {
+		text += ", " + timeLeft(float64(t.Bytes-t.BytesDone)/rate) + " left"
+	}
+	return text
+}
+
+func timeLeft(seconds float64) string {
+	switch {
+	case seconds < 100:
+		return fmt.Sprintf("%.0fs", max(seconds, 1))
+	case seconds < 100*60:
+		return fmt.Sprintf("%.0fm", seconds/60)
+	}
+	return fmt.Sprintf("%.0fh", min(seconds/3600, 999))
+}
+
+// Bytes spells a size in the decimal units that links and disks are sold in.
+func Bytes(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
+
+// Count gives "1 image" or "2 images".
+func Count(n int, noun string) string { return english.Plural(n, noun, "") }

@@ -1,0 +1,49 @@
+package ui
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+func TestProblemsAreNeverBuried(t *testing.T) {
+	var problems payload.Problems
+	for line := 1; line <= 5; line++ {
+		at := []payload.Origin{{File: "a.yaml", Line: line}}
+		problems = append(problems, payload.Problem{Origins: at, Message: "a comment"},
+			payload.Problem{Severity: payload.Failure, Origins: at, Message: "denied \x1b[2J", Hint: "log in"})
+	}
+	var out strings.Builder
+	New(&out, Options{}).Problems(problems.Sorted())
+	for text, want := range map[string]int{": a comment\n": 3, "2 more like these": 1, "relmirror: error: a.yaml:": 5, "relmirror: hint: log in\n": 1, "\x1b": 0} {
+		if got := strings.Count(out.String(), text); got != want {
+			t.Errorf("%q stands %d times, not %d, in:\n%s", text, got, want, &out)
+		}
+	}
+}
+
+func TestProgressLine(t *testing.T) {
+	var out strings.Builder
+	c := New(&out, Options{})
+	c.Progress(Totals{Images: 150, ImagesDone: 30, Bytes: 400e6, BytesDone: 100e6})
+	defer c.EndProgress()
+	c.transfer.started = time.Now().Add(-1000 * time.Second)
+	c.show(c.transfer)
+	if want := "relmirror: 30/150 images, 100 MB/400 MB, 100 kB/s, 50m left\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestBarFitsEightyColumns(t *testing.T) {
+	var out strings.Builder
+	c := New(&out, Options{})
+	c.transfer = &transfer{started: time.Now().Add(-time.Hour), bar: c.newBar(),
+		totals: Totals{Images: 10000, ImagesDone: 10000, Bytes: 999e12, BytesDone: 888e9}}
+	c.show(c.transfer)
+	drawn := strings.Split(strings.NewReplacer("\x1b[K", "", "\x1b[0K", "", "\x1b[2K", "").Replace(out.String()), "\r")
+	if last := drawn[len(drawn)-1]; !strings.Contains(last, "999h left") || len(last) >= 80 {
+		t.Errorf("%d columns: %q", len(last), drawn)
+	}
+}
