@@ -1,0 +1,143 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
+	"github.com/relmirror/relmirror/payload"
+)
+
+const concurrency = 8
+
+// A Plan is what a prune would delete.
+type Plan struct {
+	// Dropped and Retained are the listed releases of the name, oldest first.
+	Dropped  []*record.Record `json:"dropped"`
+	Retained []*record.Record `json:"retained"`
+	// Deletions are manifests, which go with their tags, and tags of manifests that stay.
+	Deletions []Deletion `json:"deletions"`
+	// Bytes is the most that garbage collection can then free: images of no record may share layers too.
+	Bytes int64 `json:"bytes"`
+	// Unrecorded counts the name's keep tags, in the repositories concerned, that no record explains.
+	Unrecorded int `json:"unrecorded"`
+
+	// records are all that go, listed or not.
+	records []*record.Record
+	sweeps  []*sweep
+	// unfinished is the notice that an earlier prune left, if one did.
+	unfinished *record.Notice
+}
+
+// A Deletion is a manifest by digest, or a tag.
+type Deletion struct {
+	Ref payload.Ref `json:"ref"`
+	// Tags are the readable tags that go with a manifest.
+	Tags []string `json:"tags,omitempty"`
+}
+
+// A Pruner applies a policy to a mirror.
+type Pruner struct {
+	Store  record.Store
+	Mirror payload.Mirror
+	Policy Policy
+}
+
+func (p *Pruner) shelf() *record.Shelf { return record.In(p.Store, p.Mirror) }
+
+// Plan reads the records and the repositories that they name. It writes nothing.
+func (p *Pruner) Plan(ctx context.Context) (*Plan, error) {
+	return p.plan(ctx, func(*record.Record) bool { return true })
+}
+
+// plan is Plan for the records that mayDrop allows.
+func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*Plan, error) {
+	records, notices, err := p.shelf().All(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("nothing is deleted while a record cannot be read: %w", err)
+	}
+	plan := &Plan{Dropped: []*record.Record{}, Retained: []*record.Record{}, Deletions: []Deletion{}}
+	if notice, ok := notices[p.Policy.Name]; ok {
+		plan.unfinished = &notice
+	}
+	dropped := p.Policy.dropped(records, notices[p.Policy.Name])
+	locks := slices.Clone(p.Policy.Protect)
+	for _, r := range records {
+		listed := r.Listed && r.Name == p.Policy.Name
+		if dropped[r] && mayDrop(r) {
+			plan.records = append(plan.records, r)
+			if listed {
+				plan.Dropped = append(plan.Dropped, r)
+			}
+			continue
+		}
+		// Another name's retired record holds its images by its keep tags alone, or two would hold each other's for ever.
+		if r.Listed || !r.Retired || len(r.Floats) > 0 {
+			locks = append(locks, r.Lock)
+		}
+		if listed {
+			plan.Retained = append(plan.Retained, r)
+		}
+	}
+	if len(plan.records) == 0 {
+		return plan, nil
+	}
+	if plan.sweeps, err = p.survey(ctx, written(plan.records), needed(locks, plan.records[0].Lock.Placement.Mirror)); err != nil {
+		return nil, err
+	}
+	plan.summarise(locks)
+	return plan, nil
+}
+
+func (p *Pruner) survey(ctx context.Context, dropped, kept catalogue) ([]*sweep, error) {
+	repos := slices.SortedFunc(maps.Keys(dropped), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
+	sweeps := make([]*sweep, len(repos))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for i, repo := range repos {
+		s := &survey{store: p.Store, repo: repo, owner: p.Policy.Name, dropped: dropped.in(repo), kept: kept.in(repo)}
+		group.Go(func() (err error) {
+			sweeps[i], err = s.run(ctx)
+			return err
+		})
+	}
+	return sweeps, group.Wait()
+}
+
+func (plan *Plan) summarise(kept []*payload.Lock) {
+	gone := map[digest.Digest]bool{}
+	for _, s := range plan.sweeps {
+		readable := map[digest.Digest][]string{}
+		for _, tag := range slices.Sorted(maps.Keys(s.tagged)) {
+			if _, isKeep := payload.ParseKeepTag(tag); !isKeep {
+				readable[s.tagged[tag]] = append(readable[s.tagged[tag]], tag)
+			}
+		}
+		for _, d := range s.manifests {
+			gone[d] = true
+			plan.Deletions = append(plan.Deletions, Deletion{Ref: payload.Ref{Repo: s.repo, Digest: d}, Tags: readable[d]})
+		}
+		for _, tag := range s.tags {
+			plan.Deletions = append(plan.Deletions, Deletion{Ref: payload.Ref{Repo: s.repo, Tag: tag}})
+		}
+		plan.Unrecorded += s.unrecorded
+	}
+	var staying, going []payload.Image
+	for _, lock := range kept {
+		staying = append(staying, lock.Content.Images...)
+	}
+	for _, r := range plan.records {
+		for _, img := range r.Lock.Content.Images {
+			if gone[img.Digest] {
+				going = append(going, img)
+			}
+		}
+	}
+	plan.Bytes = payload.Size(slices.Concat(staying, going)) - payload.Size(staying)
+}

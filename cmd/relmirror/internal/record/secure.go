@@ -1,0 +1,102 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// CodePruned marks an image that a concurrent prune took, or is about to take, from under a sync.
+const CodePruned payload.Code = "pruned-meanwhile"
+
+// Names returns every name by which an image is in a mirror: each manifest by digest, parents first,
+// and the tags.
+func Names(img payload.Image, t payload.Target) (manifests, tags []payload.Ref) {
+	for m := range img.AllManifests() {
+		manifests = append(manifests, payload.Ref{Repo: t.Repo, Digest: m.Digest})
+	}
+	if t.Keep != "" {
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: t.Keep})
+	}
+	for _, tag := range t.Tags {
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: tag.Name})
+	}
+	return manifests, tags
+}
+
+// Placed yields a lock's images with their targets.
+func Placed(lock *payload.Lock) iter.Seq2[payload.Image, payload.Target] {
+	return func(yield func(payload.Image, payload.Target) bool) {
+		images := map[payload.Ref]payload.Image{}
+		for _, img := range lock.Content.Images {
+			images[img.Source] = img
+		}
+		for _, t := range lock.Placement.Targets {
+			if !yield(images[t.Source], t) {
+				return
+			}
+		}
+	}
+}
+
+// CheckUnpruned is a sync's half of the handshake that [Notice] describes. It returns a failure for each
+// image of lock that a prune is deleting, or has deleted since the sync saw it.
+func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock) (payload.Problems, error) {
+	notices, prunable, err := s.Notices(ctx)
+	if err != nil || !prunable {
+		return nil, err
+	}
+	pruner := map[payload.Ref]string{}
+	for name, n := range notices {
+		for _, ref := range n.Deleting {
+			pruner[ref] = name
+		}
+	}
+	var mu sync.Mutex
+	var problems payload.Problems
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2 * concurrency)
+	for img, t := range Placed(lock) {
+		group.Go(func() error {
+			problem, err := s.checkImage(ctx, img, t, pruner)
+			mu.Lock()
+			defer mu.Unlock()
+			problems = append(problems, problem...)
+			return err
+		})
+	}
+	err = group.Wait()
+	return problems, err
+}
+
+func (s *Shelf) checkImage(ctx context.Context, img payload.Image, t payload.Target, pruner map[payload.Ref]string) (payload.Problems, error) {
+	manifests, tags := Names(img, t)
+	for _, ref := range slices.Concat(manifests, tags) {
+		if name, doomed := pruner[ref]; doomed {
+			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("a prune of %q is deleting %s", name, ref),
+				"run again once that prune has ended; if it was killed, run it again first")}, nil
+		}
+	}
+	// A tag that announces the release is written only after this check.
+	t.Tags = slices.DeleteFunc(slices.Clone(t.Tags), func(tag payload.Tag) bool { return tag.Claim == payload.ClaimLast })
+	// Attachments that replace earlier ones are written then too.
+	img.Attachments = nil
+	manifests, tags = Names(img, t)
+	for _, ref := range slices.Concat(manifests, tags) {
+		_, err := s.store.Head(ctx, ref)
+		if errors.Is(err, payload.ErrNotFound) {
+			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("%s was deleted during this run", ref), "run again to put it back")}, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,121 @@
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A Draft is a release about to be published.
+type Draft struct {
+	Version string
+	// Published orders the releases of a name.
+	Published time.Time
+	// Lock has a placement, whose owner is the release's name.
+	Lock *payload.Lock
+	// Sources is the encoded sources archive.
+	Sources []byte
+}
+
+// Content identifies what a draft publishes. Signatures are left out: one added upstream makes no other release.
+func (d Draft) Content() (digest.Digest, error) {
+	identity := struct {
+		Sources digest.Digest
+		Mirror  payload.Mirror
+		Options payload.Options
+		Images  map[string]digest.Digest
+	}{digest.FromBytes(d.Sources), d.Lock.Placement.Mirror, d.Lock.Content.Options, map[string]digest.Digest{}}
+	for _, img := range d.Lock.Content.Images {
+		identity.Images[img.Source.String()] = img.Digest
+	}
+	data, err := json.Marshal(identity)
+	return digest.FromBytes(data), err
+}
+
+// Stage stores a record without listing it. From then on, a prune that starts spares what it names.
+func (s *Shelf) Stage(ctx context.Context, d Draft) (*Record, error) {
+	lock, lockErr := d.Lock.Encode()
+	content, contentErr := d.Content()
+	if err := errors.Join(lockErr, contentErr); err != nil {
+		return nil, err
+	}
+	a, err := s.upload(ctx, recordType, map[string]string{
+		nameKey:                   d.Lock.Placement.Mirror.Owner,
+		contentKey:                content.String(),
+		ocispec.AnnotationVersion: d.Version,
+		ocispec.AnnotationCreated: d.Published.UTC().Format(time.RFC3339Nano),
+	}, layer{lockType, "lock.json", lock}, layer{sourcesType, "sources.tar", d.Sources})
+	if err != nil {
+		return nil, fmt.Errorf("storing the release record in %s: %w", s.repo, err)
+	}
+	r, err := parseRecord(s.repo, a)
+	if err != nil {
+		return nil, err
+	}
+	return r, s.point(ctx, r.stagedTag(), r)
+}
+
+// List publishes a staged record. It is the commit point of a release.
+func (s *Shelf) List(ctx context.Context, r *Record) error {
+	tag := tagOf(r.Name, r.Version)
+	if err := s.point(ctx, tag, r); err != nil {
+		return err
+	}
+	r.Listed, r.Ref = true, s.tag(tag)
+	return nil
+}
+
+// Float points a floating tag at a listed record.
+func (s *Shelf) Float(ctx context.Context, r *Record, float string) error {
+	return s.point(ctx, tagOf(r.Name, float), r)
+}
+
+// point never repeats a write, which a registry with immutable tags would refuse.
+func (s *Shelf) point(ctx context.Context, tag string, r *Record) error {
+	present, err := s.store.Head(ctx, s.tag(tag))
+	if errors.Is(err, payload.ErrNotFound) || (err == nil && present.Digest != r.Digest()) {
+		err = s.store.PutManifest(ctx, s.tag(tag), r.manifest, r.body)
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", s.tag(tag), err)
+	}
+	return nil
+}
+
+// Delete removes a record with all its tags.
+func (s *Shelf) Delete(ctx context.Context, r *Record) error {
+	return s.delete(ctx, payload.Ref{Repo: s.repo, Digest: r.Digest()})
+}
+
+// Retire marks a record whose version is about to name another, so that a prune still finds what it holds.
+func (s *Shelf) Retire(ctx context.Context, r *Record) error { return s.point(ctx, r.retiredTag(), r) }
+
+// Unlist retires a record and takes its version's tag away.
+func (s *Shelf) Unlist(ctx context.Context, r *Record) error {
+	if err := s.Retire(ctx, r); err != nil || !r.Listed {
+		return err
+	}
+	err := s.delete(ctx, r.Ref)
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	// This registry deletes only whole manifests.
+	if err := s.Delete(ctx, r); err != nil {
+		return err
+	}
+	return s.point(context.WithoutCancel(ctx), r.retiredTag(), r)
+}
+
+func (s *Shelf) delete(ctx context.Context, ref payload.Ref) error {
+	if err := s.store.Delete(ctx, ref); err != nil && !errors.Is(err, payload.ErrNotFound) {
+		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	return nil
+}
