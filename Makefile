@@ -9,7 +9,7 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED = $(if $(RACE),1,0)
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: build install test demo e2e bench corpus fuzz lint
+.PHONY: build install test demo e2e bench corpus fuzz lint docs
 
 build:
 	go build -o bin/ ./cmd/relmirror
@@ -42,6 +42,10 @@ fuzz:
 		echo "$$target"; \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")" || exit 1; \
 	done
+
+# The command reference and the schema of relmirror.yaml come from the code; make test checks them.
+docs:
+	UPDATE_DOCS=1 go test -count=1 -run 'IsCurrent$$' ./cmd/...
 
 lint:
 	golangci-lint run ./...

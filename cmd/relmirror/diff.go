@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/diff"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+const formatMarkdown outputFormat = "markdown"
+
+func (a *app) diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "Show what changed between two locks or releases",
+		Long: `Show the images that were added, removed and changed, the tags that moved
+upstream, the commits of an OpenShift payload's components, and the bytes that
+a mirror with OLD lacks of NEW. Each is a lock file or a release record.
+
+It exits 0 whether or not anything changed.`,
+		Example: `  relmirror diff old/lock.json relmirror-out/lock.json
+  relmirror diff -o markdown mirror.example/relmirror-releases:shop_{41,42}`,
+		Args: cobra.ExactArgs(2),
+		Run: func(cmd *cobra.Command, args []string) {
+			perform(a, cmd, task[diff.Diff]{
+				do: func(ctx context.Context, r *pipeline.Run) (*diff.Diff, error) { return r.Diff(ctx, args[0], args[1]) },
+				print: func(w io.Writer, d *diff.Diff) {
+					if a.output == formatMarkdown {
+						printDiffMarkdown(w, d)
+					} else {
+						printDiffTable(w, d)
+					}
+				},
+				summary: func(c *ui.Console, d *diff.Diff, _ ending) { c.Say("%s", describeDiff(d)) },
+			})
+		},
+	}
+	a.accessFlags(cmd.Flags())
+	a.outputFlag(cmd.Flags(), formatMarkdown)
+	return cmd
+}
+
+func describeDiff(d *diff.Diff) string {
+	n := map[diff.Kind]int{}
+	for _, c := range d.Changes {
+		n[c.Kind]++
+	}
+	return fmt.Sprintf("%d added, %d removed, %d changed, %d moved upstream, %d unchanged; %s to transfer",
+		n[diff.Added], n[diff.Removed], n[diff.Changed], n[diff.Moved], d.Unchanged, ui.Bytes(d.Bytes))
+}
+
+// describeVersion gives "TAG@DIGEST" with the digest cut short.
+func describeVersion(v *diff.Version) string {
+	if v == nil {
+		return ""
+	}
+	return strings.TrimPrefix(fmt.Sprintf("%s@%.12s", v.Image.Tag, v.Digest.Encoded()), "@")
+}
+
+// commits returns the source commits that a change spans, if it is a component's and they differ.
+func commits(c diff.Change) (older, newer string, ok bool) {
+	if c.Old == nil || c.New == nil || c.Old.Commit == "" || c.New.Commit == "" {
+		return "", "", false
+	}
+	return c.Old.Commit, c.New.Commit, c.Old.Commit != c.New.Commit
+}
+
+func printDiffTable(w io.Writer, d *diff.Diff) {
+	var rows [][]string
+	for _, c := range d.Changes {
+		span := ""
+		if older, newer, ok := commits(c); ok {
+			span = fmt.Sprintf("%s %.12s..%.12s", c.New.Repository, older, newer)
+		}
+		rows = append(rows, []string{string(c.Kind), c.Name, describeVersion(c.Old), describeVersion(c.New), span})
+	}
+	printTable(w, []string{"CHANGE", "IMAGE", "OLD", "NEW", "COMMITS"}, rows)
+}
+
+var githubComparison = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/compare/\w+\.\.\.\w+$`)
+
+func printDiffMarkdown(w io.Writer, d *diff.Diff) {
+	// Names come from labels in images, and must not break out of their cell.
+	code := func(text string) string {
+		if text = strings.NewReplacer("`", "", "|", "", "\n", " ").Replace(text); text == "" {
+			return ""
+		}
+		return "`" + ui.Printable(text) + "`"
+	}
+	fmt.Fprintf(w, "## Image changes\n\n%s.\n", describeDiff(d))
+	if len(d.Changes) > 0 {
+		fmt.Fprint(w, "\n| Change | Image | Old | New | Commits |\n|---|---|---|---|---|\n")
+	}
+	for _, c := range d.Changes {
+		span := ""
+		if older, newer, ok := commits(c); ok {
+			span = code(fmt.Sprintf("%.12s..%.12s", older, newer))
+			link := fmt.Sprintf("%s/compare/%s...%s", strings.TrimSuffix(c.New.Repository, ".git"), older, newer)
+			if githubComparison.MatchString(link) {
+				span = "[" + span + "](" + link + ")"
+			}
+		}
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", c.Kind, code(c.Name), code(describeVersion(c.Old)), code(describeVersion(c.New)), span)
+	}
+}

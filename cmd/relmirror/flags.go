@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// The groups in this file give a flag one name and one meaning in every command that has it.
+
+func (a *app) displayFlags(f *pflag.FlagSet) {
+	f.StringVarP(&a.configFile, "config", "c", "", "read settings from this relmirror.yaml `FILE`")
+	f.BoolVarP(&a.display.Verbose, "verbose", "v", false, "show each request and every note")
+	f.BoolVarP(&a.display.Quiet, "quiet", "q", false, "show only warnings and errors")
+	f.Func("log-format", "`FORMAT` of standard error: text (default) or json", func(value string) error {
+		a.display.JSON = value == "json"
+		return oneOf(new(string), "text", "json")(value)
+	})
+}
+
+// outputFlag offers table, json and any further formats.
+func (a *app) outputFlag(f *pflag.FlagSet, more ...outputFormat) {
+	usage := "`FORMAT` of the result: table (default), json"
+	for _, format := range more {
+		usage += ", " + string(format)
+	}
+	f.FuncP("output", "o", usage, oneOf(&a.output, append([]outputFormat{formatTable, formatJSON}, more...)...))
+}
+
+// addSources takes a command's arguments as sources.
+func (a *app) addSources(args []string) {
+	a.pending = append(a.pending, func() error {
+		for _, arg := range args {
+			a.settings.Sources = append(a.settings.Sources, config.Path(arg))
+		}
+		return nil
+	})
+}
+
+func (a *app) sourceFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "image", "also take the image `REF` (repeatable)", commas(func(value string) error {
+		ref, err := payload.ParseRef(value)
+		if err == nil {
+			s.Images = append(s.Images, config.Image{Ref: ref, Where: payload.Origin{File: "--image"}})
+		}
+		return err
+	}))
+	a.setting(f, "chart", "also take the Helm chart `REF`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", many(&s.Charts))
+	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", one(&s.From))
+	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", one(&s.Lock))
+	a.helmFlags(f)
+	a.scanFlags(f)
+	a.accessFlags(f)
+	a.setting(f, "source-mirror", "read upstream's images through a cache: `UPSTREAM=HOST[/PATH]` (repeatable)", many(&s.SourceMirrors))
+}
+
+func (a *app) helmFlags(f *pflag.FlagSet) {
+	h := &a.settings.Helm
+	a.setting(f, "values", "render charts with this values `FILE` (repeatable)", many(&h.Values))
+	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", many(&h.Set))
+	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", one(&h.KubeVersion))
+	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commas(many(&h.APIVersions)))
+}
+
+func (a *app) scanFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "var", "fill a placeholder in image references: `NAME=VALUE` (repeatable)", func(pair string) error {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return fmt.Errorf("%q is not NAME=VALUE", pair)
+		}
+		if s.Vars == nil {
+			s.Vars = map[string]string{}
+		}
+		s.Vars[name] = value
+		return nil
+	})
+	a.setting(f, "exclude", "leave out the images that match `PATTERN`: a name, a prefix, or one with * (repeatable)", commas(many(&s.Exclude)))
+	a.toggle(f, "allow-unresolved", "accept placeholders where an image belongs", &s.AllowUnresolved)
+	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", one(&s.Limits.FileSize))
+	a.setting(f, "max-depth", "most levels of embedding (`N`, default 16)", one(&s.Limits.Depth))
+	a.setting(f, "max-decoded-size", "most bytes from one embedded value (`SIZE`, default 256MiB)", one(&s.Limits.DecodedSize))
+}
+
+func (a *app) accessFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "authfile", "read credentials from this Docker or Podman `FILE` or pull secret first (repeatable)", instead(&s.AuthFiles))
+	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", many(&s.CAFiles))
+	a.setting(f, "cert-dir", "read CAs and client certificates from `DIR`/HOST/ (repeatable)", many(&s.CertDirs))
+	a.setting(f, "plain-http", "reach `HOST` without TLS (repeatable; loopback needs no flag)", commas(many(&s.PlainHTTP)))
+	a.setting(f, "max-manifest-size", "largest image manifest (`SIZE`, default 16MiB)", one(&s.Limits.ManifestSize))
+}
+
+func (a *app) toFlag(f *pflag.FlagSet) {
+	a.setting(f, "to", "the mirror, as `HOST[/PATH]`", one(&a.settings.To))
+}
+
+func (a *app) nameFlag(f *pflag.FlagSet) {
+	a.setting(f, "name", "`NAME` of this release, which owns its keep tags and cluster objects (default \"default\")", one(&a.settings.Name))
+}
+
+func (a *app) layoutFlag(f *pflag.FlagSet) {
+	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host or flat", one(&a.settings.Layout))
+}
+
+// emitFlags shape the manifests and configuration that a command writes.
+func (a *app) emitFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.layoutFlag(f)
+	a.nameFlag(f)
+	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", one(&s.Pin))
+	a.fallbackFlag(f)
+}
+
+func (a *app) fallbackFlag(f *pflag.FlagSet) {
+	a.toggle(f, "allow-fallback", "let nodes try upstream when the mirror lacks an image", &a.settings.AllowFallback)
+}
+
+// resolveFlags decide what belongs to each image.
+func (a *app) resolveFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "platform", "keep only `OS/ARCH[/VARIANT]` of images named by tag alone (repeatable)", commas(instead(&s.Platforms)))
+	a.toggle(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
+	a.setting(f, "verify-key", "refuse images that the cosign public key in `FILE` did not sign (repeatable: any one suffices)", instead(&s.VerifyKeys))
+}
+
+func (a *app) transferFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "jobs", "at most `N` transfers at once", one(&s.Jobs))
+	a.setting(f, "limit-rate", "at most `SIZE` a second, such as 10MB", one(&s.LimitRate))
+}

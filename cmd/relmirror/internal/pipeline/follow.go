@@ -1,0 +1,69 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// followedField marks the origins of followed tags, by which the next run knows them.
+const followedField = "follow"
+
+// gatherFollowed adds the tags that the follow rules select upstream.
+func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
+	for _, rule := range r.Follow {
+		reader, err := r.reader(rel)
+		if err != nil {
+			return err
+		}
+		origin := rule.Where
+		origin.Field, origin.Role, origin.Why = followedField, payload.RoleListed, "a follow rule selects its tag"
+		tags, err := reader.Tags(ctx, rule.Repository)
+		if err != nil {
+			r.reportSource(origin.String(), fmt.Errorf("listing the tags of %s: %w", rule.Repository, err))
+			continue
+		}
+		chosen, err := rule.Select(r.candidates(rule, tags))
+		if err != nil {
+			return badInput(err)
+		}
+		if len(chosen) == 0 {
+			r.report(payload.Problem{
+				Severity: payload.Failure, Code: payload.CodeNotFound, Image: rule.Repository.String(), Origins: []payload.Origin{origin},
+				Message: fmt.Sprintf("the rule selects none of its %d tags", len(tags)),
+				Hint:    `check the range and the pattern; a range takes prereleases only if it names one, as ">=1.2.0-0" does`,
+			})
+		}
+		for _, tag := range chosen {
+			img := payload.Image{Source: payload.Ref{Repo: rule.Repository, Tag: tag}, Origins: []payload.Origin{origin}}
+			rel.sources.Images = append(rel.sources.Images, img)
+		}
+	}
+	return nil
+}
+
+// candidates adds the tags that the last run followed to upstream's. One that upstream has dropped is
+// then still selected, and fails the run, instead of leaving the release unnoticed. Excluded tags take no place.
+func (r *Run) candidates(rule config.Follow, upstream []string) []string {
+	tags := slices.Clone(upstream)
+	for _, img := range r.previous {
+		followed := slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Field == followedField && o.Role == payload.RoleListed })
+		if followed && img.Source.Repo == rule.Repository && r.Lock == "" {
+			tags = append(tags, img.Source.Tag)
+		}
+	}
+	return slices.DeleteFunc(tags, func(tag string) bool {
+		ref, err := payload.ParseRef(rule.Repository.String() + ":" + tag)
+		if err != nil {
+			return true
+		}
+		pattern, excluded := payload.MatchAny(r.Exclude, ref)
+		if excluded {
+			r.usedExcludes = append(r.usedExcludes, pattern)
+		}
+		return excluded
+	})
+}

@@ -1,0 +1,192 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+const (
+	codePublished payload.Code = "already-published"
+	codeSecret    payload.Code = "secret"
+	codeFloat     payload.Code = "floating-tag"
+)
+
+// readReleases reads the name's releases, which the emitted configuration must go on covering.
+func (s *syncRun) readReleases(ctx context.Context) (err error) {
+	if s.Shard.Count > 0 {
+		return nil
+	}
+	if s.Publish != "" && s.commits() {
+		// Some registries deny reading a repository that does not exist, unless the client means to create it.
+		s.client.Prepare(ctx, []payload.Repo{record.Repo(s.to)}, true)
+	}
+	s.releases, err = s.shelf.Releases(ctx, s.to.Owner)
+	if err == nil {
+		return s.shelf.ReadLocks(ctx, s.releases)
+	}
+	// The copy says so with each image if the mirror is down, or refuses this user altogether.
+	if s.Publish == "" && errors.Is(err, payload.ErrUnreachable) {
+		s.report(unreadable(err)...)
+		return nil
+	}
+	if (s.Publish == "" || s.DryRun) && errors.Is(err, payload.ErrDenied) {
+		s.Log.Debug("no release records can be read", "cause", err)
+		s.shelf = nil
+		return nil
+	}
+	return err
+}
+
+// retainedLocks returns the locks of the releases that will stand beside this one, newest first.
+func (s *syncRun) retainedLocks() (locks []*payload.Lock) {
+	for _, r := range slices.Backward(s.releases) {
+		if r.Version != s.Publish {
+			locks = append(locks, r.Lock)
+		}
+	}
+	return locks
+}
+
+// published returns the release of that version, if there is one.
+func (s *syncRun) published(version string) *record.Record {
+	if i := slices.IndexFunc(s.releases, func(r *record.Record) bool { return r.Version == version }); i >= 0 {
+		return s.releases[i]
+	}
+	return nil
+}
+
+// checkPublication refuses, before anything is written, a release that cannot stand beside the earlier ones.
+func (s *syncRun) checkPublication(ctx context.Context) error {
+	placement, _ := payload.Place(s.inventory.Images, s.to) // mayWrite settles collisions.
+	if earlier := s.retainedLocks(); len(earlier) > 0 {
+		_, problems := rewrite.Config(append([]*payload.Lock{{Content: s.inventory, Placement: placement}}, earlier...), rewrite.ConfigOptions{})
+		s.report(slices.DeleteFunc(problems, func(p payload.Problem) bool { return p.Severity != payload.BadInput })...)
+	}
+	if s.Publish == "" || s.Shard.Count > 0 {
+		return nil
+	}
+	s.checkSecrets()
+	s.checkFloats(ctx)
+	if s.published(s.Publish) == nil || s.Force || s.has(payload.Failure) {
+		return nil
+	}
+	if err := s.resolve(ctx, s.transfer); err != nil || s.has(payload.Failure) {
+		s.incomplete = true
+		return err
+	}
+	_, _, err := s.draft(&payload.Lock{Content: s.inventory, Placement: placement})
+	return err
+}
+
+func (s *syncRun) checkSecrets() {
+	if s.IncludeSecrets {
+		return
+	}
+	refuse := func(what string, where payload.Origin) {
+		s.report(payload.Problem{
+			Severity: payload.BadInput, Code: codeSecret, Origins: []payload.Origin{where},
+			Message: what + " would go into the release record, which every node can read",
+			Hint:    "keep secrets out of the sources, or accept that with --include-secrets",
+		})
+	}
+	for _, where := range s.manifests.Secrets() {
+		refuse("a Secret's data", where)
+	}
+	// A chart's rendering is not stored, but a Kustomize build is.
+	for _, where := range s.rendered.Secrets() {
+		if slices.ContainsFunc(s.sources.Builds, func(d payload.Document) bool { return renderedDir+d.Path == where.File }) {
+			refuse("a Secret's data", where)
+		}
+	}
+	for _, chart := range s.sources.Charts {
+		if len(chart.Values)+len(chart.Set) > 0 {
+			refuse("the chart's values", payload.Origin{File: "charts/" + chart.Name})
+		}
+	}
+}
+
+// draft describes this run's release. same is the published one with its version and content, if there is one.
+func (s *syncRun) draft(lock *payload.Lock) (d record.Draft, same *record.Record, err error) {
+	d = record.Draft{Version: s.Publish, Published: time.Now(), Lock: lock}
+	// The order of releases must not depend on the clocks of the machines that publish them.
+	if n := len(s.releases); n > 0 && !d.Published.After(s.releases[n-1].Published) {
+		d.Published = s.releases[n-1].Published.Add(time.Millisecond)
+	}
+	if d.Sources, err = s.sources.Encode(); err != nil {
+		return d, nil, err
+	}
+	content, err := d.Content()
+	switch existing := s.published(s.Publish); {
+	case err != nil || existing == nil:
+		return d, nil, err
+	case existing.Content == content:
+		return d, existing, nil
+	case s.Force:
+		return d, nil, nil
+	default:
+		return d, nil, payload.Problem{
+			Severity: payload.BadInput, Code: codePublished, Message: fmt.Sprintf("%s is already published, with other content", existing),
+			Hint: "publish under a new version, or replace that one with --force",
+		}
+	}
+}
+
+// stageRecord returns the record to publish, stored but not listed, or nil if none was asked for.
+func (s *syncRun) stageRecord(ctx context.Context, lock *payload.Lock) (*record.Record, error) {
+	if s.Publish == "" {
+		return nil, nil
+	}
+	// Another run may have published while this one copied.
+	var err error
+	if s.releases, err = s.shelf.Releases(ctx, s.to.Owner); err != nil {
+		return nil, err
+	}
+	draft, same, err := s.draft(lock)
+	if err != nil || same != nil {
+		return same, err
+	}
+	return s.shelf.Stage(ctx, draft)
+}
+
+func (s *syncRun) checkUnpruned(ctx context.Context, lock *payload.Lock) error {
+	if s.shelf == nil {
+		return nil
+	}
+	problems, err := s.shelf.CheckUnpruned(ctx, lock)
+	if err == nil && len(problems) > 0 {
+		return problems
+	}
+	return err
+}
+
+// publish lists the record, and only then moves the floating tags.
+func (s *syncRun) publish(ctx context.Context, staged *record.Record, lock *payload.Lock) error {
+	if staged == nil {
+		return nil
+	}
+	if replaced := s.published(s.Publish); replaced != nil && replaced != staged {
+		if err := s.shelf.Retire(ctx, replaced); err != nil {
+			return err
+		}
+	}
+	if err := s.shelf.List(ctx, staged); err != nil {
+		return err
+	}
+	s.result.Record = staged
+	for _, float := range s.Float {
+		if err := s.shelf.Float(ctx, staged, float); err != nil {
+			return err
+		}
+		if err := s.floatReleaseImages(ctx, lock, float); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package pipeline
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+// SyncOptions are the choices of one sync that no configuration file makes.
+type SyncOptions struct {
+	DryRun, Repair bool
+	Shard          mirror.Shard
+	// Publish is the version of the release record to push, if any. Force lets it replace one.
+	Publish string
+	Force   bool
+}
+
+func (o SyncOptions) commits() bool { return !o.DryRun && o.Shard.Count == 0 }
+
+// Synced is the result of [Run.Sync].
+type Synced struct {
+	Mirror string `json:"mirror"`
+	DryRun bool   `json:"dryRun"`
+	// Committed is set once the tags have moved and Out has been replaced.
+	Committed bool   `json:"committed"`
+	Out       string `json:"out"`
+	// Files are the files in Out.
+	Files []string `json:"files,omitempty"`
+	// Record is set once the release is published.
+	Record *record.Record `json:"record,omitempty"`
+	Moved
+}
+
+// A syncRun is one sync under way.
+type syncRun struct {
+	*Run
+	SyncOptions
+	*transfer
+	to    payload.Mirror
+	shelf *record.Shelf
+	// releases are the name's retained releases, oldest first, with their locks.
+	releases []*record.Record
+	result   Synced
+}
+
+// Sync copies the release to the mirror and, only if that leaves no failure and no finding, moves
+// existing tags, replaces the output and publishes the record.
+func (r *Run) Sync(ctx context.Context, opts SyncOptions) (*Synced, error) {
+	s := &syncRun{Run: r, SyncOptions: opts}
+	if ok, err := s.prepare(ctx); !ok {
+		return nil, err
+	}
+	copied, err := mirror.Copy(ctx, r.client, s.source, s.inventory.Images, &s.to, s.opts)
+	if err != nil {
+		return nil, err
+	}
+	r.absorb(s.release, copied)
+	s.result = Synced{Mirror: s.to.String(), DryRun: opts.DryRun, Out: string(r.out())}
+	if opts.Shard.Count == 0 {
+		err = s.finish(ctx, copied)
+	}
+	s.result.Moved = r.moved(s.release, copied, &s.to)
+	return &s.result, err
+}
+
+// prepare does all that comes before the first write, and reports whether to go on.
+func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
+	if s.to, err = s.mirror(); err != nil {
+		return false, err
+	}
+	if err := s.checkOptions(); err != nil {
+		return false, err
+	}
+	client, err := s.connect()
+	if err != nil {
+		return false, err
+	}
+	s.shelf = record.In(client, s.to)
+	// Taken before any tag is resolved, so that of two overlapping runs the later one's view wins.
+	if s.commits() && s.out().IsOutput() {
+		if err := s.lockOut(ctx); err != nil {
+			return false, err
+		}
+	}
+	if err := s.recall(ctx); err != nil {
+		return false, err
+	}
+	rel, err := s.load(ctx)
+	if err != nil {
+		return false, err
+	}
+	if s.transfer, err = s.newTransfer(rel); err != nil {
+		return false, err
+	}
+	s.opts.DryRun, s.opts.Repair, s.opts.Shard = s.DryRun, s.Repair, s.Shard
+	s.opts.Known = append(s.opts.Known, s.previous...)
+	if s.commits() {
+		s.checkOut(rel, lockName)
+	}
+	if err := s.checkPublication(ctx); err != nil {
+		return false, err
+	}
+	return s.mayWrite(ctx, s.transfer, s.to)
+}
+
+func (s *syncRun) checkOptions() error {
+	if s.Shard.Count > 0 && s.Lock == "" && s.From == "" {
+		return Usagef("shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
+	}
+	if s.Publish == "" {
+		if s.Force {
+			return Usagef("--force replaces a published version, and so needs --publish")
+		}
+		if len(s.Float) > 0 && s.commits() {
+			s.report(payload.Problem{Severity: payload.Warning, Code: codeUnused, Message: "no floating tag moves without --publish"})
+		}
+		return nil
+	}
+	for _, label := range append([]string{s.Publish}, s.Float...) {
+		if err := record.ValidateLabel(label); err != nil {
+			return Usagef("a version or floating tag: %w", err)
+		}
+	}
+	return nil
+}
+
+// recall reads what earlier runs left: the name's releases, and the images of the last run.
+func (s *syncRun) recall(ctx context.Context) error {
+	if err := s.readReleases(ctx); err != nil {
+		return err
+	}
+	if n := len(s.releases); n > 0 {
+		s.previous = s.releases[n-1].Lock.Content.Images
+	}
+	// The lock in the output folder only saves requests, so one that cannot be read is as good as none.
+	if data, err := os.ReadFile(s.out().Join(lockName)); err == nil {
+		if lock, err := payload.DecodeLock(data); err == nil {
+			s.previous = slices.Concat(lock.Content.Images, s.previous)
+		}
+	}
+	return nil
+}
+
+// finish rewrites and proves, and then commits if the promise holds.
+func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
+	endpoint, err := s.client.Endpoint(ctx, s.to.Host)
+	if err != nil && !s.has(payload.Failure) {
+		return err
+	}
+	access := rewrite.ConfigOptions{CA: endpoint.CA, PlainHTTP: endpoint.PlainHTTP}
+	files, lock, err := s.emit(ctx, s.release, s.to, access, s.retainedLocks()...)
+	if err != nil || s.DryRun || s.has(payload.Finding) {
+		return err
+	}
+	encoded, err := lock.Encode()
+	if err != nil {
+		return err
+	}
+	files = append(files, payload.Document{Path: lockName, Data: encoded})
+	staged, err := s.stageRecord(ctx, lock)
+	if err != nil {
+		return err
+	}
+	if err := s.checkUnpruned(ctx, lock); err != nil {
+		return err
+	}
+	if err := s.writeOut(ctx, files, func() error { return copied.Commit(ctx) }); err != nil {
+		return err
+	}
+	s.result.Committed = true
+	for _, f := range files {
+		s.result.Files = append(s.result.Files, f.Path)
+	}
+	return s.publish(ctx, staged, lock)
+}

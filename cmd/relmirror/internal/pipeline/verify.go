@@ -1,0 +1,82 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// Verified is the result of [Run.Verify].
+type Verified struct {
+	// Store is the mirror or the media that was checked.
+	Store  string `json:"store"`
+	Images int    `json:"images"`
+	Bytes  int64  `json:"bytes"`
+	Hashed bool   `json:"hashed"`
+	// Defects are the findings among the run's problems.
+	Defects payload.Problems `json:"-"`
+}
+
+// Verify checks that the mirror holds all of a lock.
+func (r *Run) Verify(ctx context.Context, rehash bool) (*Verified, error) {
+	if r.Lock == "" {
+		return nil, Usagef("nothing to verify: add --lock LOCK")
+	}
+	stored, err := r.open(ctx, r.Lock)
+	if err != nil {
+		return nil, err
+	}
+	placement, err := r.placementOf(stored)
+	if err != nil {
+		return nil, err
+	}
+	client, err := r.connect()
+	if err != nil {
+		return nil, err
+	}
+	images := stored.lock.Content.Images
+	problems, err := mirror.Verify(ctx, client, images, placement, mirror.VerifyOptions{Rehash: rehash, Jobs: int(r.Jobs), Progress: r.Progress})
+	if err != nil {
+		return nil, err
+	}
+	return r.verified(placement.Mirror.String(), images, rehash, problems), nil
+}
+
+// verified records a check's problems. No waiver covers missing content.
+func (r *Run) verified(store string, images []payload.Image, hashed bool, problems payload.Problems) *Verified {
+	r.problems = append(r.problems, problems...)
+	v := &Verified{Store: store, Images: len(images), Bytes: payload.Size(images), Hashed: hashed}
+	for _, p := range problems.Sorted() {
+		if p.Severity == payload.Finding {
+			v.Defects = append(v.Defects, p)
+		}
+	}
+	return v
+}
+
+// placementOf returns where a lock's images are: where it says, unless --to names another mirror.
+func (r *Run) placementOf(stored storedRelease) (*payload.Placement, error) {
+	naming, placed := r.Naming, stored.lock.Placement
+	if placed != nil {
+		naming.To = cmp.Or(naming.To, placed.Mirror.String())
+		naming.Layout, naming.Name = cmp.Or(naming.Layout, placed.Mirror.Layout), cmp.Or(naming.Name, placed.Mirror.Owner)
+		if naming.Map == nil {
+			naming.Map = placed.Mirror.Map
+		}
+	}
+	to, err := naming.Mirror()
+	if err != nil {
+		return nil, Usagef("%w", err)
+	}
+	if placed != nil && reflect.DeepEqual(to, placed.Mirror) {
+		return placed, nil
+	}
+	placement, collisions := payload.Place(stored.lock.Content.Images, to)
+	if len(collisions) > 0 {
+		return nil, collisions
+	}
+	return placement, nil
+}

@@ -1,0 +1,184 @@
+package pipeline
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/outdir"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/helm"
+	"github.com/relmirror/relmirror/payload/kustomize"
+)
+
+const stdinName = "stdin.yaml"
+
+// A localEntry is a file or a directory among the sources.
+type localEntry struct {
+	given  string // as the user would write it
+	placed string // where `cp -r SOURCES manifests/` would put it
+	mode   fs.FileMode
+}
+
+// A listing is what lies under the local sources, by what reads it.
+type listing struct {
+	files, charts, trees []localEntry
+}
+
+type walker struct {
+	*Run
+	listing
+	skip []fs.FileInfo
+}
+
+// listLocal walks the local sources, following links. Whatever it leaves out, it reports.
+func (r *Run) listLocal() listing {
+	w := &walker{Run: r}
+	own := slices.Concat(r.private, config.Strings(r.AuthFiles), config.Strings(r.Helm.Values),
+		[]string{r.File, string(r.Lock), string(r.out())})
+	for _, chart := range r.Charts {
+		own = append(append(own, string(chart.Chart)), config.Strings(chart.Values)...)
+	}
+	for _, name := range own {
+		if info, err := os.Stat(name); err == nil {
+			w.skip = append(w.skip, info)
+		}
+	}
+	for _, source := range r.Sources {
+		w.root(string(source))
+	}
+	return w.listing
+}
+
+func (w *walker) root(given string) {
+	if given == "-" {
+		w.files = append(w.files, localEntry{given: given, placed: stdinName})
+		return
+	}
+	info, err := os.Stat(given)
+	if err != nil {
+		hint := "check the path"
+		if _, notRef := payload.ParseRef(strings.TrimPrefix(given, "oci://")); notRef == nil && strings.ContainsAny(given, ":@") {
+			hint = "arguments are local paths: name an image with --image, and a remote chart with --chart"
+		}
+		w.reportAt(given, payload.BadInput, payload.CodeUnreadable, cause(err).Error(), hint)
+		return
+	}
+	placed := filepath.Base(given)
+	if placed == ".." || placed == string(filepath.Separator) {
+		placed = "."
+	}
+	w.visit(localEntry{given: filepath.Clean(given), placed: placed}, info, nil)
+}
+
+func (w *walker) visit(e localEntry, info fs.FileInfo, parents []fs.FileInfo) {
+	if info.Mode().IsRegular() {
+		e.mode = info.Mode().Perm()
+	}
+	switch {
+	// Looking into a pipe would use it up.
+	case (info.IsDir() || info.Mode().IsRegular()) && helm.IsChart(e.given):
+		w.charts = append(w.charts, e)
+	case info.IsDir():
+		w.directory(e, append(parents, info))
+	default:
+		w.files = append(w.files, e)
+	}
+}
+
+func (w *walker) directory(dir localEntry, parents []fs.FileInfo) {
+	if kustomize.IsTree(dir.given) {
+		w.trees = append(w.trees, dir)
+	}
+	children, err := os.ReadDir(dir.given)
+	if err != nil {
+		w.reportAt(dir.given, payload.BadInput, payload.CodeUnreadable, cause(err).Error(), "check its permissions")
+	}
+	for _, child := range children {
+		e := localEntry{given: filepath.Join(dir.given, child.Name()), placed: path.Join(dir.placed, child.Name())}
+		info, err := os.Stat(e.given)
+		if err != nil {
+			w.brokenLink(e, err)
+		} else if reason := w.reasonToSkip(e, info, parents); reason != "" {
+			w.reportAt(e.given, payload.Note, codeSkipped, "not scanned: "+reason, "")
+		} else {
+			w.visit(e, info, parents)
+		}
+	}
+}
+
+// brokenLink stops the run only for what may have been a manifest.
+func (w *walker) brokenLink(e localEntry, err error) {
+	severity := payload.Warning
+	if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(e.given))) {
+		severity = payload.BadInput
+	}
+	w.reportAt(e.given, severity, payload.CodeUnreadable, "cannot be followed: "+cause(err).Error(), "mend or remove the link")
+}
+
+func (w *walker) reasonToSkip(e localEntry, info fs.FileInfo, parents []fs.FileInfo) string {
+	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
+	switch {
+	case slices.ContainsFunc(w.skip, same):
+		return "it has another part in this run"
+	case slices.ContainsFunc(parents, same):
+		return "it links to a directory that contains it"
+	case slices.Contains([]string{".git", ".hg", ".svn"}, info.Name()):
+		return "it belongs to version control"
+	case info.IsDir() && outdir.Dir(e.given).IsOutput():
+		return "it is an earlier output"
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return "it is not a regular file"
+	}
+	return ""
+}
+
+// readFile reads a file, or standard input for "-", within the limit on a source file.
+func (r *Run) readFile(name string) ([]byte, error) {
+	limit := r.Limits.Effective().FileSize
+	tooLarge := payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{{File: name}},
+		Message: fmt.Sprintf("larger than the limit of %s for a source file", humanize.IBytes(uint64(limit))),
+		Hint:    "raise it with --max-file-size",
+	}
+	in := r.Stdin
+	var buf bytes.Buffer
+	if name != "-" {
+		f, err := os.Open(name)
+		if err != nil {
+			return nil, cause(err)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && info.Size() > limit {
+			return nil, tooLarge
+		} else if err == nil {
+			buf.Grow(int(info.Size()) + bytes.MinRead)
+		}
+		in = f
+	}
+	if _, err := buf.ReadFrom(io.LimitReader(in, limit+1)); err != nil {
+		return nil, cause(err)
+	}
+	if int64(buf.Len()) > limit {
+		return nil, tooLarge
+	}
+	return buf.Bytes(), nil
+}
+
+// cause drops the operation and path from an error whose place is given anyway.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

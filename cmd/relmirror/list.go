@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/payload"
+)
+
+func (a *app) listCommand() *cobra.Command {
+	var opts pipeline.ListOptions
+	cmd := &cobra.Command{
+		Use:   "list [SOURCES]",
+		Short: "Print every image and where it was found",
+		Long: `Print every image that the sources need, and where each was found.
+
+Sources are files, directories or - for standard input, recognised by content:
+manifests, templates, configuration files, image lists, Helm charts and
+Kustomize trees. Local sources need no network.`,
+		Example: `  relmirror list deploy/
+  helm template ./chart | relmirror list -o name -
+  relmirror list deploy/ --why quay.io/calico/cni`,
+		Run: func(cmd *cobra.Command, args []string) {
+			a.addSources(args)
+			perform(a, cmd, task[payload.Inventory]{
+				do: func(ctx context.Context, r *pipeline.Run) (*payload.Inventory, error) { return r.List(ctx, opts) },
+				print: func(w io.Writer, inv *payload.Inventory) {
+					switch {
+					case a.output == formatName:
+						printNames(w, inv.Images)
+					case opts.Why != "":
+						printReasons(w, inv.Images)
+					default:
+						printInventory(w, inv)
+					}
+				},
+				summary: func(c *ui.Console, inv *payload.Inventory, _ ending) { sayWaivers(c, inv.Waivers) },
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.sourceFlags(f)
+	a.outputFlag(f, formatName)
+	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if a reference is unresolved or foreign")
+	f.StringVar((*string)(&opts.Why), "why", "", "explain each match of `IMAGE`, a name or a pattern")
+	return cmd
+}
+
+func printNames(w io.Writer, images []payload.Image) {
+	for _, img := range images {
+		fmt.Fprintln(w, img.Source)
+	}
+}
+
+func printInventory(w io.Writer, inv *payload.Inventory) {
+	var rows [][]string
+	for _, img := range inv.Images {
+		for _, o := range img.Origins {
+			role := string(o.Role)
+			if o.Guess {
+				role += " (guess)"
+			}
+			rows = append(rows, []string{img.Source.String(), role, o.Object, o.String()})
+		}
+	}
+	printTable(w, []string{"IMAGE", "ROLE", "OBJECT", "FOUND AT"}, rows)
+}
+
+func printReasons(w io.Writer, images []payload.Image) {
+	for _, img := range images {
+		fmt.Fprintln(w, img.Source)
+		for _, o := range img.Origins {
+			certainty := "certain"
+			if o.Guess {
+				certainty = "a guess"
+			}
+			fmt.Fprintf(w, "  %s\n", ui.Printable(o.String()))
+			for _, row := range [][2]string{{"object", o.Object}, {"field", o.Field}, {"role", string(o.Role)}, {"match", certainty}, {"why", o.Why}} {
+				if row[1] != "" {
+					fmt.Fprintf(w, "    %-7s %s\n", row[0]+":", ui.Printable(row[1]))
+				}
+			}
+		}
+	}
+}
+
+// sayWaivers names each part of the promise that the user gave up.
+func sayWaivers(c *ui.Console, waivers []payload.Waiver) {
+	for _, w := range waivers {
+		what := payload.Problem{Image: w.Image, Origins: w.Origins, Message: fmt.Sprintf("%s (%s)", w.Code, w.Reason)}
+		c.Say("waived: %s", what.Error())
+	}
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) pruneCommand() *cobra.Command {
+	var opts pipeline.PruneOptions
+	cmd := &cobra.Command{
+		Use:   "prune --to HOST[/PATH] --name NAME --keep N",
+		Short: "Delete what only old releases hold",
+		Long: `Print what the old releases of one name alone hold, and delete it with --yes.
+
+The newest release stays, and so does one that a floating tag names. So does
+whatever a retained release of any name, another owner's keep tag, a tag that
+relmirror did not write, or --protect reaches. With both --keep and
+--older-than, a release goes only if both allow it.`,
+		Example: `  relmirror prune --to mirror.example/k8s --name nightly --keep 14
+  relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes`,
+		Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			perform(a, cmd, task[pipeline.Pruned]{
+				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Pruned, error) { return r.Prune(ctx, opts) },
+				print:   printPlan,
+				summary: summarisePrune,
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.toFlag(f)
+	a.setting(f, "name", "prune the releases of this `NAME`", one(&a.settings.Name))
+	f.Func("keep", "retain the newest `N` releases", one((*config.Count)(&opts.Keep)))
+	f.Func("older-than", "retain releases younger than `AGE`, such as 36h, 30d or 8w", func(value string) (err error) {
+		opts.OlderThan, err = parseAge(value)
+		return err
+	})
+	f.StringArrayVar(&opts.Protect, "protect", nil, "spare what this `LOCK` or release record names (repeatable)")
+	f.BoolVar(&opts.Yes, "yes", false, "delete; without it, only the plan is printed")
+	a.accessFlags(f)
+	a.outputFlag(f)
+	return cmd
+}
+
+func parseAge(value string) (time.Duration, error) {
+	age, err := time.ParseDuration(value)
+	for unit, length := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		if number, ok := strings.CutSuffix(value, unit); ok {
+			var n uint64
+			// 13 bits of weeks cannot overflow a duration.
+			n, err = strconv.ParseUint(number, 10, 13)
+			age = time.Duration(n) * length
+		}
+	}
+	if err != nil || age <= 0 {
+		return 0, errors.New("write an age such as 36h, 30d or 8w")
+	}
+	return age, nil
+}
+
+func printPlan(w io.Writer, p *pipeline.Pruned) {
+	var rows [][]string
+	for _, d := range p.Deletions {
+		what := "manifest"
+		if d.Ref.Digest == "" {
+			what = "tag"
+		}
+		rows = append(rows, []string{what, d.Ref.String(), strings.Join(d.Tags, ",")})
+	}
+	for _, r := range p.Dropped {
+		rows = append(rows, []string{"release", r.Ref.String(), r.Version})
+	}
+	printTable(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
+}
+
+func summarisePrune(c *ui.Console, p *pipeline.Pruned, _ ending) {
+	if p.Unrecorded > 0 {
+		c.Say("left alone: %s of this name that no record explains, from runs that failed or published nothing", ui.Count(p.Unrecorded, "keep tag"))
+	}
+	dropped, retained := ui.Count(len(p.Dropped), "release"), len(p.Retained)
+	switch {
+	case len(p.Dropped)+len(p.Deletions) == 0:
+		c.Say("nothing to prune; %d retained", retained)
+	case p.Deleted:
+		c.Say("pruned %s and retained %d", dropped, retained)
+		c.Say("next: the registry itself must collect garbage to free up to %s; do that while nothing pushes", ui.Bytes(p.Bytes))
+	default:
+		c.Say("would prune %s (up to %s) and retain %d; add --yes to delete", dropped, ui.Bytes(p.Bytes), retained)
+	}
+}

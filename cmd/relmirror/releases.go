@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) releasesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "releases --to HOST[/PATH]",
+		Short: "List the releases published in a mirror",
+		Long: `List the releases that sync --publish has recorded in a mirror, oldest first.
+A release that is listed is whole. Its record's reference is accepted wherever
+a lock is.`,
+		Example: `  relmirror releases --to mirror.example/k8s
+  relmirror releases --to mirror.example/k8s --name nightly -o name`,
+		Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			perform(a, cmd, task[pipeline.Listed]{
+				do:    func(ctx context.Context, r *pipeline.Run) (*pipeline.Listed, error) { return r.Releases(ctx) },
+				print: a.printReleases,
+				summary: func(c *ui.Console, listed *pipeline.Listed, _ ending) {
+					if len(listed.Releases) == 0 {
+						c.Say("no releases; sync --publish makes one")
+					}
+				},
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.toFlag(f)
+	a.setting(f, "name", "list only the releases of this `NAME`", one(&a.settings.Name))
+	a.accessFlags(f)
+	a.outputFlag(f, formatName)
+	return cmd
+}
+
+func (a *app) printReleases(w io.Writer, listed *pipeline.Listed) {
+	var rows [][]string
+	for _, r := range listed.Releases {
+		if a.output == formatName {
+			fmt.Fprintln(w, r.Ref)
+			continue
+		}
+		rows = append(rows, []string{r.Name, r.Version, r.Published.Format(time.RFC3339), strings.Join(r.Floats, ","), r.Ref.String()})
+	}
+	printTable(w, []string{"NAME", "VERSION", "PUBLISHED", "FLOATS", "RECORD"}, rows)
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) rewriteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rewrite [SOURCES] --to HOST[/PATH]",
+		Short: "Point manifests at a mirror, without copying",
+		Long: `Replace each image reference by its name in the mirror, change no other byte,
+and prove that nothing upstream is left. Nothing is copied.
+
+One file, or - for standard input, goes to standard output. More need --out,
+which also gets the node configuration. With --lock, references are pinned to
+its digests; without, each keeps its own tag and digest.`,
+		Example: `  relmirror rewrite app.yaml --to mirror.example/k8s | kubectl apply -f -
+  relmirror rewrite deploy/ --to mirror.example/k8s --lock lock.json --out out`,
+		Run: func(cmd *cobra.Command, args []string) {
+			a.addSources(args)
+			perform(a, cmd, task[pipeline.Rewritten]{
+				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Rewritten, error) { return r.Rewrite(ctx) },
+				// The writer is buffered, and reports its error when it is flushed.
+				print:   func(w io.Writer, result *pipeline.Rewritten) { _, _ = w.Write(result.Text) },
+				summary: a.summariseRewrite,
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.sourceFlags(f)
+	a.toFlag(f)
+	a.emitFlags(f)
+	a.setting(f, "out", "write manifests and configuration to `DIR`", one(&a.settings.Out))
+	return cmd
+}
+
+func (a *app) summariseRewrite(c *ui.Console, result *pipeline.Rewritten, end ending) {
+	sayWaivers(c, result.Waivers)
+	switch {
+	case a.settings.Out == "":
+	case result.Out == "":
+		c.Say("because of the findings, %s stays as it was", a.settings.Out)
+	case end.exit != exitOK:
+		c.Say("wrote %s for inspection; it is not safe to install until the findings are settled", result.Out)
+	default:
+		c.Say("rewrote the references to %s into %s; nothing was copied", ui.Count(result.Images, "image"), result.Out)
+	}
+}

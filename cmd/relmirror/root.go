@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// An app is one invocation of the program.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	// settings are complete once loadSettings has run. Until then, flags queue their changes in pending.
+	settings   config.Settings
+	pending    []func() error
+	configFile string
+
+	display     ui.Options
+	output      outputFormat
+	metricsFile string
+	exit        int
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "relmirror",
+		Short: "Mirror every image of a release, and leave nothing pointing upstream",
+		Long: `relmirror finds every container image that a Kubernetes or OpenShift release
+needs, copies them by digest to a private registry or to air-gap media, and
+writes the manifests and node configuration that use them.
+
+Each flag can also be set in the environment: --ca-file is RELMIRROR_CA_FILE.
+Flags win over variables, and variables over the file given to --config.
+
+` + exitCodesHelp,
+		Example: `  relmirror list deploy/
+  relmirror sync deploy/ --to mirror.example/k8s`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	a.displayFlags(root.PersistentFlags())
+	root.AddCommand(
+		a.listCommand(),
+		a.syncCommand(),
+		a.rewriteCommand(),
+		a.lockCommand(),
+		a.verifyCommand(),
+		a.diffCommand(),
+		a.releasesCommand(),
+		a.configCommand(),
+		a.pruneCommand(),
+	)
+	wrapHelp(root)
+	return root
+}
+
+// main runs a command line and returns its exit code.
+func (a *app) main(ctx context.Context, args []string) int {
+	root := a.root()
+	root.SetArgs(args)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	// Commands report their own problems, so an error here is one that cobra found in the command line.
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil {
+		usage := payload.Problem{Severity: payload.BadInput, Code: "usage", Message: err.Error(), Hint: "see " + cmd.CommandPath() + " --help"}
+		ui.New(a.stderr, a.display).Problems(payload.Problems{usage})
+		return exitBadInput
+	}
+	return a.exit
+}
+
+// wrapHelp keeps the flags in --help within 80 columns.
+func wrapHelp(root *cobra.Command) {
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// neverFromEnv are the flags that destroy something: a forgotten variable must not answer for the user.
+var neverFromEnv = []string{"yes", "force"}
+
+func envName(flag string) string {
+	return "RELMIRROR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// applyEnv sets each flag that the command line left out from its variable. A repeatable flag takes a value a line.
+func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := envName(f.Name)
+		value := strings.TrimSpace(os.Getenv(name))
+		if value == "" || f.Changed || f.Name == "help" {
+			return
+		}
+		if slices.Contains(neverFromEnv, f.Name) {
+			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: pipeline.CodeUsage,
+				Message: fmt.Sprintf("%s is ignored: --%s counts on the command line only", name, f.Name)})
+			return
+		}
+		for line := range strings.Lines(value) {
+			if err := flags.Set(f.Name, strings.TrimSpace(line)); err != nil {
+				problems = append(problems, usageProblems(fmt.Errorf("%s: %w", name, err))...)
+			}
+		}
+	})
+	return problems
+}
+
+func usageProblems(err error) payload.Problems {
+	return payload.AsProblems(err, payload.BadInput, pipeline.CodeUsage)
+}
+
+// loadSettings fills a.settings from the configuration file, then the environment and the flags.
+func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
+	problems := applyEnv(cmd.Flags())
+	if a.configFile != "" {
+		var err error
+		a.settings, err = config.Load(a.configFile)
+		problems = append(problems, usageProblems(err)...)
+	}
+	// One file can serve both the run that stores a release and the runs that replay it.
+	if cmd.Flags().Changed("from") {
+		a.settings.Inputs, a.settings.Lock = config.Inputs{}, ""
+	}
+	for _, apply := range a.pending {
+		problems = append(problems, usageProblems(apply())...)
+	}
+	return problems
+}
+
+// A setting is a flag whose values are applied after the configuration file is read, so that they win.
+type setting struct {
+	app   *app
+	name  string
+	kind  string
+	apply func(value string) error
+}
+
+func (s *setting) String() string { return "" }
+func (s *setting) Type() string   { return s.kind }
+
+func (s *setting) Set(value string) error {
+	s.app.pending = append(s.app.pending, func() error {
+		if err := s.apply(value); err != nil {
+			return fmt.Errorf("--%s: %w", s.name, err)
+		}
+		return nil
+	})
+	return nil
+}
+
+// setting defines a flag that changes a.settings. A word in backquotes in usage names its value.
+func (a *app) setting(flags *pflag.FlagSet, name, usage string, apply func(value string) error) {
+	flags.Var(&setting{app: a, name: name, kind: "string", apply: apply}, name, usage)
+}
+
+// toggle defines a boolean setting.
+func (a *app) toggle(flags *pflag.FlagSet, name, usage string, target *bool) {
+	apply := func(value string) (err error) {
+		if *target, err = strconv.ParseBool(value); err != nil {
+			return fmt.Errorf("%q is neither true nor false", value)
+		}
+		return nil
+	}
+	flags.VarPF(&setting{app: a, name: name, kind: "bool", apply: apply}, name, "", usage).NoOptDefVal = "true"
+}
+
+// one makes a flag replace target, read and checked as the same value in the configuration file is.
+func one[T any](target *T) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return errors.New("the value is empty")
+		}
+		if text, ok := any(target).(encoding.TextUnmarshaler); ok {
+			return text.UnmarshalText([]byte(value))
+		}
+		reflect.ValueOf(target).Elem().SetString(value)
+		if check, ok := any(target).(interface{ Validate() error }); ok {
+			return check.Validate()
+		}
+		return nil
+	}
+}
+
+// many makes a repeatable flag add to target.
+func many[T any](target *[]T) func(string) error {
+	return func(value string) error {
+		var item T
+		if err := one(&item)(value); err != nil {
+			return err
+		}
+		*target = append(*target, item)
+		return nil
+	}
+}
+
+// instead is many for a list that the flag replaces, where adding to the file's would undo the flag.
+func instead[T any](target *[]T) func(string) error {
+	replaced := false
+	return func(value string) error {
+		if !replaced {
+			*target, replaced = nil, true
+		}
+		return many(target)(value)
+	}
+}
+
+// commas lets a repeatable flag take several values at once.
+func commas(apply func(string) error) func(string) error {
+	return func(value string) error {
+		for item := range strings.SplitSeq(value, ",") {
+			if err := apply(strings.TrimSpace(item)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// oneOf makes a flag take one of a few words.
+func oneOf[T ~string](target *T, choices ...T) func(string) error {
+	return func(value string) error {
+		if !slices.Contains(choices, T(value)) {
+			return fmt.Errorf("the choices are %v", choices)
+		}
+		*target = T(value)
+		return nil
+	}
+}

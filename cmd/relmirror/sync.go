@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror"
+)
+
+func (a *app) syncCommand() *cobra.Command {
+	var opts pipeline.SyncOptions
+	cmd := &cobra.Command{
+		Use:   "sync [SOURCES] --to HOST[/PATH]",
+		Short: "Copy a release to a mirror, and rewrite it to use the mirror",
+		Long: `Find every image, resolve each tag once, copy by digest, rewrite the sources,
+and prove that nothing upstream is left.
+
+When sync exits 0, the release installs with upstream unreachable. Otherwise
+no existing tag has moved and --out is as it was; run it again to continue.`,
+		Example: `  relmirror sync deploy/ --to mirror.example/k8s
+  relmirror sync deploy/ --to mirror.example/k8s --dry-run
+  relmirror sync -c relmirror.yaml --name nightly --publish 2026-03-01`,
+		Run: func(cmd *cobra.Command, args []string) {
+			a.addSources(args)
+			perform(a, cmd, task[pipeline.Synced]{
+				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Synced, error) { return r.Sync(ctx, opts) },
+				print: func(w io.Writer, s *pipeline.Synced) {
+					if s.DryRun || a.output == formatTable {
+						printMoved(w, s.Moved)
+					}
+				},
+				summary: func(c *ui.Console, s *pipeline.Synced, end ending) { summariseSync(c, s, opts.Shard, end) },
+				finally: func(s *pipeline.Synced, end ending) error { return a.writeMetrics(s, opts.DryRun, end) },
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.sourceFlags(f)
+	a.toFlag(f)
+	a.emitFlags(f)
+	a.resolveFlags(f)
+	a.transferFlags(f)
+	a.outputFlag(f)
+	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+pipeline.DefaultOut+"\")", one(&a.settings.Out))
+	a.toggle(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
+	f.BoolVar(&opts.Repair, "repair", false, "check each blob of the images that the mirror has, and copy what is missing")
+	f.Func("shard", "copy only share `I/N` (from 0) of a --lock, and publish nothing", func(value string) (err error) {
+		opts.Shard, err = parseShard(value)
+		return err
+	})
+	f.StringVar(&opts.Publish, "publish", "", "end by pushing a release record for this `VERSION` of --name")
+	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commas(instead(&a.settings.Float)))
+	f.BoolVar(&opts.Force, "force", false, "publish even if the version exists with other content")
+	a.toggle(f, "include-secrets", "let the record, which every node can read, hold Secret data and Helm values", &a.settings.IncludeSecrets)
+	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
+	return cmd
+}
+
+func parseShard(value string) (mirror.Shard, error) {
+	i, n, _ := strings.Cut(value, "/")
+	index, indexErr := strconv.Atoi(i)
+	count, countErr := strconv.Atoi(n)
+	if indexErr != nil || countErr != nil || index < 0 || index >= count {
+		return mirror.Shard{}, errors.New("write I/N with I from 0 to N-1, such as 0/4")
+	}
+	return mirror.Shard{Index: index, Count: count}, nil
+}
+
+func printMoved(w io.Writer, moved pipeline.Moved) {
+	var rows [][]string
+	for _, img := range moved.Images {
+		rows = append(rows, []string{img.Source.String(), img.Target, string(img.Outcome), ui.Bytes(img.Bytes)})
+	}
+	printTable(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
+}
+
+// describeMoved gives "184 images to X (12 copied, 172 already present), 1.4 GB in 38s".
+func describeMoved(m pipeline.Moved, where string, dryRun bool, end ending) string {
+	copied, took := "copied", " in "+end.took.Round(100*time.Millisecond).String()
+	if dryRun {
+		copied, took = "to copy", " to transfer"
+	}
+	counts := fmt.Sprintf("%d %s, %d already present", m.Copied, copied, m.Present)
+	if m.Failed > 0 {
+		counts += fmt.Sprintf(", %d failed", m.Failed)
+	}
+	return fmt.Sprintf("%s to %s (%s), %s%s", ui.Count(m.Copied+m.Present, "image"), where, counts, ui.Bytes(m.BytesCopied), took)
+}
+
+func summariseSync(c *ui.Console, s *pipeline.Synced, shard mirror.Shard, end ending) {
+	sayWaivers(c, s.Waivers)
+	moved := describeMoved(s.Moved, s.Mirror, s.DryRun, end)
+	switch {
+	case s.DryRun:
+		c.Say("would mirror %s; nothing was written", moved)
+	case shard.Count > 0:
+		c.Say("shard %d/%d copied %s in %s; when all shards are done, run again without --shard to publish",
+			shard.Index, shard.Count, ui.Bytes(s.BytesCopied), end.took.Round(100*time.Millisecond))
+	case s.Committed:
+		c.Say("mirrored %s", moved)
+		if s.Record != nil {
+			c.Say("published %s as %s", s.Record, s.Record.Ref)
+		}
+		sayNextSteps(c, s.Out, s.Files)
+	default:
+		c.Say("incomplete: got %s", moved)
+		c.Say("%s was not written; settle the above and run the same command again to continue", s.Out)
+	}
+}
+
+// sayNextSteps says what to do with each part of the output that exists.
+func sayNextSteps(c *ui.Console, out string, files []string) {
+	steps := []struct{ part, advice string }{
+		{"manifests/", "install from %s, which names only the mirror"},
+		{"rendered/", "apply %s, the rewritten Helm and Kustomize output"},
+		{"charts/", "or give helm install each chart.tgz in %s with its values.yaml"},
+		{"config/", "set nodes up from %s, so that they pull nothing upstream"},
+	}
+	for _, step := range steps {
+		if slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, step.part) }) {
+			c.Say("next: "+step.advice, filepath.Join(out, step.part))
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
+)
+
+type outputFormat string
+
+const (
+	formatTable outputFormat = "table"
+	formatJSON  outputFormat = "json"
+	formatName  outputFormat = "name"
+)
+
+// A task is a command's work and the ways to show its result. Only do is required.
+type task[T any] struct {
+	// do may return a result beside an error. A nil result is not shown.
+	do func(context.Context, *pipeline.Run) (*T, error)
+	// print writes the result to standard output in any format but JSON, which is the result itself.
+	print func(io.Writer, *T)
+	// summary ends standard error.
+	summary func(*ui.Console, *T, ending)
+	// finally runs whatever the outcome. The result may be nil.
+	finally func(*T, ending) error
+}
+
+// An ending is how a command ended.
+type ending struct {
+	exit int
+	took time.Duration
+}
+
+// A report is what every command prints for -o json, also when it fails.
+type report[T any] struct {
+	FormatVersion int              `json:"formatVersion"`
+	Command       string           `json:"command"`
+	ExitCode      int              `json:"exitCode"`
+	Seconds       float64          `json:"seconds"`
+	Result        *T               `json:"result"`
+	Problems      payload.Problems `json:"problems"`
+}
+
+// perform runs a task with the command's settings, shows the outcome and sets the exit code.
+func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
+	ctx, started := cmd.Context(), time.Now()
+	problems := a.loadSettings(cmd)
+	console := ui.New(a.stderr, a.display)
+	var result *T
+	var interrupted bool
+	if problems.Worst() < payload.BadInput {
+		run := a.newRun(ctx, console)
+		var err error
+		result, err = t.do(ctx, run)
+		run.Close()
+		console.EndProgress()
+		problems = append(problems, run.Problems(err)...)
+		// A signal that came too late to stop anything does not take back a success.
+		interrupted = ctx.Err() != nil && problems.Worst() >= payload.Failure
+	}
+	if interrupted {
+		problems = slices.DeleteFunc(problems, func(p payload.Problem) bool {
+			return errors.Is(p, context.Canceled) || errors.Is(p, context.Cause(ctx))
+		})
+	}
+	end := ending{exit: exitCode(problems, interrupted), took: time.Since(started)}
+	fail := func(err error) {
+		problems = append(problems, payload.AsProblems(err, payload.Failure, pipeline.CodeFailed)...)
+		end.exit = exitCode(problems, interrupted)
+	}
+	if t.finally != nil {
+		fail(t.finally(result, end))
+	}
+	fail(printResult(a, t, report[T]{
+		FormatVersion: 1, Command: cmd.Name(), ExitCode: end.exit, Seconds: end.took.Round(time.Millisecond).Seconds(),
+		Result: result, Problems: append(payload.Problems{}, problems...),
+	}))
+	console.Problems(problems)
+	if interrupted {
+		console.Log.Warn("interrupted; run the same command again to continue")
+	} else if result != nil && t.summary != nil {
+		t.summary(console, result, end)
+	}
+	a.exit = end.exit
+}
+
+func printResult[T any](a *app, t task[T], r report[T]) error {
+	out := bufio.NewWriter(a.stdout)
+	var err error
+	if a.output == formatJSON {
+		enc := json.NewEncoder(out)
+		enc.SetEscapeHTML(false)
+		enc.SetIndent("", "  ")
+		err = enc.Encode(r)
+	} else if r.Result != nil && t.print != nil {
+		t.print(out, r.Result)
+	}
+	if err = errors.Join(err, out.Flush()); err != nil {
+		return fmt.Errorf("writing the result: %w", err)
+	}
+	return nil
+}
+
+func (a *app) newRun(ctx context.Context, console *ui.Console) *pipeline.Run {
+	return &pipeline.Run{
+		Settings:  a.settings,
+		Stdin:     interruptible{ctx, a.stdin},
+		Log:       console.Log,
+		UserAgent: "relmirror/" + buildVersion(),
+		Progress: func(p mirror.Progress) {
+			console.Progress(ui.Totals{Images: p.Images, ImagesDone: p.ImagesDone, Bytes: p.Bytes, BytesDone: p.BytesDone})
+		},
+	}
+}
+
+// interruptible lets Ctrl-C end a read from a terminal or a silent pipe.
+type interruptible struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	// The read may outlive this call, so it gets a buffer of its own.
+	buf := make([]byte, min(len(p), 64<<10))
+	var n int
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		n, err = i.r.Read(buf)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, buf[:n]), err
+	case <-i.ctx.Done():
+		return 0, i.ctx.Err()
+	}
+}

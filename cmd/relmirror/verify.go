@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var rehash bool
+	cmd := &cobra.Command{
+		Use:   "verify --lock LOCK",
+		Short: "Check that every manifest and blob is there",
+		Long: `Check that the mirror holds every manifest, blob, attachment and tag of a lock,
+and name the images that each missing or damaged piece affects.
+
+The lock says which mirror; --to checks another. sync --repair mends it.`,
+		Example: `  relmirror verify --lock relmirror-out/lock.json
+  relmirror verify --lock relmirror-out/lock.json --rehash`,
+		Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			perform(a, cmd, task[pipeline.Verified]{
+				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Verified, error) { return r.Verify(ctx, rehash) },
+				print:   printAffected,
+				summary: summariseVerify,
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.setting(f, "lock", "the `LOCK` or release record to check", one(&a.settings.Lock))
+	a.toFlag(f)
+	a.layoutFlag(f)
+	a.nameFlag(f)
+	a.accessFlags(f)
+	a.transferFlags(f)
+	a.outputFlag(f)
+	f.BoolVar(&rehash, "rehash", false, "read and hash every byte in the registry")
+	return cmd
+}
+
+func printAffected(w io.Writer, v *pipeline.Verified) {
+	var rows [][]string
+	for _, p := range v.Defects {
+		rows = append(rows, []string{p.Image, string(p.Code), p.Message})
+	}
+	printTable(w, []string{"IMAGE", "STATE", "PIECE"}, rows)
+}
+
+func summariseVerify(c *ui.Console, v *pipeline.Verified, end ending) {
+	what := ui.Count(v.Images, "image") + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
+	switch {
+	case len(v.Defects) > 0:
+		c.Say("checked %s: %s", what, ui.Count(len(v.Defects), "defect"))
+	case end.exit != exitOK:
+		c.Say("could not check all of the %s", what)
+	case v.Hashed:
+		c.Say("verified %s: every byte has its digest", what)
+	default:
+		c.Say("verified %s: every piece is there", what)
+	}
+}
