@@ -1,0 +1,93 @@
+package openshift
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/layers"
+)
+
+// held is the images of some releases.
+type held map[payload.Ref]bool
+
+func heldBy(releases []payload.Release) held {
+	h := held{}
+	for _, release := range releases {
+		h[release.Source] = true
+		h[payload.Ref{Repo: release.Source.Repo, Digest: release.Digest}] = true
+		for _, c := range release.Components {
+			h[layers.PulledAs(c.Image)] = true
+		}
+	}
+	return h
+}
+
+func (h held) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref)] }
+
+// CheckForeign returns a finding for each of images that should not be in the release:
+//
+//   - one that a payload's manifests name and no payload holds;
+//   - one outside the payloads whose tag is a component's name, as upstream's builds have;
+//   - one that allowed, unless it is empty, does not select.
+//
+// Call it after [Substitute]. An image that is served in place of another is judged as what it is.
+func CheckForeign(images []payload.Image, releases []payload.Release, allowed []payload.Pattern) payload.Problems {
+	own := heldBy(releases)
+	namedBy := map[payload.Ref]string{}
+	components := map[string]bool{}
+	for _, release := range releases {
+		for _, img := range release.Foreign {
+			namedBy[img.Source] = release.Version
+		}
+		for _, c := range release.Components {
+			components[c.Name] = true
+		}
+	}
+	var problems payload.Problems
+	for _, img := range images {
+		ref := img.Source
+		if !img.From.IsZero() {
+			ref = img.From
+		}
+		var reasons []string
+		component := ""
+		if !own.has(ref) {
+			component = likelyComponent(ref, components)
+			if version, named := namedBy[ref]; named {
+				reasons = append(reasons, "release "+version+" names it and does not hold it")
+			}
+			if components[ref.Tag] {
+				reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
+			}
+		}
+		if _, ok := payload.MatchAny(allowed, ref); !ok && len(allowed) > 0 && ref.Repo.Host != payload.LocalHost {
+			reasons = append(reasons, "allowedSources does not list "+ref.Repo.String())
+		}
+		if len(reasons) > 0 {
+			problems = append(problems, img.Problem(payload.Finding, payload.CodeForeign,
+				"foreign image: "+strings.Join(reasons, "; "), foreignHint(img.Source, component)))
+		}
+	}
+	return problems
+}
+
+// likelyComponent returns the component that ref seems to be an upstream build of, or "".
+func likelyComponent(ref payload.Ref, components map[string]bool) string {
+	base := path.Base(ref.Repo.Path)
+	names := []string{ref.Tag, strings.TrimPrefix(base, "origin-"), strings.TrimPrefix(base, "ose-")}
+	if i := slices.IndexFunc(names, func(name string) bool { return components[name] }); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
+func foreignHint(ref payload.Ref, component string) string {
+	if component != "" {
+		return fmt.Sprintf("to use the release's own image, add to relmirror.yaml: substitute: [{image: %q, component: %s}]", ref, component)
+	}
+	return fmt.Sprintf("replace it with a substitute rule, or mirror it as it is by adding to relmirror.yaml: waive: [{code: %s, image: %q}]",
+		payload.CodeForeign, ref)
+}
