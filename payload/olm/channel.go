@@ -1,0 +1,114 @@
+package olm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+type entry struct {
+	Name     string   `json:"name"`
+	Replaces string   `json:"replaces"`
+	Skips    []string `json:"skips"`
+}
+
+type channel struct {
+	pkg     *operatorPackage
+	name    string
+	entries []entry
+	// head is the entry that nothing replaces or skips. It need not have the highest version.
+	head string
+}
+
+func compareChannels(a, b *channel) int {
+	return cmp.Or(cmp.Compare(a.pkg.name, b.pkg.name), cmp.Compare(a.name, b.name))
+}
+
+func sortChannels(kept map[*channel]nameSet) []*channel {
+	return slices.SortedFunc(maps.Keys(kept), compareChannels)
+}
+
+func (c *channel) validate() error {
+	for _, e := range c.entries {
+		if c.pkg.bundles[e.Name] == nil {
+			return fmt.Errorf("it lists the bundle %q, which the catalog lacks", e.Name)
+		}
+	}
+	chain, err := replacesChain(c.entries)
+	if err != nil {
+		return err
+	}
+	c.head = chain[0].Name
+	return nil
+}
+
+// replacesChain returns the head, what it replaces, and so on. It fails unless entries are a valid
+// channel: one head, no cycle, and every entry on the chain or skipped.
+func replacesChain(entries []entry) ([]entry, error) {
+	byName := map[string]entry{}
+	replaced, reached := nameSet{}, nameSet{}
+	for _, e := range entries {
+		byName[e.Name], replaced[e.Replaces] = e, true
+		for _, skipped := range e.Skips {
+			reached[skipped] = true
+		}
+	}
+	heads := slices.DeleteFunc(sortedKeys(byName), func(name string) bool { return replaced[name] || reached[name] })
+	switch {
+	case len(heads) == 0:
+		return nil, errors.New("it has no head")
+	case len(heads) > 1:
+		return nil, fmt.Errorf("it has several heads: %s", strings.Join(heads, ", "))
+	}
+	var chain []entry
+	for e, ok := byName[heads[0]]; ok; e, ok = byName[e.Replaces] {
+		if len(chain) == len(entries) {
+			return nil, errors.New("its bundles replace each other in a cycle")
+		}
+		chain, reached[e.Name] = append(chain, e), true
+	}
+	if i := slices.IndexFunc(entries, func(e entry) bool { return !reached[e.Name] }); i >= 0 {
+		return nil, fmt.Errorf("no update leads from %s to its head", entries[i].Name)
+	}
+	return chain, nil
+}
+
+// only returns the entries that kept names.
+func (c *channel) only(kept nameSet) []entry {
+	return slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return !kept[e.Name] })
+}
+
+// connectors returns the entries to add so that kept is a valid channel: the stretch of the replaces
+// chain that reaches all of them, or, where there is none, the rest of the channel.
+func (c *channel) connectors(kept nameSet) []string {
+	if _, err := replacesChain(c.only(kept)); err == nil {
+		return nil
+	}
+	chain, _ := replacesChain(c.entries) // validate has passed.
+	place := map[string]int{}
+	for i, e := range chain {
+		for _, skipped := range e.Skips {
+			place[skipped] = i
+		}
+	}
+	for i, e := range chain {
+		place[e.Name] = i
+	}
+	top, bottom := len(chain), 0
+	for name := range kept {
+		top, bottom = min(top, place[name]), max(bottom, place[name])
+	}
+	widened := maps.Clone(kept)
+	for _, e := range chain[top : bottom+1] {
+		widened[e.Name] = true
+	}
+	if _, err := replacesChain(c.only(widened)); err != nil {
+		for _, e := range c.entries {
+			widened[e.Name] = true
+		}
+	}
+	return slices.DeleteFunc(sortedKeys(widened), func(name string) bool { return kept[name] })
+}

@@ -1,0 +1,49 @@
+package olm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const maxNearNames = 8
+
+// nearNames returns a hint with the known names that are most like a mistyped one.
+func nearNames(typed string, known []string) string {
+	if len(known) <= maxNearNames {
+		return "it has " + strings.Join(known, ", ")
+	}
+	typed = strings.ToLower(typed)
+	distance := map[string]int{}
+	for _, name := range known {
+		distance[name] = editDistance(typed, name)
+		if strings.Contains(name, typed) || strings.Contains(typed, name) {
+			distance[name] = min(distance[name], 2)
+		}
+	}
+	near := slices.SortedStableFunc(slices.Values(known), func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
+	// Names that share only a long ending, such as "-operator", are much further off than the nearest.
+	furthest := distance[near[0]] + 1
+	near = slices.DeleteFunc(near[:maxNearNames], func(name string) bool { return distance[name] > furthest })
+	return fmt.Sprintf("the nearest of its %d names: %s", len(known), strings.Join(near, ", "))
+}
+
+func editDistance(a, b string) int {
+	previous, current := make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range previous {
+		previous[j] = j
+	}
+	for i := range len(a) {
+		current[0] = i + 1
+		for j := range len(b) {
+			replace := previous[j]
+			if a[i] != b[j] {
+				replace++
+			}
+			current[j+1] = min(replace, current[j]+1, previous[j+1]+1)
+		}
+		previous, current = current, previous
+	}
+	return previous[len(b)]
+}

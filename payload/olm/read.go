@@ -1,0 +1,232 @@
+package olm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+// Codes of the problems that this package reports.
+const (
+	CodeUnknownName    payload.Code = "not-in-catalog"
+	CodeInvalidCatalog payload.Code = "invalid-catalog"
+	CodeUnmet          payload.Code = "unmet-dependency"
+	CodeDependency     payload.Code = "dependency"
+	CodeWidened        payload.Code = "range-widened"
+	CodeDefaultChannel payload.Code = "default-channel"
+	CodeUndeclared     payload.Code = "undeclared-image"
+)
+
+const (
+	configsLabel  = "operators.operatorframework.io.index.configs.v1"
+	databaseLabel = "operators.operatorframework.io.index.database.v1"
+	defaultJobs   = 8
+)
+
+// Options adjust [Read]. The zero value works.
+type Options struct {
+	// Scan shapes the search of the bundles' manifests. Its limit on a file holds for each object of the catalog.
+	Scan scan.Options
+	// Jobs is how many bundles are read at once; 8 by default.
+	Jobs int
+	// TempDir holds the catalog while it is read. The default is the system's.
+	TempDir string
+	// Origin is where the catalog was named.
+	Origin payload.Origin
+}
+
+// A Result is the chosen part of one catalog.
+type Result struct {
+	Catalog payload.Catalog
+	// Images are the catalog image, the bundles, and all that they name.
+	Images []payload.Image
+	// Artifact is the filtered catalog, to be copied in place of the catalog image.
+	// It is nil if the whole catalog was chosen.
+	Artifact *payload.Artifact
+	// Problems did not stop the reading. A bundle that could not be read is a failure among them.
+	Problems payload.Problems
+}
+
+// Read reads the catalog that sel names. The same catalog and selection give the same artifact.
+// The error is a [payload.Problem] or [payload.Problems].
+func Read(ctx context.Context, r payload.Reader, sel Selection, opts Options) (*Result, error) {
+	origin := opts.Origin
+	origin.File, origin.Role = cmp.Or(origin.File, sel.Catalog.String()), payload.RoleCatalog
+	run := &reading{reader: r, sel: sel, opts: opts}
+	run.image = payload.Image{Source: sel.Catalog, Kind: payload.KindCatalog, Origins: []payload.Origin{origin}}
+	run.Catalog = payload.Catalog{Source: sel.Catalog, Name: objectName(sel.Catalog)}
+	err := run.read(ctx)
+	if many, ok := errors.AsType[payload.Problems](err); ok {
+		return nil, many
+	}
+	if err != nil {
+		return nil, layers.Problem(run.image, err)
+	}
+	run.Images = payload.Merge([]payload.Image{run.image}, run.Images)
+	run.Problems = run.Problems.Sorted()
+	return &run.Result, nil
+}
+
+// A reading is a Result in the making.
+type reading struct {
+	Result
+	reader payload.Reader
+	sel    Selection
+	opts   Options
+	image  payload.Image
+	spool  *spool
+	// mu guards Images and Problems while bundles are read.
+	mu sync.Mutex
+}
+
+func (run *reading) read(ctx context.Context) error {
+	for _, pkg := range run.sel.Packages {
+		if err := pkg.Validate(); err != nil {
+			return layers.Malformed(err)
+		}
+	}
+	root, err := layers.Open(ctx, run.reader, run.sel.Catalog)
+	if err != nil {
+		return err
+	}
+	config, err := root.Images[0].Config(ctx)
+	if err != nil {
+		return err
+	}
+	dir, err := catalogDir(config)
+	if err != nil {
+		return err
+	}
+	if run.spool, err = newSpool(ctx, root.Images[0], dir, run.opts.TempDir); err != nil {
+		return err
+	}
+	defer run.spool.close()
+	ch, err := run.choose(ctx)
+	if err != nil {
+		return err
+	}
+	if run.sel.Full && len(run.sel.Packages) == 0 {
+		run.image.Digest = root.Digest
+		return run.takeChosen(ctx, newFilter(ch), nil)
+	}
+	return run.build(ctx, root, newFilter(ch))
+}
+
+func catalogDir(config *layers.Config) (string, error) {
+	labels := config.Config.Labels
+	if dir := layers.Clean(labels[configsLabel]); dir != "." {
+		return dir, nil
+	}
+	p := payload.Problem{Severity: payload.BadInput, Code: CodeInvalidCatalog}
+	p.Message, p.Hint = "not an operator catalog: it has no label "+configsLabel, "to mirror an ordinary image, use --image"
+	if labels[databaseLabel] != "" {
+		p.Message, p.Hint = "it is an SQLite catalog, and only file-based ones can be read", "convert it with opm migrate"
+	}
+	return "", p
+}
+
+func (run *reading) choose(ctx context.Context) (*choice, error) {
+	c := newCatalog()
+	everyFile := func(string) bool { return true }
+	err := run.spool.each(ctx, run.opts.Scan.Limits.OrDefault().FileSize, everyFile, func(file string, raw []byte) error {
+		if err := c.add(file, raw); err != nil {
+			return layers.Malformed(err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(c.packages) == 0 {
+		return nil, layers.Malformed(fmt.Errorf("it has no package in /%s", run.spool.dir))
+	}
+	ch := choose(c, run.sel)
+	for _, p := range ch.problems {
+		run.Problems = append(run.Problems, run.image.Problem(p.Severity, p.Code, p.Message, p.Hint))
+	}
+	if run.Problems.Worst() == payload.BadInput {
+		return nil, run.Problems
+	}
+	return ch, nil
+}
+
+func (run *reading) build(ctx context.Context, root *layers.Root, f filter) error {
+	w := newLayerWriter(run.spool.parents)
+	if err := run.takeChosen(ctx, f, w); err != nil {
+		return err
+	}
+	filtered, err := w.finish()
+	if err != nil {
+		return err
+	}
+	erase, err := eraser(run.spool)
+	if err != nil {
+		return err
+	}
+	if run.Artifact, err = buildImage(ctx, run.sel.Catalog, root, run.spool.dir, erase, filtered); err != nil {
+		return err
+	}
+	run.image.Digest, run.image.UpstreamDigest = run.Artifact.Root.Digest, root.Digest
+	return nil
+}
+
+// takeChosen reads the chosen bundles, and writes the chosen objects to w unless it is nil.
+func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(cmp.Or(run.opts.Jobs, defaultJobs))
+	err := run.spool.each(ctx, run.opts.Scan.Limits.OrDefault().FileSize, f.keepsFrom, func(file string, raw []byte) error {
+		o, err := parseObject(raw)
+		if err != nil || !f.keeps(o.header) {
+			return err
+		}
+		if o.Schema == schemaBundle {
+			group.Go(func() error { return run.readBundle(ctx, file, o) })
+		}
+		if w == nil {
+			return nil
+		}
+		if raw, err = f.apply(o.header, raw); err != nil {
+			return layers.Malformed(fmt.Errorf("%s of package %s: %w", o.Schema, o.owner(), err))
+		}
+		if raw == nil {
+			return nil
+		}
+		return w.addObject(run.spool.dir, o.header, raw)
+	})
+	return cmp.Or(group.Wait(), err)
+}
+
+func (run *reading) readBundle(ctx context.Context, file string, o object) error {
+	b := bundleReader{reader: run.reader, scan: run.opts.Scan, object: o}
+	b.origin = payload.Origin{File: layers.FileName(run.sel.Catalog, file), Object: schemaBundle + " " + o.Package + "/" + o.Name}
+	err := b.read(ctx)
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	run.Images = append(run.Images, b.images...)
+	run.Problems = append(run.Problems, b.problems...)
+	return err
+}
+
+var notInObjectName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// objectName returns a name that Kubernetes takes for the Service that OLM makes of a catalog.
+// It leaves out the digest, so that applying a later run's output updates the same object.
+func objectName(ref payload.Ref) string {
+	const maxLength = 48 // of 63; the rest is for the owner's name
+	name := notInObjectName.ReplaceAllString(strings.ToLower(path.Base(ref.Repo.Path)+"-"+ref.Tag), "-")
+	if name[0] < 'a' {
+		name = "catalog-" + name
+	}
+	return strings.TrimRight(name[:min(len(name), maxLength)], "-")
+}
