@@ -1,0 +1,170 @@
+// Package compiled finds the images that other images name inside themselves: defaults compiled into an
+// operator's binary, and references in the manifests that it carries.
+//
+// Start with [Find]. What it returns are guesses that cannot be rewritten, only mirrored and redirected.
+package compiled
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+// CodeUnsettled marks text that looks like an image, and that no tag list confirms.
+const CodeUnsettled payload.Code = "unsettled"
+
+const defaultJobs = 4
+
+// Options adjust [Find]. The zero value works.
+type Options struct {
+	// Known are names that the release uses elsewhere, or that rules replace. They settle where a host
+	// begins, and where a tag ends if upstream no longer has it.
+	Known []payload.Ref
+	// Scan shapes the search of bundled manifests.
+	Scan scan.Options
+	// Jobs is how many images are read at once; 4 by default.
+	Jobs int
+}
+
+// A Result is what some images name.
+type Result struct {
+	// Images are guesses with [payload.RoleCompiledIn]. Their origins are "image!/file".
+	Images []payload.Image
+	// Digests holds the digest of each image that was read, so that it is resolved only once.
+	Digests map[payload.Ref]digest.Digest
+	// Problems include the images that could not be read.
+	Problems payload.Problems
+}
+
+// LooksLikeOperator reports whether an image's name, or the component or workload that it belongs to,
+// says that it is an operator or a controller.
+func LooksLikeOperator(img payload.Image) bool {
+	base := path.Base(img.Source.Repo.Path)
+	if img.Kind != "" && img.Kind != payload.KindComponent || strings.HasSuffix(base, "-bundle") {
+		return false
+	}
+	names := []string{base, img.Source.Tag}
+	for _, o := range img.Origins {
+		switch o.Role {
+		case payload.RoleBundle:
+			return false
+		case payload.RoleComponent:
+			names = append(names, o.Field)
+		case payload.RoleContainer:
+			names = append(names, o.Object[strings.LastIndexAny(o.Object, " /")+1:])
+		}
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		return strings.Contains(name, "operator") || strings.Contains(name, "controller")
+	})
+}
+
+// Find streams every platform of images, each distinct layer once. It fails only if ctx ends.
+func Find(ctx context.Context, r payload.Reader, images []payload.Image, opts Options) (*Result, error) {
+	f := &finder{reader: r, opts: opts, layers: map[digest.Digest]func() (*layerHits, error){}}
+	f.Digests = map[payload.Ref]digest.Digest{}
+	var group errgroup.Group
+	group.SetLimit(cmp.Or(opts.Jobs, defaultJobs))
+	for _, img := range images {
+		group.Go(func() error {
+			f.search(ctx, img)
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	settled, problems := newSettler(r, images, opts.Known).settle(ctx, f.sightings)
+	f.Images = payload.Merge(settled)
+	f.Problems = append(f.Problems, problems...).Sorted()
+	return &f.Result, ctx.Err()
+}
+
+type finder struct {
+	reader payload.Reader
+	opts   Options
+
+	mu sync.Mutex // guards all below
+	Result
+	layers    map[digest.Digest]func() (*layerHits, error)
+	sightings []sighting
+}
+
+// A sighting is a hit in a file that an image's containers see.
+type sighting struct {
+	hit
+	origin payload.Origin
+}
+
+func (f *finder) search(ctx context.Context, img payload.Image) {
+	d, sightings, err := f.read(ctx, img)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err != nil {
+		p := layers.Problem(img, err)
+		p.Severity, p.Message = min(p.Severity, payload.Failure), "cannot look into it: "+p.Message
+		if img.Guess() {
+			// Resolving it decides whether a guess is dropped or a finding.
+			p.Severity = payload.Warning
+		}
+		f.Problems = append(f.Problems, p)
+		return
+	}
+	f.Digests[img.Source] = d
+	f.sightings = append(f.sightings, sightings...)
+}
+
+func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []sighting, error) {
+	ref := cmp.Or(img.From, img.Source)
+	ref.Digest = cmp.Or(img.Digest, ref.Digest)
+	root, err := layers.Open(ctx, f.reader, ref)
+	if err != nil {
+		return "", nil, err
+	}
+	var sightings []sighting
+	for _, platform := range root.Images {
+		var above []layers.Mask
+		for _, layer := range slices.Backward(platform.Manifest.Layers) {
+			found, err := f.layer(ctx, platform, layer)
+			if err != nil {
+				return "", nil, err
+			}
+			for _, h := range found.hits {
+				hidden := slices.ContainsFunc(above, func(m layers.Mask) bool { return m.Hides(h.file) })
+				if !hidden && !isPlaceholder(img, h.file) {
+					sightings = append(sightings, h.in(img.Source))
+				}
+			}
+			above = append(above, found.mask)
+		}
+	}
+	return root.Digest, sightings, nil
+}
+
+// isPlaceholder reports whether file is one of a component's manifests, which the release holds with
+// real images in place of their placeholders.
+func isPlaceholder(img payload.Image, file string) bool {
+	return img.Kind == payload.KindComponent && strings.HasPrefix(file, "manifests/")
+}
+
+func (f *finder) layer(ctx context.Context, img layers.Image, layer ocispec.Descriptor) (*layerHits, error) {
+	f.mu.Lock()
+	read := f.layers[layer.Digest]
+	if read == nil {
+		read = sync.OnceValues(func() (*layerHits, error) { return searchLayer(ctx, img, layer, f.opts.Scan) })
+		f.layers[layer.Digest] = read
+	}
+	f.mu.Unlock()
+	return read()
+}

@@ -1,0 +1,103 @@
+package compiled
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+// A larger manifest is searched as plain bytes, so that memory stays bounded.
+const maxManifestSize = 4 << 20
+
+var (
+	manifestTypes = []string{".yaml", ".yml", ".json"}
+	textTypes     = []string{".tmpl", ".tpl", ".template", ".gotmpl", ".j2", ".toml", ".conf", ".env", ".properties", ".py", ".sh"}
+	// These describe an image; nothing in them runs.
+	proseDirs = []string{"usr/share/doc/", "usr/share/man/", "usr/share/licenses/", "usr/share/buildinfo/", "root/buildinfo/"}
+)
+
+// A hit is a possible reference in a file: exact, or still to be cut out of the text around it.
+type hit struct {
+	file  string
+	line  int
+	exact payload.Ref
+	run   run
+}
+
+func (h hit) in(image payload.Ref) sighting {
+	return sighting{hit: h, origin: payload.Origin{
+		File: layers.FileName(image, h.file), Line: h.line, Role: payload.RoleCompiledIn, Guess: true,
+		Why: "a file in another image names it",
+	}}
+}
+
+type layerHits struct {
+	hits []hit
+	mask layers.Mask
+}
+
+func searchLayer(ctx context.Context, img layers.Image, layer ocispec.Descriptor, opts scan.Options) (*layerHits, error) {
+	found := &layerHits{}
+	if !strings.Contains(layer.MediaType, "tar") {
+		return found, nil // An artifact's blob has no files.
+	}
+	window := bufio.NewReaderSize(nil, windowSize)
+	var err error
+	found.mask, err = img.WalkLayer(ctx, layer, func(f layers.File) error {
+		if !f.Regular() || slices.ContainsFunc(proseDirs, func(dir string) bool { return strings.HasPrefix(f.Path, dir) }) {
+			return nil
+		}
+		window.Reset(f)
+		hits, err := searchFile(ctx, f, window, opts)
+		found.hits = append(found.hits, hits...)
+		return err
+	})
+	return found, err
+}
+
+func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, opts scan.Options) ([]hit, error) {
+	extension := path.Ext(f.Path)
+	manifest := slices.Contains(manifestTypes, extension)
+	if manifest && f.Size <= maxManifestSize {
+		data, err := io.ReadAll(content)
+		if err != nil {
+			return nil, err
+		}
+		// A file that the scanner refuses is still searched as bytes.
+		if found, err := scan.Scan(ctx, []payload.Document{{Path: f.Path, Data: data}}, opts); err == nil && found.Problems().Worst() < payload.Failure {
+			return exactHits(f.Path, found.Images()), nil
+		}
+		content.Reset(bytes.NewReader(data))
+	}
+	magic, _ := content.Peek(4) // A read error comes again below.
+	program := f.Mode&0o111 != 0 || string(magic) == "\x7fELF" || bytes.HasPrefix(magic, []byte("#!")) || extension == ".exe"
+	if !program && !manifest && !slices.Contains(textTypes, extension) {
+		return nil, nil
+	}
+	runs, err := findRuns(content)
+	hits := make([]hit, len(runs))
+	for i, r := range runs {
+		hits[i] = hit{file: f.Path, run: r}
+	}
+	return hits, err
+}
+
+func exactHits(file string, images []payload.Image) []hit {
+	var hits []hit
+	for _, img := range images {
+		for _, o := range img.Origins {
+			hits = append(hits, hit{file: file, line: o.Line, exact: img.Source})
+		}
+	}
+	return hits
+}
