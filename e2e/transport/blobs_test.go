@@ -168,6 +168,19 @@ func TestLimits(t *testing.T) {
 	})
 }
 
+func TestOneJobSurvivesRetriesWithoutMounts(t *testing.T) {
+	b := newBed(t)
+	b.hurry()
+	b.opts.Connections = 1
+	b.seed(6, 100*kib)
+	b.target.Adopt(lab.NoMount())
+	b.target.Inject(commits.Every(2), unavailable)
+	if problems := b.copy(b.client(), mirror.Options{Jobs: 1}); problems != nil {
+		t.Fatal(problems)
+	}
+	b.wantWhole()
+}
+
 func TestEmptyBlob(t *testing.T) {
 	b := newBed(t)
 	b.upload(b.client(), lab.NewBlob("application/octet-stream", nil))

@@ -35,6 +35,7 @@ func (c *Client) MountBlob(ctx context.Context, repo, from payload.Repo, d ocisp
 		return false, err
 	}
 	u := &upload{client: c, host: c.host(repo.Host), repo: repo, blob: d, open: open, attempts: c.wire.Attempts()}
+	defer u.endTurn()
 	if from.Host == repo.Host {
 		u.from = from.Path
 	}
@@ -66,6 +67,7 @@ type upload struct {
 
 	mounted       bool
 	mountFailures int
+	hasTurn       bool
 
 	// location is the newest URL of the open session, or nil. The registry is known to hold the
 	// bytes before offset, and hash is their state.
@@ -85,13 +87,11 @@ func (u *upload) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	// The turn comes before the source is opened, so that no download waits with a connection in hand.
-	if err := u.host.uploads.Acquire(ctx, 1); err != nil {
+	if err := u.takeTurn(ctx); err != nil {
 		return err
 	}
 	began := time.Now()
 	err := u.transfer(ctx, resumeAt)
-	u.host.uploads.Release(1)
 	if source, ok := errors.AsType[sourceError](err); ok {
 		u.abandon(ctx)
 		if errors.Is(source, payload.ErrCorrupt) && !wire.IsFinal(source) {
@@ -103,6 +103,23 @@ func (u *upload) attempt(ctx context.Context) error {
 		return nil
 	}
 	return u.reconsider(ctx, err, time.Since(began))
+}
+
+// takeTurn waits for one of the host's uploads. The turn is taken before the source is opened and kept
+// across attempts, so that nobody waits for it with a connection or a lock of the source in hand.
+func (u *upload) takeTurn(ctx context.Context) error {
+	if u.hasTurn {
+		return nil
+	}
+	err := u.host.uploads.Acquire(ctx, 1)
+	u.hasTurn = err == nil
+	return err
+}
+
+func (u *upload) endTurn() {
+	if u.hasTurn {
+		u.host.uploads.Release(1)
+	}
 }
 
 // arrived reports whether the blob is there in spite of err: the reply was lost, or another writer won.
