@@ -56,7 +56,7 @@ func (j *judge) effects(v *view) []effect {
 
 func (j *judge) effectsIn(file string, v *view) []effect {
 	before, after := j.original.lines[file], v.lines[file]
-	references := v.referenceLines(file)
+	references := j.referenceLines(file, v)
 	var effects []effect
 	for _, i := range linesNotIn(after, before) {
 		line := after[i]
@@ -89,11 +89,12 @@ func linesNotIn(lines, others []string) []int {
 	return indexes
 }
 
-func (v *view) referenceLines(file string) []int {
+// referenceLines returns where the references that file had now stand in v. One that is new is an effect.
+func (j *judge) referenceLines(file string, v *view) []int {
 	var indexes []int
 	for at, sightings := range v.sites {
 		for _, s := range sightings {
-			if at.file == file {
+			if at.file == file && len(j.original.sites[at]) > 0 {
 				indexes = append(indexes, s.origin.Line-1)
 			}
 		}

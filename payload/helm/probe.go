@@ -47,7 +47,7 @@ func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark 
 		for _, one := range some {
 			marks.texts[one] = mark(slices.Index(slots, one), one)
 		}
-		return s.renderer.view(ctx, marks.apply(s.values, s.effective), s.opts)
+		return s.renderer.view(ctx, marks.apply(s.values, s.effective), s.opts, s.original)
 	}
 	if len(slots) == 0 {
 		return

@@ -157,12 +157,12 @@ func (s *search) trial(ctx context.Context, attempts []attempt) (v *view, effect
 	if s.renderer.validate(values) != nil {
 		return nil, nil, false
 	}
-	v, err := s.renderer.view(ctx, values, s.opts)
+	v, err := s.renderer.view(ctx, values, s.opts, s.original)
 	if err != nil {
 		return nil, nil, false
 	}
 	spoilt := slices.ContainsFunc(s.uses, func(u *use) bool { return u.solved && !v.shows(u.site, u.accepts) })
-	if spoilt || len(v.unreadable()) > len(s.original.unreadable()) {
+	if spoilt || v.isLessReadable(s.original) {
 		return v, nil, false
 	}
 	return v, s.judge.newEffects(v), true

@@ -23,7 +23,8 @@ type slot struct {
 func (s *slot) nameAndVersion() (name, version string) {
 	name, _, _ = strings.Cut(s.text, "@")
 	colon := strings.LastIndex(name, ":")
-	if colon > strings.LastIndex(name, "/") && !(hostAndPort.MatchString(name) && registryKey.MatchString(s.path.key())) {
+	isPort := hostAndPort.MatchString(name) && registryKey.MatchString(s.path.key())
+	if colon > strings.LastIndex(name, "/") && !isPort {
 		name = name[:colon]
 	}
 	return name, s.text[len(name):]

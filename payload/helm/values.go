@@ -49,7 +49,7 @@ func newSearch(ctx context.Context, c payload.Chart, to *payload.Renamer, opts s
 	if s.renderer, err = newRenderer(c, values); err != nil {
 		return nil, err
 	}
-	if s.original, err = s.renderer.view(ctx, values, opts); err != nil {
+	if s.original, err = s.renderer.view(ctx, values, opts, nil); err != nil {
 		return nil, err
 	}
 	rewritten, _ := s.original.scan.Rewrite(ctx, to) // Its problems are for the caller's own rewrite to report.
@@ -98,7 +98,7 @@ func (s *search) asFile(ctx context.Context, values table) (table, error) {
 
 // effectsOf reports false if the chart refuses values.
 func (s *search) effectsOf(ctx context.Context, values table) ([]effect, bool) {
-	v, err := s.renderer.view(ctx, values, s.opts)
+	v, err := s.renderer.view(ctx, values, s.opts, s.original)
 	if err != nil || s.renderer.validate(values) != nil {
 		return nil, false
 	}
@@ -123,7 +123,7 @@ func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, 
 	if err := r.validate(values); err != nil {
 		return nil, err
 	}
-	final, err := r.view(ctx, values, s.opts)
+	final, err := r.view(ctx, values, s.opts, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -177,6 +177,22 @@ metadata:
 	}
 }
 
+func TestValuesKeepADigestOutOfATagThatGoesElsewhere(t *testing.T) {
+	c := load(t, writeChart(t, podTemplate+`-- values.yaml --
+image: {repository: quay.io/acme/app, tag: latest}
+-- templates/pod.yaml --
+{{ include "pod" (list (print .Values.image.repository ":" .Values.image.tag)) }}
+-- templates/config.yaml --
+kind: ConfigMap
+data:
+  CURRENT_AGENT_VERSION: {{ .Values.image.tag | quote }}
+`))
+	images := imagesOf(t, c)
+	if pinned := checkValues(t, c, images, renamerFor(images, payload.LayoutPath, payload.PinBoth)); pinned != 0 {
+		t.Error("the digest went into the tag, and so into the configuration")
+	}
+}
+
 func TestValuesKeepTheUsersOwn(t *testing.T) {
 	c := load(t, writeChart(t, podTemplate+`-- values.yaml --
 {image: "quay.io/acme/app:1", limits: {cpu: 1, memory: 2}}

@@ -34,20 +34,38 @@ type sighting struct {
 type view struct {
 	lines map[string][]string
 	sites map[site][]sighting // each in the order of the text
-	scan  *scan.Result
+	// unreadable counts, by file, the places that are not YAML or not a reference.
+	unreadable map[string]int
+	scan       *scan.Result
 }
 
-func (r *renderer) view(ctx context.Context, values table, opts scan.Options) (*view, error) {
+// view renders and scans. Large files that are the same as in known, such as CRDs, are not scanned again.
+func (r *renderer) view(ctx context.Context, values table, opts scan.Options, known *view) (*view, error) {
+	const large = 32 << 10
 	rendering, err := r.render(ctx, values, steadyFuncs())
 	if err != nil {
 		return nil, err
 	}
-	result, err := scan.Scan(ctx, rendering.Documents, opts)
-	if err != nil {
+	v := &view{lines: linesOf(rendering.Documents), sites: map[site][]sighting{}, unreadable: map[string]int{}}
+	var fresh []payload.Document
+	for _, document := range rendering.Documents {
+		if known != nil && len(document.Data) > large && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
+			v.adopt(known, document.Path)
+		} else {
+			fresh = append(fresh, document)
+		}
+	}
+	if v.scan, err = scan.Scan(ctx, fresh, opts); err != nil {
 		return nil, err
 	}
-	v := &view{lines: linesOf(rendering.Documents), sites: map[site][]sighting{}, scan: result}
-	for _, img := range result.Images() {
+	for _, problem := range v.scan.Problems() {
+		for _, origin := range problem.Origins {
+			if problem.Severity >= payload.Finding {
+				v.unreadable[origin.File]++
+			}
+		}
+	}
+	for _, img := range v.scan.Images() {
 		for _, origin := range img.Origins {
 			v.add(img.Source, origin)
 		}
@@ -58,6 +76,14 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options) (*
 		})
 	}
 	return v, nil
+}
+
+func (v *view) adopt(known *view, file string) {
+	for at, sightings := range known.sites {
+		if at.file == file {
+			v.sites[at] = sightings
+		}
+	}
 }
 
 func linesOf(documents []payload.Document) map[string][]string {
@@ -88,7 +114,12 @@ func (v *view) shows(at site, accept func(payload.Ref) bool) bool {
 	return slices.ContainsFunc(v.sites[at], func(s sighting) bool { return accept(s.ref) })
 }
 
-// unreadable returns the scanner's worst complaints: output that is no longer YAML, or no longer a reference.
-func (v *view) unreadable() payload.Problems {
-	return slices.DeleteFunc(slices.Clone(v.scan.Problems()), func(p payload.Problem) bool { return p.Severity < payload.Finding })
+// isLessReadable reports whether some file of v has more unreadable places than it has in other.
+func (v *view) isLessReadable(other *view) bool {
+	for file, count := range v.unreadable {
+		if count > other.unreadable[file] {
+			return true
+		}
+	}
+	return false
 }
