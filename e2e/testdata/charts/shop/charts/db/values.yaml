@@ -1,0 +1,1 @@
+image: {repository: postgres, tag: 16}
