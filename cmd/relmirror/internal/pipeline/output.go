@@ -71,6 +71,10 @@ func (r *Run) emit(ctx context.Context, rel *release, to payload.Mirror, opts re
 	lock := &payload.Lock{Content: rel.inventory, Placement: placement}
 	opts.AllowFallback = r.AllowFallback
 	configuration, problems := rewrite.Config(append([]*payload.Lock{lock}, others...), opts)
+	if r.has(payload.Finding) {
+		// Remarks on the configuration would only bury what has to be settled first.
+		problems = slices.DeleteFunc(problems, func(p payload.Problem) bool { return p.Severity == payload.Note })
+	}
 	r.report(problems...)
 	lock.Content.Waivers = r.sortedWaivers()
 	return append(files, configuration...), lock, nil

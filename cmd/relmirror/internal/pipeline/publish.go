@@ -29,19 +29,23 @@ func (s *syncRun) readReleases(ctx context.Context) (err error) {
 	}
 	s.releases, err = s.shelf.Releases(ctx, s.to.Owner)
 	if err == nil {
-		return s.shelf.ReadLocks(ctx, s.releases)
+		err = s.shelf.ReadLocks(ctx, s.releases)
 	}
-	// The copy says so with each image if the mirror is down, or refuses this user altogether.
-	if s.Publish == "" && errors.Is(err, payload.ErrUnreachable) {
-		s.report(unreadable(err)...)
-		return nil
-	}
-	if (s.Publish == "" || s.DryRun) && errors.Is(err, payload.ErrDenied) {
+	switch {
+	case err == nil && len(s.releases) > 0:
+		s.previous = append(s.previous, s.releases[len(s.releases)-1].Lock.Content.Images...)
+	case errors.Is(err, payload.ErrDenied) && (s.Publish == "" || s.DryRun):
+		// That is how some registries say that there are none.
 		s.Log.Debug("no release records can be read", "cause", err)
-		s.shelf = nil
-		return nil
+		s.shelf, s.releases = nil, nil
+	case errors.Is(err, payload.ErrUnreachable):
+		// The run has failed, and goes on to find its other problems.
+		s.report(unreadable(err)...)
+		s.releases = nil
+	default:
+		return err
 	}
-	return err
+	return nil
 }
 
 // retainedLocks returns the locks of the releases that will stand beside this one, newest first.

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"os"
-	"slices"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
 	"github.com/relmirror/relmirror/mirror"
@@ -87,8 +86,11 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 			return false, err
 		}
 	}
-	if err := s.recall(ctx); err != nil {
-		return false, err
+	s.recallOutput()
+	if s.named() {
+		if err := s.readReleases(ctx); err != nil {
+			return false, err
+		}
 	}
 	rel, err := s.load(ctx)
 	if err != nil {
@@ -129,21 +131,17 @@ func (s *syncRun) checkOptions() error {
 	return nil
 }
 
-// recall reads what earlier runs left: the name's releases, and the images of the last run.
-func (s *syncRun) recall(ctx context.Context) error {
-	if err := s.readReleases(ctx); err != nil {
-		return err
-	}
-	if n := len(s.releases); n > 0 {
-		s.previous = s.releases[n-1].Lock.Content.Images
-	}
-	// The lock in the output folder only saves requests, so one that cannot be read is as good as none.
+// named reports whether earlier releases are likely enough to be read before the copy, which they can
+// speed up or forbid. Otherwise the copy starts at once, and they are looked for after it.
+func (s *syncRun) named() bool { return s.Name != "" || s.Publish != "" }
+
+// recallOutput reads the last run's images from the output folder. A lock that cannot be read is as good as none.
+func (s *syncRun) recallOutput() {
 	if data, err := os.ReadFile(s.out().Join(lockName)); err == nil {
 		if lock, err := payload.DecodeLock(data); err == nil {
-			s.previous = slices.Concat(lock.Content.Images, s.previous)
+			s.previous = lock.Content.Images
 		}
 	}
-	return nil
 }
 
 // finish rewrites and proves, and then commits if the promise holds.
@@ -151,6 +149,11 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 	endpoint, err := s.client.Endpoint(ctx, s.to.Host)
 	if err != nil && !s.has(payload.Failure) {
 		return err
+	}
+	if !s.named() && !s.has(payload.Failure) {
+		if err := s.readReleases(ctx); err != nil {
+			return err
+		}
 	}
 	access := rewrite.ConfigOptions{CA: endpoint.CA, PlainHTTP: endpoint.PlainHTTP}
 	files, lock, err := s.emit(ctx, s.release, s.to, access, s.retainedLocks()...)

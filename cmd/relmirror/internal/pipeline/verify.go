@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"reflect"
 
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
@@ -61,7 +60,9 @@ func (r *Run) verified(store string, images []payload.Image, hashed bool, proble
 func (r *Run) placementOf(stored storedRelease) (*payload.Placement, error) {
 	naming, placed := r.Naming, stored.lock.Placement
 	if placed != nil {
-		naming.To = cmp.Or(naming.To, placed.Mirror.String())
+		if named, _ := payload.ParseMirror(naming.To); naming.To == "" || named.String() == placed.Mirror.String() {
+			return placed, nil
+		}
 		naming.Layout, naming.Name = cmp.Or(naming.Layout, placed.Mirror.Layout), cmp.Or(naming.Name, placed.Mirror.Owner)
 		if naming.Map == nil {
 			naming.Map = placed.Mirror.Map
@@ -70,9 +71,6 @@ func (r *Run) placementOf(stored storedRelease) (*payload.Placement, error) {
 	to, err := naming.Mirror()
 	if err != nil {
 		return nil, Usagef("%w", err)
-	}
-	if placed != nil && reflect.DeepEqual(to, placed.Mirror) {
-		return placed, nil
 	}
 	placement, collisions := payload.Place(stored.lock.Content.Images, to)
 	if len(collisions) > 0 {

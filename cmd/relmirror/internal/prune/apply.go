@@ -85,7 +85,7 @@ func (p *Pruner) standDown(ctx context.Context, begun *record.Notice) error {
 func (p *Pruner) dropRecords(ctx context.Context, plan *Plan, work *deleter) error {
 	left := map[payload.Ref]digest.Digest{}
 	for _, s := range plan.sweeps {
-		for tag, d := range s.tagged {
+		for tag, d := range s.unexplained {
 			if ref := (payload.Ref{Repo: s.repo, Tag: tag}); !work.gone[ref] && !work.gone[payload.Ref{Repo: s.repo, Digest: d}] {
 				left[ref] = d
 			}

@@ -67,7 +67,7 @@ func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*
 		plan.unfinished = &notice
 	}
 	dropped := p.Policy.dropped(records, notices[p.Policy.Name])
-	locks := slices.Clone(p.Policy.Protect)
+	var locks []*payload.Lock
 	for _, r := range records {
 		listed := r.Listed && r.Name == p.Policy.Name
 		if dropped[r] && mayDrop(r) {
@@ -88,20 +88,21 @@ func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*
 	if len(plan.records) == 0 {
 		return plan, nil
 	}
-	if plan.sweeps, err = p.survey(ctx, written(plan.records), needed(locks, plan.records[0].Lock.Placement.Mirror)); err != nil {
+	kept, naming := slices.Concat(locks, p.Policy.Protect), plan.records[0].Lock.Placement.Mirror
+	if plan.sweeps, err = p.survey(ctx, written(plan.records), needed(locks, naming), needed(kept, naming)); err != nil {
 		return nil, err
 	}
-	plan.summarise(locks)
+	plan.summarise(kept)
 	return plan, nil
 }
 
-func (p *Pruner) survey(ctx context.Context, dropped, kept catalogue) ([]*sweep, error) {
+func (p *Pruner) survey(ctx context.Context, dropped, retained, kept catalogue) ([]*sweep, error) {
 	repos := slices.SortedFunc(maps.Keys(dropped), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
 	sweeps := make([]*sweep, len(repos))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, repo := range repos {
-		s := &survey{store: p.Store, repo: repo, owner: p.Policy.Name, dropped: dropped.in(repo), kept: kept.in(repo)}
+		s := &survey{store: p.Store, repo: repo, owner: p.Policy.Name, dropped: dropped.in(repo), retained: retained.in(repo), kept: kept.in(repo)}
 		group.Go(func() (err error) {
 			sweeps[i], err = s.run(ctx)
 			return err

@@ -26,8 +26,8 @@ type survey struct {
 	store record.Store
 	repo  payload.Repo
 	owner string
-	// dropped is what the dropped releases wrote, and kept what the retained and the protected ones need.
-	dropped, kept *holdings
+	// dropped is what the dropped releases wrote, retained what the others need, and kept that and what is protected.
+	dropped, retained, kept *holdings
 
 	tags map[string]digest.Digest // as they are now
 	// held is every manifest that something which stays reaches.
@@ -45,6 +45,8 @@ type sweep struct {
 	tags []string
 	// tagged has the digest of each tag that the dropped releases wrote and no retained one names.
 	tagged map[string]digest.Digest
+	// unexplained adds those that must stay for now, and that no retained record gives their present digest.
+	unexplained map[string]digest.Digest
 	// unrecorded counts the owner's keep tags that no record explains.
 	unrecorded int
 }
@@ -53,15 +55,19 @@ func (s *survey) run(ctx context.Context) (*sweep, error) {
 	if err := s.readTags(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.repo, err)
 	}
-	result := &sweep{repo: s.repo, tagged: map[string]digest.Digest{}}
+	result := &sweep{repo: s.repo, tagged: map[string]digest.Digest{}, unexplained: map[string]digest.Digest{}}
 	roots := slices.Collect(maps.Keys(s.kept.children))
 	s.held, s.shared = map[digest.Digest]bool{}, map[digest.Digest]bool{}
 	for tag, d := range s.tags {
 		keep, isKeep := payload.ParseKeepTag(tag)
+		ours := slices.Contains(s.dropped.tags[tag], d)
+		if ours && !slices.Contains(s.retained.tags[tag], d) {
+			result.unexplained[tag] = d
+		}
 		switch {
 		case attachmentTag.MatchString(tag), isKeep && keep.Owner == s.owner && s.dropped.attached[d]:
 			// These live and die with their subjects.
-		case slices.Contains(s.dropped.tags[tag], d) && s.kept.tags[tag] == nil:
+		case ours && s.kept.tags[tag] == nil:
 			result.tagged[tag] = d
 		case s.kept.tags[tag] != nil:
 			roots = append(roots, d)
