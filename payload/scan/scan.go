@@ -6,6 +6,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -129,8 +130,15 @@ func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.
 }
 
 func (p *part) record(found *find.Findings) {
+	shared := map[string]string{}
+	share := func(s string) string {
+		shared[s] = cmp.Or(shared[s], s)
+		return shared[s]
+	}
 	p.sightings = make([]sighting, len(found.Matches))
 	for i, m := range found.Matches {
+		// The same few fields and explanations recur in every object.
+		m.Origin.Field, m.Origin.Why = share(m.Origin.Field), share(m.Origin.Why)
 		p.sightings[i] = sighting{m.Ref, m.Origin}
 	}
 	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
@@ -150,13 +158,20 @@ func (r *Result) listed() []payload.Ref {
 
 // Images returns each image once, with every place that names it, as [payload.Merge] does.
 func (r *Result) Images() []payload.Image {
+	counts := map[payload.Ref]int{}
+	for _, p := range r.parts {
+		for _, s := range p.sightings {
+			counts[s.ref]++
+		}
+	}
 	var images []payload.Image
 	index := map[payload.Ref]int{}
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
 			i, seen := index[s.ref]
 			if !seen {
-				i, index[s.ref], images = len(images), len(images), append(images, payload.Image{Source: s.ref})
+				i, index[s.ref] = len(images), len(images)
+				images = append(images, payload.Image{Source: s.ref, Origins: make([]payload.Origin, 0, counts[s.ref])})
 			}
 			images[i].Origins = append(images[i].Origins, s.origin)
 		}

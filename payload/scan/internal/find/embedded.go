@@ -78,11 +78,15 @@ func (w *walker) content(s splice.Span, p place) {
 	}
 	w.embed(s, func() {
 		for _, doc := range tree.Documents(s) {
-			if roots, failure := w.parseYAML(doc); failure == nil {
-				w.roots(roots, inner)
-			} else {
+			roots, outlined, failure := w.parseYAML(doc)
+			if failure != nil {
 				w.text(doc, p)
+				continue
 			}
+			outer := w.runTime
+			w.runTime = outer || (outlined && !w.inTemplate && strings.Contains(doc.String(), "{{ ."))
+			w.roots(roots, inner)
+			w.runTime = outer
 		}
 	})
 }

@@ -55,7 +55,7 @@ type File struct {
 	strict bool
 }
 
-// A Part is some whole YAML documents of a file, or all of any other file.
+// A Part is some whole YAML documents or list items of a file, or all of any other file.
 type Part struct {
 	Text string
 	line int
@@ -117,14 +117,14 @@ func (f *File) recognise(namedYAML, namedJSON bool) {
 }
 
 func (f *File) cut() {
-	for start, line := 0, 1; start < len(f.text); {
-		end := len(f.text)
-		if f.form == formYAML {
-			end = tree.NextMarker(f.text, start+partSize)
-		}
-		text := f.text[start:end]
+	texts := []string{f.text}
+	if f.form == formYAML {
+		texts = tree.Cut(f.text, partSize)
+	}
+	line := 1
+	for _, text := range texts {
 		f.Parts = append(f.Parts, Part{Text: text, line: line})
-		start, line = end, line+strings.Count(text, "\n")+strings.Count(text, "\r")-strings.Count(text, "\r\n")
+		line += strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
 	}
 }
 

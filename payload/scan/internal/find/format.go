@@ -65,11 +65,11 @@ func isTemplate(doc splice.Span, failure *tree.SyntaxError) bool {
 		(shape.IsTemplate(doc.String()) && unquotedTemplate.MatchString(doc.String()))
 }
 
-// parseYAML reads a document, or a template of one.
-func (w *walker) parseYAML(doc splice.Span) ([]*tree.Node, *tree.SyntaxError) {
+// parseYAML reads a document, or the outline of a template of one.
+func (w *walker) parseYAML(doc splice.Span) (roots []*tree.Node, outlined bool, failure *tree.SyntaxError) {
 	if text := doc.String(); looksLikeJSON(strings.TrimPrefix(text, "---")) {
 		if roots, err := tree.JSON(doc.From(strings.IndexAny(text, "{["))); err == nil {
-			return roots, nil
+			return roots, false, nil
 		}
 	}
 	roots, err := tree.YAML(doc, w.cfg.Limits.DecodedSize)
@@ -78,20 +78,21 @@ func (w *walker) parseYAML(doc splice.Span) ([]*tree.Node, *tree.SyntaxError) {
 	}
 	failure, failed := errors.AsType[*tree.SyntaxError](err)
 	if failed && isTemplate(doc, failure) {
-		return tree.Outline(doc), nil
+		return tree.Outline(doc), true, nil
 	}
-	return roots, failure
+	return roots, false, failure
 }
 
 func (w *walker) yamlDocument(doc splice.Span) {
 	if w.stopped() {
 		return
 	}
-	if w.file.form == formTemplate && shape.IsTemplate(doc.String()) {
+	if w.inTemplate = w.file.form == formTemplate && shape.IsTemplate(doc.String()); w.inTemplate {
 		w.topLevel(tree.Outline(doc))
 		return
 	}
-	roots, failure := w.parseYAML(doc)
+	roots, outlined, failure := w.parseYAML(doc)
+	w.inTemplate = outlined
 	switch {
 	case failure == nil:
 		w.topLevel(roots)

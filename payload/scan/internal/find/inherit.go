@@ -88,7 +88,10 @@ func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
 			holder, keys = w.object.node, rest
 		}
 		field := holder.Get(strings.Split(keys, ".")...)
-		isVersion := literal == ":" || literal == "@"
+		isVersion := strings.HasSuffix(literal, ":") || strings.HasSuffix(literal, "@")
+		if isVersion {
+			s, literal = s.extend(piece{text: literal[:len(literal)-1]}), literal[len(literal)-1:]
+		}
 		switch {
 		case isVersion && field.Filled() && literal == ":" && shape.Cut(s.String()).Pinned():
 		case isVersion:

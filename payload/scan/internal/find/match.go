@@ -124,9 +124,7 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	}
 	ref, err := payload.ParseRef(strings.Clone(text))
 	if err != nil {
-		if p.evidence == required || (p.evidence == named && !p.quiet && shape.Attempted(text)) {
-			w.invalid(at, n, text, p, err)
-		}
+		w.unparsable(at, n, text, p, err)
 		return false
 	}
 	if p.rule != nil && ref.Digest == "" && (p.rule.NeedsTagSuffix || p.rule.TagSuffixes != nil) {
@@ -136,6 +134,20 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	p.tagOnly = p.tagOnly || (!certain && !name.Pinned())
 	w.add(ref, s, at, n, p, certain)
 	return true
+}
+
+// unparsable reports text that is no reference, if it was meant as one.
+func (w *walker) unparsable(at splice.Span, n *tree.Node, text string, p place, err error) {
+	switch {
+	case shape.IsTemplate(text) || strings.Contains(text, "$"):
+		if w.expects(p) && p.evidence == required {
+			w.unresolved(at, n, text, p, "a template expression stands where an image should", "scan the rendered manifests")
+		}
+	case strings.Contains(text, "*") && strings.Contains(w.object.group, "."):
+		// A custom resource's pattern for the containers that it applies to.
+	case p.evidence == required && !p.lenient, p.evidence >= named && !p.quiet && shape.Attempted(text):
+		w.invalid(at, n, text, p, err)
+	}
 }
 
 // expects reports whether a place is of no use unless it holds an image.
@@ -148,7 +160,7 @@ func judge(name shape.Written, p place) (certain, plausible bool) {
 	slashed := strings.Contains(name.Name, "/")
 	switch {
 	case p.evidence == required:
-		return true, true
+		return true, !p.lenient || !name.IsFile()
 	case p.evidence == named && p.inText && !name.Pinned():
 		return false, name.Likely() && (name.Host != "" || !strings.Contains(name.Name, "."))
 	case p.evidence == named:
@@ -160,19 +172,20 @@ func judge(name shape.Written, p place) (certain, plausible bool) {
 	}
 	// With no tag, a name may be only a prefix, unless it is long enough and nothing calls it one.
 	whole := name.OnRegistry() && !name.IsFile() && (strings.Count(name.Name, "/") > 1 || p.evidence == hinted)
-	return false, whole && !p.inText && !p.label.Prefix && !strings.Contains(name.Name, "/v2/")
+	return false, whole && (!p.inText || p.pulls) && !p.label.Prefix && !strings.Contains(name.Name, "/v2/")
 }
 
 func (w *walker) add(ref payload.Ref, s spelling, at splice.Span, n *tree.Node, p place, certain bool) {
 	for _, piece := range s {
 		for _, node := range piece.defines {
 			w.document.defining[node] = true
+			w.document.guessed[ref] = w.document.guessed[ref] || !certain || p.sample
 		}
 	}
 	why := p.explain()
-	if first := s[0]; first.defines != nil {
+	if longest := slices.MaxFunc(s, func(a, b piece) int { return cmp.Compare(len(a.text), len(b.text)) }); longest.defines != nil {
 		why += ", through " + at.String()
-		at = cmp.Or(first.at, at)
+		at = longest.at
 	}
 	origin := w.origin(at, p)
 	origin.Guess, origin.Why = !certain || p.sample, why
@@ -219,8 +232,12 @@ func (w *walker) invalid(at splice.Span, n *tree.Node, text string, p place, err
 }
 
 func (w *walker) report(at splice.Span, n *tree.Node, p place, problem payload.Problem) {
-	if p.sample {
+	switch {
+	case p.sample:
 		problem.Severity = payload.Note
+	case w.runTime && shape.IsTemplate(problem.Image):
+		problem.Severity, problem.Message = payload.Warning, "a controller fills in this template at run time"
+		problem.Hint = "check that its settings name a mirrored image"
 	}
 	problem.Image = strings.Clone(problem.Image[:min(len(problem.Image), maxReference)])
 	problem.Origins = []payload.Origin{w.origin(at, p)}

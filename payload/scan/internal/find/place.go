@@ -3,6 +3,7 @@ package find
 import (
 	"cmp"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
@@ -42,6 +43,8 @@ type place struct {
 	sample                      bool // an example: its images are guesses
 	quiet                       bool // a placeholder or an invalid name here is no problem
 	inText                      bool // a word of free text
+	pulls                       bool // the text has a command that pulls images
+	lenient                     bool // only the look of the mapping says that it is a container
 	tagOnly                     bool
 }
 
@@ -64,7 +67,7 @@ var roles = map[string]payload.Role{
 func (w *walker) named(name, noun string, outer place) place {
 	p := place{
 		name: name, parentName: outer.name, label: w.label(name), noun: noun, role: outer.role,
-		sample: outer.sample, quiet: outer.quiet, inText: outer.inText, excluded: outer.excluded,
+		sample: outer.sample, quiet: outer.quiet, inText: outer.inText, pulls: outer.pulls, excluded: outer.excluded,
 	}
 	switch l := p.label; {
 	case l.Machine:
@@ -84,7 +87,7 @@ func (w *walker) named(name, noun string, outer place) place {
 // fieldPlace returns the place of the value of one key of the mapping n, which is at outer.
 func (w *walker) fieldPlace(n *tree.Node, key string, value *tree.Node, outer place) place {
 	if key == "value" || key == "default" {
-		if name := n.Str("name"); name != "" {
+		if name := cmp.Or(n.Str("name"), patchedField(n)); name != "" {
 			return w.variablePlace(name, value, outer)
 		}
 	}
@@ -109,6 +112,14 @@ func (w *walker) fieldPlace(n *tree.Node, key string, value *tree.Node, outer pl
 	return p
 }
 
+// patchedField returns the field that n sets, if it is an operation of a JSON patch.
+func patchedField(n *tree.Node) string {
+	if n.Get("op") == nil {
+		return ""
+	}
+	return path.Base(n.Str("path"))
+}
+
 func (w *walker) describeCollection(p *place, n *tree.Node, outer place) {
 	if role, ok := containerRoles[p.name]; ok {
 		p.role, p.container = role, true
@@ -126,6 +137,7 @@ func looksLikeContainer(n *tree.Node) bool {
 func (w *walker) describeContainerImage(p *place, container, image *tree.Node, outer place) {
 	p.evidence, p.why = required, "it is a container's image"
 	_, inPod := containerRoles[outer.name]
+	p.lenient = !inPod
 	if !inPod && outer.container {
 		p.role = payload.RoleContainer
 	}

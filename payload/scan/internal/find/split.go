@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
@@ -56,12 +57,12 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 		if l.Part == shape.NoPart || value.Kind > tree.Scalar {
 			continue
 		}
-		if l.Stem == "new" || l.Stem == "default" && !l.Mentions {
-			l.Stem = "" // Kustomize's newName and newTag, and defaultTag and the like
+		if l.Stem == "new" {
+			l.Stem = "" // Kustomize's newName and newTag
 		}
 		g := byStem[l.Stem]
 		if g == nil {
-			g = &group{aboutImage: l.Stem == "" && p.label.Image, machine: l.Stem == "" && p.label.Machine}
+			g = &group{aboutImage: l.Stem == "" && (p.label.Image || p.evidence >= hinted), machine: l.Stem == "" && p.label.Machine}
 			byStem[l.Stem], groups = g, append(groups, g)
 		}
 		if old := g.fields[l.Part]; !old.Filled() || (value.Filled() && (l.Mentions || strings.HasPrefix(key, "new"))) {
@@ -69,7 +70,22 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 		}
 		g.aboutImage, g.machine = g.aboutImage || l.Mentions, g.machine || l.Machine
 	}
+	if own, fallback := byStem[""], byStem["default"]; own != nil && fallback != nil {
+		own.fallBackOn(fallback)
+	}
 	return groups
+}
+
+// fallBackOn takes the registry and the tag that g lacks from fields such as defaultImageVersion.
+func (g *group) fallBackOn(other *group) {
+	if other.fields[shape.Image] != nil || other.fields[shape.Repository] != nil {
+		return
+	}
+	for _, part := range []shape.Part{shape.Registry, shape.Tag, shape.Version} {
+		if !g.fields[part].Filled() && other.fields[part].Filled() {
+			g.fields[part], g.keys[part] = other.fields[part], other.keys[part]
+		}
+	}
 }
 
 // nameParts returns the fields that make the name, in order.
@@ -129,7 +145,7 @@ func (w *walker) join(g *group, p place) bool {
 	if name.Pinned() {
 		tag = nil
 	}
-	if name.Digest != "" {
+	if name.Digest != "" || w.parents[len(w.parents)-1].node.Str("useDigest") == "false" {
 		sum = nil
 	}
 	var nodes []*tree.Node
@@ -167,7 +183,8 @@ func (g *group) describe(parts []shape.Part) string {
 	return strings.Join(keys, ", ")
 }
 
-func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, last shape.Part, p place) bool {
+// joinName returns the pieces of a name whose parts are the given fields.
+func (w *walker) joinName(nodes []*tree.Node) spelling {
 	var s spelling
 	for i, node := range nodes {
 		if i > 0 && !strings.HasSuffix(s.String(), "/") && !strings.HasPrefix(node.Value, "/") {
@@ -175,30 +192,43 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 		}
 		s = append(s, w.field(node)...)
 	}
+	return s
+}
+
+// believable reports whether the fields, which spell s, are more than a coincidence of names.
+func (g *group) believable(s spelling) bool {
 	name := shape.Cut(s.String())
 	_, open := s.openName()
-	// Docker Hub has no one-part names but its own, and a host alone is no name.
-	plausible := open || (name.Likely() && (name.Host != "" || !shape.IsHost(name.Name)))
-	if !g.aboutImage {
-		plausible = plausible && !open && (name.OnRegistry() || g.fields[shape.Tag].Filled() && g.fields[shape.Repository].Filled())
+	usual := g.fields[shape.Tag].Filled() && g.fields[shape.Repository].Filled()
+	name.Tag, name.Digest = "", "" // Any word with a tag is likely, and here the name must stand by itself.
+	if g.aboutImage {
+		return open || name.Likely() || (usual && !shape.IsHost(name.Name))
 	}
-	nameNode := nodes[len(nodes)-1]
-	s = w.appendVersion(w.appendVersion(s, tag, ":"), sum, "@")
+	return !open && shape.Cut(s.String()).Pinned() && name.Likely() && (name.OnRegistry() || usual)
+}
+
+func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, last shape.Part, p place) bool {
 	w.path = append(w.path, keyStep(g.keys[last]))
 	defer func() { w.path = w.path[:len(w.path)-1] }()
 	if rule, ok := w.object.rules.At(w.path[w.object.start:]); ok {
-		if p.follow(rule); p.excluded {
+		if p.follow(rule); p.excluded || (rule.Is == payload.IsImage && rule.Join == "") {
 			return false
 		}
 	}
+	s := w.appendVersion(w.appendVersion(w.joinName(nodes), tag, ":"), sum, "@")
+	nameNode := nodes[len(nodes)-1]
+	_, open := s.openName()
+	untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled())
 	p.evidence, p.label = named, shape.Label{}
-	switch untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled()); {
-	case !plausible && g.aboutImage && tag.Filled() && p.container:
-		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry for the image", joinHint)
-	case !plausible:
-		return g.aboutImage && tag.Filled()
+	switch {
+	case !g.believable(s):
+		// Disk images have a name and a version too.
+		if !g.aboutImage || !tag.Filled() || (tag == g.fields[shape.Version] && !p.container && p.rule == nil) {
+			return g.aboutImage && tag.Filled()
+		}
+		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry, so a chart or an operator chooses it", joinHint)
 	case untagged && (tag != nil || last == shape.Repository):
-		if g.aboutImage && !p.quiet && (tag != nil || p.name != "" && w.label(p.name).Image) {
+		if !p.quiet && (tag != nil || w.label(p.name).Image) {
 			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no tag, so a chart or an operator chooses it", joinHint)
 		}
 	default:

@@ -1,12 +1,15 @@
 package find
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 )
+
+var pullCommands = []string{"podman run", "podman pull", "podman create", "docker run", "docker pull", "crictl pull", "ctr run", "images pull"}
 
 func isAlnum(c byte) bool {
 	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9')
@@ -38,6 +41,7 @@ func (w *walker) text(s splice.Span, p place) {
 	// A script's variables and a sentence's words are nobody's promise of an image.
 	if text := strings.TrimSpace(s.String()); strings.ContainsAny(text, " \n") && p.evidence < named {
 		p.quiet, p.inText = true, true
+		p.pulls = slices.ContainsFunc(pullCommands, func(command string) bool { return strings.Contains(text, command) })
 	}
 	if p.evidence == named && !p.label.Plural {
 		p.evidence = hinted
@@ -61,7 +65,8 @@ func (w *walker) line(line splice.Span, outer place) {
 		}
 		word := strings.TrimRight(text[at:end], ":.")
 		p = w.wordPlace(previous, text[previousEnd:at], p, outer)
-		isName := strings.HasPrefix(text[end:], "=")
+		// A name comes before "=", and the start of a regular expression before "[".
+		isName := strings.HasPrefix(text[end:], "=") || strings.HasPrefix(text[end:], "[")
 		if !isName && (p.evidence >= named || strings.ContainsAny(word, ":@/")) && word != "" {
 			w.word(line.Slice(at, at+len(word)), p)
 		}

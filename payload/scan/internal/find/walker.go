@@ -32,6 +32,9 @@ type walker struct {
 	// depth counts embeddings, and inflated the bytes decompressed within the outermost one.
 	depth    int
 	inflated int64
+	// inTemplate is set when the top-level document is a template. runTime is set within a Go template
+	// that a finished manifest carries for a controller to render, as Istio's injector does.
+	inTemplate, runTime bool
 
 	document documentState
 }
@@ -42,6 +45,8 @@ type documentState struct {
 	visited map[visit]bool
 	// defining holds the values that placeholders elsewhere stand for.
 	defining map[*tree.Node]bool
+	// guessed holds the images that such placeholders spell in places that are no more than guesses.
+	guessed map[payload.Ref]bool
 	// problems wait here, since a later use may explain their value.
 	problems []pending
 	json     map[splice.Span][]*tree.Node
@@ -65,7 +70,10 @@ type parent struct {
 func newWalker(ctx context.Context, f *File, cfg *Config) *walker {
 	w := &walker{ctx: ctx, file: f, cfg: cfg, out: &Findings{}, labels: map[string]shape.Label{}, ruleSets: map[[2]string]*rules.Set{}}
 	w.object = &object{rules: w.rulesFor("", "")}
-	w.document = documentState{visited: map[visit]bool{}, defining: map[*tree.Node]bool{}, json: map[splice.Span][]*tree.Node{}}
+	w.document = documentState{
+		visited: map[visit]bool{}, defining: map[*tree.Node]bool{},
+		guessed: map[payload.Ref]bool{}, json: map[splice.Span][]*tree.Node{},
+	}
 	return w
 }
 
@@ -98,7 +106,9 @@ func (w *walker) topLevel(roots []*tree.Node) {
 	for _, root := range roots {
 		first := len(w.out.Matches)
 		w.root(root, place{role: payload.RoleField})
-		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool { return d.defining[m.node] })
+		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool {
+			return d.defining[m.node] && (m.Origin.Guess || !d.guessed[m.Ref])
+		})
 		for i := range kept {
 			kept[i].forgetNodes()
 		}
@@ -111,6 +121,7 @@ func (w *walker) topLevel(roots []*tree.Node) {
 		d.problems = nil
 		clear(d.visited)
 		clear(d.defining)
+		clear(d.guessed)
 		clear(d.json)
 	}
 }
@@ -203,7 +214,7 @@ func (w *walker) wholeMapping(n *tree.Node, p place) []*tree.Node {
 
 func (w *walker) sequence(n *tree.Node, p place) {
 	var taken []*tree.Node
-	if !p.excluded && (p.name == "env" || (p.name == "parameters" && p.parentName == "helm")) {
+	if !p.excluded && len(w.parents) > 0 && (p.name == "env" || (p.name == "parameters" && p.parentName == "helm")) {
 		taken = w.splitFields(namedValues(n), place{role: p.role, sample: p.sample, inVariables: true})
 	}
 	p.isRoot, p.inList, p.taken = false, true, taken

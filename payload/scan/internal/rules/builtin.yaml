@@ -67,6 +67,10 @@
 # Crossplane's packages are images.
 - {group: pkg.crossplane.io, path: spec.package, is: image}
 
+# Cluster API's copy of kubeadm's configuration
+- {path: "**.clusterConfiguration.dns", join: "{imageRepository}/coredns:{imageTag}"}
+- {path: "**.clusterConfiguration.etcd.local", join: "{imageRepository}/etcd:{imageTag}"}
+
 # Flux
 - {group: source.toolkit.fluxcd.io, kind: OCIRepository, path: spec, join: "{url}:{ref.tag}@{ref.digest}"}
 - {group: image.toolkit.fluxcd.io, path: spec, is: notImage, why: "a repository that is watched, not pulled"}

@@ -38,7 +38,8 @@ var (
 	registryHost = regexp.MustCompile(`(^|[.-])(\w*registry\w*|\w*docker\w*|harbor|quay|[a-z]{0,3}cr|azurecr|ocir|reg|oci|xpkg|cgr|` +
 		`artifactory|jfrog|nexus|mirror|containers?|images?|hub|pkg\.dev)\d*[.:-]`)
 	hostName     = regexp.MustCompile(`^(([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}(:\d+)?|(\d+\.){3}\d+(:\d+)?|[a-z][a-z0-9-]*:\d+|localhost)$`)
-	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind)\b)`)
+	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind|master|main)\b)`)
+	majorTag     = regexp.MustCompile(`^([2-9]|[1-3]\d)(-[a-z][\w.-]*)?$`)
 	addressOrAge = regexp.MustCompile(`^((\d+\.){3}\d+|\d+\.\d+[smh])$`)
 	// These hosts name source code, API groups and label keys.
 	otherHost = regexp.MustCompile(`^(www\.|(github\.com|gitlab\.com|bitbucket\.org|golang\.org|gopkg\.in|(sigs\.)?k8s\.io)$)|` +
@@ -73,6 +74,9 @@ func (w Written) Evident() bool {
 		return true
 	case w.Host != "":
 		return versionTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && strings.Trim(w.Tag, "0123456789") != "")
+	}
+	if w.Official() && majorTag.MatchString(w.Tag) {
+		return true // Too low for a port.
 	}
 	return versionTag.MatchString(w.Tag) && (w.Official() || strings.Count(w.Name, "/") == 1)
 }
