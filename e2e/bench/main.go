@@ -32,6 +32,7 @@ type workload struct {
 var workloads = []workload{
 	{"wan", wanRows},
 	{"one-repo", oneRepoRows},
+	{"payload", payloadRows},
 	{"capped", cappedRows},
 	{"big", bigRows},
 	{"lan", lanRows},
