@@ -13,7 +13,7 @@ import (
 // The groups in this file give a flag one name and one meaning in every command that has it.
 
 func (a *app) displayFlags(f *pflag.FlagSet) {
-	f.StringVarP(&a.configFile, "config", "c", "", "read settings from this relmirror.yaml `FILE`")
+	f.StringVarP(&a.configFile, "config", "c", "", "read settings from this `FILE`: a relmirror.yaml, or oc-mirror's ImageSetConfiguration")
 	f.BoolVarP(&a.display.Verbose, "verbose", "v", false, "show each request and every note")
 	f.BoolVarP(&a.display.Quiet, "quiet", "q", false, "show only warnings and errors")
 	f.Func("log-format", "`FORMAT` of standard error: text (default) or json", func(value string) error {
@@ -34,8 +34,10 @@ func (a *app) outputFlag(f *pflag.FlagSet, more ...outputFormat) {
 // addSources takes a command's arguments as sources.
 func (a *app) addSources(args []string) {
 	a.pending = append(a.pending, func() error {
-		for _, arg := range args {
-			a.settings.Sources = append(a.settings.Sources, config.Path(arg))
+		for i, arg := range args {
+			if !a.patternArgs[i] {
+				a.settings.Sources = append(a.settings.Sources, config.Path(arg))
+			}
 		}
 		return nil
 	})
@@ -53,6 +55,9 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 	a.setting(f, "chart", "also take the Helm chart `REF`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", many(&s.Charts))
 	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", one(&s.From))
 	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", one(&s.Lock))
+	a.releaseFlags(f)
+	a.catalogFlags(f)
+	a.deepFlag(f)
 	a.helmFlags(f)
 	a.scanFlags(f)
 	a.accessFlags(f)

@@ -58,9 +58,13 @@ func printNames(w io.Writer, images []payload.Image) {
 }
 
 func printInventory(w io.Writer, inv *payload.Inventory) {
+	components := printComponents(w, inv)
 	var rows [][]string
 	for _, img := range inv.Images {
 		for _, o := range img.Origins {
+			if components[img.Source] && (o.Role == payload.RoleComponent || o.Role == payload.RoleBootImage) {
+				continue
+			}
 			role := string(o.Role)
 			if o.Guess {
 				role += " (guess)"

@@ -21,6 +21,8 @@ type app struct {
 	settings   config.Settings
 	pending    []func() error
 	configFile string
+	// patternArgs are the places of the arguments that --deep took for patterns.
+	patternArgs map[int]bool
 
 	display     ui.Options
 	output      outputFormat

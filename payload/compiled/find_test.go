@@ -71,9 +71,10 @@ func TestWhereAReferenceBeginsAndEnds(t *testing.T) {
 		{text: "quay.io/retired/job:v3.1more", want: "quay.io/retired/job:v3.1", asked: "quay.io/retired/job"},
 		{text: "ghcr.io/private/job:v3.1more", want: "ghcr.io/private/job:v3.1", asked: "ghcr.io/private/job", warning: "cannot be listed"},
 		{text: "quay.io/a/b:v1.3.0", asked: "quay.io/a/b", warning: "no such tag"},
-		{text: "nobody.example/a:v1", asked: "nobody.example/a", warning: "no registry at that host"},
+		{text: "nobody.test/a:v1", asked: "nobody.test/a", warning: "no registry at that host"},
+		{text: "help.example/a:v1", asked: "help.example/a"},
 		{text: "quay.io/a/b:%s", warning: "made at run time"},
-		{text: "https://docs.example/a:b k8s.io/api/core:v1 main.go/x:1 10.1.2.3/a:b localhost:5000/a:b quay.io/a/b: text"},
+		{text: "https://docs.example/a:b s3://files.test/a:b k8s.io/api/core:v1 main.go/x:1 10.1.2.3/a:b localhost:5000/a:b quay.io/a/b: text"},
 	} {
 		r := upstream("quay.io/a/b:v1", "quay.io/a/b:v1.2", "quay.io/a/b:latest", "k8s.gcr.io/c:v2", "own.test/job:v1",
 			"registry.corp.example/a:v1", "myregistry.corp.example/b:v1")

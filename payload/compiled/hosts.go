@@ -31,7 +31,9 @@ var usualLabel = regexp.MustCompile(`(container-registry|docker-registry|registr
 
 var (
 	privateSuffixes = []string{"test", "example", "internal", "local", "corp", "lan", "home", "intranet"}
-	hostAtEnd       = regexp.MustCompile(`((?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)+([a-z]+))(:\d+)?$`)
+	// Help texts use these, and so does the API documentation in every Kubernetes client.
+	exampleHost = regexp.MustCompile(`\bexample(\.com|\.net|\.org)?(:\d+)?$`)
+	hostAtEnd   = regexp.MustCompile(`((?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)+([a-z]+))(:\d+)?$`)
 )
 
 // hosts are the registries that are known to exist, longest name first.

@@ -125,6 +125,7 @@ func beginsWithPort(name []byte) bool {
 func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 func inURL(text []byte, start int) bool {
-	scheme := text[:start]
-	return bytes.HasPrefix(text[start:], []byte("//")) && (bytes.HasSuffix(scheme, []byte("http:")) || bytes.HasSuffix(scheme, []byte("https:")))
+	scheme, isURL := bytes.CutSuffix(text[:start], []byte(":"))
+	ofImage := bytes.HasSuffix(scheme, []byte("docker")) || bytes.HasSuffix(scheme, []byte("oci"))
+	return isURL && !ofImage && bytes.HasPrefix(text[start:], []byte("//"))
 }

@@ -119,7 +119,11 @@ func (s *settler) judge(ctx context.Context, r run) verdict {
 			return verdict{ref: payload.Ref{Repo: repo, Tag: likelyTag(r.tag)}}
 		}
 	}
-	return doubt(payload.Warning, repos[0], r, "it looks like an image, but no registry at that host has the repository")
+	severity := payload.Warning
+	if exampleHost.MatchString(repos[0].Host) {
+		severity = payload.Note
+	}
+	return doubt(severity, repos[0], r, "it looks like an image, but no registry at that host has the repository")
 }
 
 func (s *settler) judgeKnown(ctx context.Context, repo payload.Repo, r run) verdict {

@@ -140,7 +140,11 @@ func (d *decoder) object(node *yaml.Node, v reflect.Value) {
 	fields := fieldsOf(v.Type())
 	for _, e := range d.entries(node) {
 		if field, ok := fields[e.key.Value]; ok {
-			d.decode(e.value, v.FieldByIndex(field.Index))
+			if hint := field.Tag.Get("unsupported"); hint != "" {
+				d.refuse(e, hint)
+			} else {
+				d.decode(e.value, v.FieldByIndex(field.Index))
+			}
 			continue
 		}
 		known := slices.Sorted(maps.Keys(fields))

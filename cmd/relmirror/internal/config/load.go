@@ -24,6 +24,10 @@ func Load(path string) (Settings, error) {
 	if root == nil {
 		return Settings{File: path}, d.err()
 	}
+	if isImageSet(root) {
+		settings := d.imageSet(root)
+		return settings, d.err()
+	}
 	if version := lookup(root, "formatVersion"); version != nil {
 		if n, _ := strconv.Atoi(version.Value); n > formatVersion {
 			d.fail(version, fmt.Sprintf("format %d is %v", n, payload.ErrNewerFormat), "")

@@ -18,6 +18,7 @@ type Settings struct {
 	Naming
 	Access
 	Transfer
+	OpenShift
 
 	Out           Path `json:"out"`
 	AllowFallback bool `json:"allowFallback"`
@@ -42,6 +43,10 @@ type Inputs struct {
 	Images  []Image  `json:"images"`
 	Charts  []Chart  `json:"charts"`
 	Follow  []Follow `json:"follow"`
+
+	Releases []Release `json:"releases"`
+	Catalogs []Catalog `json:"catalogs"`
+	Deep     []Deep    `json:"deep"`
 }
 
 // An Image is one that the user named directly.

@@ -60,7 +60,7 @@ func (r *Run) scanOptions() scan.Options {
 	return scan.Options{Rules: r.Rules, Vars: r.Vars, Limits: r.Limits.Effective()}
 }
 
-// find makes rel's inventory from its sources, offline.
+// find makes rel's inventory from its sources: offline, unless --deep is given.
 func (r *Run) find(ctx context.Context, rel *release) (err error) {
 	rendered, declared := r.render(ctx, rel)
 	if rel.manifests, err = scan.Scan(ctx, rel.sources.Documents, r.scanOptions()); err != nil {
@@ -72,13 +72,16 @@ func (r *Run) find(ctx context.Context, rel *release) (err error) {
 	r.report(rel.manifests.Problems()...)
 	r.report(rel.rendered.Problems()...)
 	rel.inventory = payload.Inventory{
-		Images:   payload.Merge(rel.sources.Images, declared, rel.manifests.Images(), rel.rendered.Images()),
 		Releases: rel.sources.Releases,
 		Catalogs: rel.sources.Catalogs,
 		Options:  r.Options,
 	}
+	if err := r.takeImages(ctx, rel, payload.Merge(declared, rel.manifests.Images(), rel.rendered.Images())); err != nil {
+		return err
+	}
 	r.warnOfEmptySources(rel)
 	r.exclude(&rel.inventory)
+	r.checkForeign(&rel.inventory)
 	return nil
 }
 

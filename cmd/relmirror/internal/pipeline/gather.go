@@ -23,7 +23,8 @@ type release struct {
 	pins *payload.Lock
 	// store holds the content of a release that an earlier run stored. It is nil when upstream does.
 	store mirror.Source
-	// incomplete is set when that store lacks an image, so that nothing may be written.
+	// incomplete is set when that store lacks an image, or a payload or catalog could not be read,
+	// so that nothing may be written.
 	incomplete bool
 
 	found
@@ -31,10 +32,10 @@ type release struct {
 
 func (r *Run) hasInputs() bool { return !reflect.DeepEqual(r.Inputs, config.Inputs{}) }
 
-// gather reads every source. It is the only step before resolving that may use the network.
+// gather reads every source. Before resolving, only it and --deep may use the network.
 func (r *Run) gather(ctx context.Context, rel *release) error {
 	if !r.hasInputs() {
-		return Usagef("no sources were named: give files, directories or - as arguments, or use --image, --chart or -c")
+		return Usagef("no sources were named: give files, directories or - as arguments, or use --image, --chart, --release, --catalog or -c")
 	}
 	rel.sources = &payload.Sources{}
 	local := r.listLocal()
@@ -44,6 +45,12 @@ func (r *Run) gather(ctx context.Context, rel *release) error {
 		return err
 	}
 	if err := r.gatherFollowed(ctx, rel); err != nil {
+		return err
+	}
+	if err := r.gatherReleases(ctx, rel); err != nil {
+		return err
+	}
+	if err := r.gatherCatalogs(ctx, rel); err != nil {
 		return err
 	}
 	for _, img := range r.Images {

@@ -66,6 +66,7 @@ func (r *Run) replay(ctx context.Context, stored storedRelease) (*release, error
 	}
 	r.Options, r.replaying = mergeOptions(content.Options, r.Options), true
 	rel := &release{sources: stored.sources, pins: stored.lock, store: stored.store}
+	r.waivers = waivedWhileGathering(content.Waivers)
 	if rel.sources == nil {
 		rel.sources = &payload.Sources{Images: content.Images, Releases: content.Releases, Catalogs: content.Catalogs}
 		r.waivers = slices.Clone(content.Waivers)

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+)
+
+func (a *app) releaseFlags(f *pflag.FlagSet) {
+	s := &a.settings
+	a.setting(f, "release", "also take the OpenShift release image `REF` and all its components (repeatable)", func(value string) error {
+		ref, err := payload.ParseRef(value)
+		if err == nil {
+			s.Releases = append(s.Releases, config.Release{Release: ref, Where: payload.Origin{File: "--release"}})
+		}
+		return err
+	})
+	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", instead(&s.ReleaseKeys))
+	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", instead(&s.SignatureStores))
+	a.setting(f, "update-graph", "select the configuration's channels from the update service at `URL`", one(&s.UpdateGraph))
+}
+
+// catalogFlags are read in order: each narrows the catalog, package or channel before it.
+func (a *app) catalogFlags(f *pflag.FlagSet) {
+	c := &catalogBuilder{catalogs: &a.settings.Catalogs}
+	a.setting(f, "catalog", "also take operators from the catalog image `REF` (repeatable)", c.addCatalog)
+	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commas(c.addPackage))
+	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commas(c.addChannel))
+	a.setting(f, "min-version", "take every bundle from `VERSION` up, of the --package or --channel before it",
+		c.setVersion(func(r *config.VersionRange) *string { return &r.MinVersion }))
+	a.setting(f, "max-version", "take every bundle up to `VERSION`, of the --package or --channel before it",
+		c.setVersion(func(r *config.VersionRange) *string { return &r.MaxVersion }))
+	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
+}
+
+type catalogBuilder struct {
+	catalogs *[]config.Catalog
+	// catalog and pkg are the last ones named. A catalog of the configuration file counts if it is the only one.
+	catalog *config.Catalog
+	pkg     *config.Package
+}
+
+func (c *catalogBuilder) addCatalog(value string) error {
+	ref, err := payload.ParseRef(value)
+	*c.catalogs = append(*c.catalogs, config.Catalog{Catalog: ref, Where: payload.Origin{File: "--catalog"}})
+	c.catalog, c.pkg = &(*c.catalogs)[len(*c.catalogs)-1], nil
+	return err
+}
+
+func (c *catalogBuilder) needCatalog() error {
+	if c.catalog == nil && len(*c.catalogs) == 1 {
+		c.catalog = &(*c.catalogs)[0]
+	}
+	if c.catalog == nil {
+		return errors.New("put it after the --catalog that it applies to")
+	}
+	return nil
+}
+
+func (c *catalogBuilder) setBundles(value string) error {
+	if err := errors.Join(c.needCatalog(), oneOf(new(string), "heads", "all")(value)); err != nil {
+		return err
+	}
+	c.catalog.Full = value == "all"
+	return nil
+}
+
+func (c *catalogBuilder) addPackage(name string) error {
+	if err := c.needCatalog(); err != nil {
+		return err
+	}
+	c.catalog.Packages = append(c.catalog.Packages, config.Package{Name: name})
+	c.pkg = &c.catalog.Packages[len(c.catalog.Packages)-1]
+	return c.pkg.Validate()
+}
+
+var errNoPackage = errors.New("put it after the --package that it applies to")
+
+func (c *catalogBuilder) addChannel(name string) error {
+	if c.pkg == nil {
+		return errNoPackage
+	}
+	c.pkg.Channels = append(c.pkg.Channels, config.PackageChannel{Name: name})
+	return c.pkg.Validate()
+}
+
+func (c *catalogBuilder) setVersion(end func(*config.VersionRange) *string) func(string) error {
+	return func(version string) error {
+		if c.pkg == nil {
+			return errNoPackage
+		}
+		versions := &c.pkg.VersionRange
+		if n := len(c.pkg.Channels); n > 0 {
+			versions = &c.pkg.Channels[n-1].VersionRange
+		}
+		*end(versions) = version
+		return c.pkg.Validate()
+	}
+}
+
+// deepFlag takes its optional pattern after "=", or from the next argument if no file has that name.
+func (a *app) deepFlag(f *pflag.FlagSet) {
+	bare := strconv.FormatBool(true)
+	flag := &setting{app: a, name: "deep", kind: "string"}
+	var next []int
+	flag.apply = func(value string) error {
+		at := next[0]
+		next = next[1:]
+		if arg := f.Arg(at); value == bare && arg != "" && arg != "-" && !a.patternArgs[at] {
+			if _, err := os.Lstat(arg); err != nil {
+				a.patternArgs[at], value = true, arg
+			}
+		}
+		return many(&a.settings.Deep)(value)
+	}
+	a.patternArgs = map[int]bool{}
+	f.Func("deep", "find the images compiled into those that match `PATTERN`; without one, into operators (repeatable)", func(value string) error {
+		next = append(next, f.NArg())
+		return flag.Set(value)
+	})
+	f.Lookup("deep").NoOptDefVal = bare
+}

@@ -1,0 +1,69 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
+)
+
+// gatherCatalogs reads the operator catalogs, one at a time, so that memory holds for any number.
+func (r *Run) gatherCatalogs(ctx context.Context, rel *release) error {
+	for i, entry := range r.Catalogs {
+		if slices.ContainsFunc(r.Catalogs[:i], func(earlier config.Catalog) bool { return earlier.Catalog == entry.Catalog }) {
+			r.reportCatalog(entry, "the catalog is named twice", "name it once, with all its packages")
+			continue
+		}
+		reader, err := r.reader(rel)
+		if err != nil {
+			return err
+		}
+		result, err := olm.Read(ctx, reader, entry.Selection(), olm.Options{Scan: r.scanOptions(), Jobs: int(r.Jobs), Origin: entry.Where})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			r.reportSource(entry.Where.File, err)
+			rel.incomplete = true
+			continue
+		}
+		r.addCatalog(rel, entry, result)
+	}
+	return nil
+}
+
+func (r *Run) addCatalog(rel *release, entry config.Catalog, result *olm.Result) {
+	for _, p := range result.Problems {
+		// A bundle that is left out need not be readable.
+		if p.Severity != payload.Failure || !slices.ContainsFunc(r.Exclude, func(e payload.Pattern) bool { return e.MatchText(p.Image) }) {
+			r.report(p)
+		}
+	}
+	catalog := result.Catalog
+	catalog.Name = cmp.Or(entry.Name, catalog.Name)
+	if i := slices.IndexFunc(rel.sources.Catalogs, func(other payload.Catalog) bool { return other.Name == catalog.Name }); i >= 0 {
+		r.reportCatalog(entry, fmt.Sprintf("its CatalogSource would be called %s, as would that of %s", catalog.Name, rel.sources.Catalogs[i].Source),
+			"list them under catalogs in relmirror.yaml, each with a name of its own")
+	}
+	for _, img := range result.Images {
+		if img.Source == catalog.Source && entry.Tag != "" {
+			img.Tags = append(img.Tags, entry.Tag)
+		}
+		rel.sources.Images = append(rel.sources.Images, img)
+	}
+	rel.sources.Catalogs = append(rel.sources.Catalogs, catalog)
+	if result.Artifact != nil {
+		rel.artifacts = append(rel.artifacts, *result.Artifact)
+	}
+}
+
+func (r *Run) reportCatalog(entry config.Catalog, message, hint string) {
+	r.report(payload.Problem{
+		Severity: payload.BadInput, Code: CodeUsage, Image: entry.Catalog.String(), Origins: []payload.Origin{entry.Where},
+		Message: message, Hint: hint,
+	})
+}

@@ -1,0 +1,146 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
+	"github.com/relmirror/relmirror/payload/openshift"
+)
+
+const releaseJobs = 4
+
+// gatherReleases reads the OpenShift payloads that the settings name or select.
+func (r *Run) gatherReleases(ctx context.Context, rel *release) error {
+	if len(r.Inputs.Releases) == 0 {
+		return nil
+	}
+	reader, err := r.reader(rel)
+	if err != nil {
+		return err
+	}
+	opts := openshift.Options{Client: r.client.HTTPClient(), Stores: r.SignatureStores, Scan: r.scanOptions()}
+	for _, file := range config.Strings(r.ReleaseKeys) {
+		key, err := os.ReadFile(file)
+		if err != nil {
+			return badInput(fmt.Errorf("--release-key: %w", err))
+		}
+		opts.Keys = append(opts.Keys, key)
+	}
+	chosen := r.chooseReleases(ctx, rel)
+	results, failures := make([]*openshift.Result, len(chosen)), make([]error, len(chosen))
+	var group errgroup.Group
+	group.SetLimit(releaseJobs)
+	for i, img := range chosen {
+		own := opts
+		own.Origin = img.Where
+		group.Go(func() error {
+			results[i], failures[i] = openshift.Read(ctx, reader, img.Ref, own)
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, result := range results {
+		if failures[i] != nil {
+			r.reportSource(chosen[i].Where.File, failures[i])
+			rel.incomplete = true
+			continue
+		}
+		r.report(result.Problems...)
+		rel.sources.Releases = append(rel.sources.Releases, result.Release)
+		rel.sources.Images = append(rel.sources.Images, result.Images...)
+	}
+	return nil
+}
+
+// chooseReleases returns the release images, each once.
+func (r *Run) chooseReleases(ctx context.Context, rel *release) []config.Image {
+	var chosen []config.Image
+	for _, entry := range r.Inputs.Releases {
+		refs, err := r.selectReleases(ctx, rel, entry)
+		for _, p := range payload.AsProblems(err, payload.Failure, openshift.CodeSelection) {
+			p.Origins = []payload.Origin{entry.Where}
+			r.report(p)
+			rel.incomplete = true
+		}
+		for _, ref := range refs {
+			if !slices.ContainsFunc(chosen, func(have config.Image) bool { return have.Ref == ref }) {
+				chosen = append(chosen, config.Image{Ref: ref, Where: entry.Where})
+			}
+		}
+	}
+	return chosen
+}
+
+func (r *Run) selectReleases(ctx context.Context, rel *release, entry config.Release) ([]payload.Ref, error) {
+	switch {
+	case !entry.Release.IsZero():
+		return []payload.Ref{entry.Release}, nil
+	case rel.pins != nil:
+		return lockedReleases(rel.pins)
+	case entry.Nightly != "":
+		ref, err := openshift.Nightly{Stream: entry.Nightly, Controller: r.ReleaseController}.Latest(ctx, r.client.HTTPClient())
+		if err != nil {
+			return nil, err
+		}
+		return []payload.Ref{ref}, nil
+	}
+	return entry.InChannel(r.UpdateGraph).Select(ctx, r.client.HTTPClient())
+}
+
+// lockedReleases stand for a channel or a stream, which moves on as a tag does.
+func lockedReleases(lock *payload.Lock) (refs []payload.Ref, err error) {
+	for _, locked := range lock.Content.Releases {
+		refs = append(refs, locked.Source)
+	}
+	if len(refs) == 0 {
+		err = payload.Problem{
+			Severity: payload.BadInput, Code: payload.CodeNotLocked,
+			Message: "the lock has no release for this entry", Hint: "make a new lock from these sources",
+		}
+	}
+	return refs, err
+}
+
+// substitute makes rel's images from its sources and from inText, the images that were found in text.
+func (r *Run) substitute(rel *release, inText []payload.Image) {
+	inv := &rel.inventory
+	var problems payload.Problems
+	inv.Images, inv.Substitutions, problems = openshift.Substitute(inText, rel.sources, r.Substitute)
+	// A release that could not be read would be blamed on every rule that names a component.
+	if !rel.incomplete {
+		r.report(problems...)
+	}
+	for _, s := range inv.Substitutions {
+		r.report(payload.Problem{
+			Severity: payload.Note, Code: openshift.CodeSubstitution, Image: s.Image.String(), Origins: s.Origins,
+			Message: "replaced by " + s.With.String(),
+		})
+	}
+}
+
+// checkForeign reports the images that should not be in the release. Those in the mirror have passed before.
+func (r *Run) checkForeign(inv *payload.Inventory) {
+	upstream := slices.DeleteFunc(slices.Clone(inv.Images), r.inMirror)
+	r.report(openshift.CheckForeign(upstream, inv.Releases, r.AllowedSources)...)
+}
+
+// waivedWhileGathering returns the waivers of findings that a replay, which gathers nothing, cannot make again.
+func waivedWhileGathering(waivers []payload.Waiver) []payload.Waiver {
+	inImage := func(o payload.Origin) bool { return strings.Contains(o.File, "!/") }
+	return slices.DeleteFunc(slices.Clone(waivers), func(w payload.Waiver) bool {
+		if w.Code == payload.CodeInvalid {
+			return !slices.ContainsFunc(w.Origins, inImage)
+		}
+		return !slices.Contains([]payload.Code{openshift.CodeUnsigned, openshift.CodeBadSignature, olm.CodeUnmet}, w.Code)
+	})
+}
