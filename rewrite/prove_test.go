@@ -242,6 +242,13 @@ func TestProveNotes(t *testing.T) {
 	}
 }
 
+func TestAWaiverDoesNotExcuseItsWholeLine(t *testing.T) {
+	got := prove("waived.yaml", `["quay.io/acme/app:${TAG}", "quay.io/never/seen:1"]`, payload.Limits{})
+	if len(got) != 2 || got[0].Severity != payload.Note || got[1].Severity != payload.Finding || got[1].Image != "quay.io/never/seen:1" {
+		t.Errorf("got %v, want a note and a finding", got)
+	}
+}
+
 func TestProveIsQuiet(t *testing.T) {
 	for _, text := range []string{
 		"image: mirror.test/k8s/quay.io/acme/app:1.2@" + sum("a"),

@@ -2,6 +2,7 @@ package proof
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -13,8 +14,8 @@ type waived struct {
 	refs        map[payload.Ref]string
 	// repos are by file, for a name whose tag stands in a field of its own.
 	repos map[repoInFile]string
-	// lines hold text that is no valid reference, and was accepted as it is.
-	lines map[payload.Origin]bool
+	// lines has, by file and line, the texts that were accepted as they are.
+	lines map[payload.Origin][]string
 }
 
 type repoInFile struct {
@@ -29,7 +30,7 @@ const (
 )
 
 func newWaived(inv *payload.Inventory) *waived {
-	w := &waived{options: inv.Options, refs: map[payload.Ref]string{}, repos: map[repoInFile]string{}, lines: map[payload.Origin]bool{}}
+	w := &waived{options: inv.Options, refs: map[payload.Ref]string{}, repos: map[repoInFile]string{}, lines: map[payload.Origin][]string{}}
 	w.disclaimers = newDisclaimers(inv.Options.Rules)
 	for _, img := range inv.Dropped {
 		w.add(img.Source, img.Origins, reasonDropped)
@@ -47,7 +48,8 @@ func newWaived(inv *payload.Inventory) *waived {
 			// A foreign or trimmed image is mirrored all the same, and must be rewritten.
 		default:
 			for _, o := range waiver.Origins {
-				w.lines[payload.Origin{File: o.File, Line: o.Line}] = true
+				line := payload.Origin{File: o.File, Line: o.Line}
+				w.lines[line] = append(w.lines[line], waiver.Image)
 			}
 		}
 	}
@@ -76,7 +78,9 @@ func (w *waived) reason(h hit, at payload.Origin, p place) string {
 	if _, excluded := payload.MatchAny(w.options.Exclude, ref); excluded {
 		return reasonExcluded
 	}
-	if w.lines[at] || (h.templated && w.options.AllowUnresolved) {
+	// One line can hold a whole encoded file, so a waiver excuses only the name that it spells.
+	spells := func(text string) bool { return strings.Contains(text, strings.TrimPrefix(ref.Repo.Path, "library/")) }
+	if slices.ContainsFunc(w.lines[at], spells) || (h.templated && w.options.AllowUnresolved) {
 		return reasonWaived
 	}
 	return w.refs[ref]
