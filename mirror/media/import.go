@@ -132,20 +132,19 @@ func (imp *Import) listMissing(omitted, carried []*placedBlob) {
 	imp.Missing, imp.Incomplete = list, sortedOnce(imp.Incomplete)
 }
 
-// Mount makes each omitted blob appear in every repository that needs it, and returns how many times it had to.
-func (imp *Import) Mount(ctx context.Context) (int, error) {
+// Mount makes each omitted blob appear in every repository that needs it.
+func (imp *Import) Mount(ctx context.Context) error {
 	mounter, ok := imp.dst.(mirror.Mounter)
 	if !ok {
-		return 0, nil
+		return nil
 	}
 	var blobs []*placedBlob
-	mounts := 0
 	for _, b := range imp.blobs {
 		if !b.absent() {
-			blobs, mounts = append(blobs, b), mounts+len(b.lacking)
+			blobs = append(blobs, b)
 		}
 	}
-	return mounts, eachBlob(ctx, blobs, func(ctx context.Context, b *placedBlob) error {
+	return eachBlob(ctx, blobs, func(ctx context.Context, b *placedBlob) error {
 		from := imp.to.Repo(b.holder)
 		open := func(ctx context.Context, offset int64) (io.ReadCloser, error) {
 			return imp.dst.BlobFrom(ctx, from, b.Descriptor, offset)
