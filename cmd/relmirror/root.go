@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -23,6 +24,7 @@ type app struct {
 	configFile string
 	// patternArgs are the places of the arguments that --deep took for patterns.
 	patternArgs map[int]bool
+	media       pipeline.MediaInput
 
 	display     ui.Options
 	output      outputFormat
@@ -54,6 +56,8 @@ Flags win over variables, and variables over the file given to --config.
 		a.syncCommand(),
 		a.rewriteCommand(),
 		a.lockCommand(),
+		a.packCommand(),
+		a.serveCommand(),
 		a.verifyCommand(),
 		a.diffCommand(),
 		a.releasesCommand(),

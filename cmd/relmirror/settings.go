@@ -63,6 +63,11 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	if cmd.Flags().Changed("from") {
 		a.settings.Inputs, a.settings.Lock = config.Inputs{}, ""
 	}
+	if len(a.media.Dirs) > 0 {
+		a.settings.Inputs, a.settings.Lock, a.settings.From = config.Inputs{}, "", ""
+	} else if a.media.KeyFile != "" && cmd.Flags().Changed("media-key") {
+		problems = append(problems, usageProblems(errors.New("--media-key needs --media"))...)
+	}
 	for _, apply := range a.pending {
 		problems = append(problems, usageProblems(apply())...)
 	}

@@ -30,12 +30,14 @@ When sync exits 0, the release installs with upstream unreachable. Otherwise
 no existing tag has moved and --out is as it was; run it again to continue.`,
 		Example: `  relmirror sync deploy/ --to mirror.example/k8s
   relmirror sync deploy/ --to mirror.example/k8s --dry-run
+  relmirror sync --media /mnt/usb/shop --to mirror.example/k8s
   relmirror sync -c relmirror.yaml --name nightly --publish 2026-03-01`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
 			perform(a, cmd, task[pipeline.Synced]{
 				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Synced, error) { return r.Sync(ctx, opts) },
 				print: func(w io.Writer, s *pipeline.Synced) {
+					fmt.Fprint(w, s.Missing)
 					if s.DryRun || a.output == formatTable {
 						printMoved(w, s.Moved)
 					}
@@ -47,6 +49,7 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 	}
 	f := cmd.Flags()
 	a.sourceFlags(f)
+	a.mediaFlags(f)
 	a.toFlag(f)
 	a.emitFlags(f)
 	a.resolveFlags(f)
@@ -103,6 +106,8 @@ func summariseSync(c *ui.Console, s *pipeline.Synced, shard mirror.Shard, end en
 	sayWaivers(c, s.Waivers)
 	moved := describeMoved(s.Moved, s.Mirror, s.DryRun, end)
 	switch {
+	case s.Missing != "":
+		c.Say("nothing was written")
 	case s.DryRun:
 		c.Say("would mirror %s; nothing was written", moved)
 	case shard.Count > 0:

@@ -117,6 +117,7 @@ func printResult[T any](a *app, t task[T], r report[T]) error {
 func (a *app) newRun(ctx context.Context, console *ui.Console) *pipeline.Run {
 	return &pipeline.Run{
 		Settings:  a.settings,
+		Media:     a.media,
 		Stdin:     interruptible{ctx, a.stdin},
 		Log:       console.Log,
 		UserAgent: "relmirror/" + buildVersion(),

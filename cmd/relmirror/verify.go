@@ -13,14 +13,17 @@ import (
 func (a *app) verifyCommand() *cobra.Command {
 	var rehash bool
 	cmd := &cobra.Command{
-		Use:   "verify --lock LOCK",
+		Use:   "verify --lock LOCK | --media DIR",
 		Short: "Check that every manifest and blob is there",
 		Long: `Check that the mirror holds every manifest, blob, attachment and tag of a lock,
 and name the images that each missing or damaged piece affects.
 
-The lock says which mirror; --to checks another. sync --repair mends it.`,
+The lock says which mirror; --to checks another. sync --repair mends it.
+
+With --media, hash every file of air-gap media. pack --repair mends that.`,
 		Example: `  relmirror verify --lock relmirror-out/lock.json
-  relmirror verify --lock relmirror-out/lock.json --rehash`,
+  relmirror verify --lock relmirror-out/lock.json --rehash
+  relmirror verify --media /mnt/usb/shop`,
 		Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			perform(a, cmd, task[pipeline.Verified]{
@@ -32,6 +35,8 @@ The lock says which mirror; --to checks another. sync --repair mends it.`,
 	}
 	f := cmd.Flags()
 	a.setting(f, "lock", "the `LOCK` or release record to check", one(&a.settings.Lock))
+	a.mediaFlags(f)
+	a.setting(f, "max-file-size", "largest lock, or lock and sources on media (`SIZE`, default 256MiB)", one(&a.settings.Limits.FileSize))
 	a.toFlag(f)
 	a.layoutFlag(f)
 	a.nameFlag(f)

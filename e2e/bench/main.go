@@ -37,6 +37,8 @@ var workloads = []workload{
 	{"big", bigRows},
 	{"lan", lanRows},
 	{"scale", scaleRows},
+	{"pack", packRows},
+	{"pack-5gb", packHugeRows},
 }
 
 type options struct {

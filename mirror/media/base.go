@@ -63,7 +63,7 @@ func (f *farSide) check(images []payload.Image) error {
 			return nil
 		}
 		return unusable("--since", fmt.Errorf("the list of missing blobs is for release %s, and these sources now give %s", f.Missing.release, own),
-			"add --lock with the media that the list was printed for, which keeps its digests")
+			"add --lock with the media that the list was printed for, and name no other source")
 	}
 	unknown := maps.Clone(f.lacks)
 	for d := range newCatalog(images).blobs {

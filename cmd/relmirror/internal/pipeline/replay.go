@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,14 +24,22 @@ type storedRelease struct {
 	store mirror.Source
 }
 
-// open reads whatever may stand where a lock is accepted: a file, or the reference of a release record.
+// open reads whatever may stand where a lock is accepted: a file, media, an output folder, or the reference of a release record.
 func (r *Run) open(ctx context.Context, name config.PathOrRef) (storedRelease, error) {
 	stored := storedRelease{name: string(name)}
 	// Only a name that spells its host, and a tag or a digest, is worth dialling.
 	if ref, err := payload.ParseRef(stored.name); err == nil && strings.EqualFold(ref.String(), stored.name) && !name.IsLocal() {
 		return r.openRecord(ctx, ref)
 	}
-	data, err := r.readFile(stored.name)
+	if info, err := os.Stat(stored.name); err == nil && info.IsDir() {
+		return r.openDir(stored.name)
+	}
+	return r.openFile(stored.name)
+}
+
+func (r *Run) openFile(name string) (storedRelease, error) {
+	stored := storedRelease{name: name}
+	data, err := r.readFile(name)
 	if err == nil {
 		stored.lock, err = payload.DecodeLock(data)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/outdir"
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -34,6 +35,7 @@ const (
 // A Run carries out one command. It is not safe for concurrent use.
 type Run struct {
 	config.Settings
+	Media MediaInput
 	Stdin io.Reader
 	Log   *slog.Logger
 	// Progress is told the totals of a transfer as they change.
@@ -41,6 +43,7 @@ type Run struct {
 	UserAgent string
 
 	client    *registry.Client
+	opened    *media.Media
 	unlockOut func()
 	problems  payload.Problems
 	waivers   []payload.Waiver
@@ -60,6 +63,9 @@ type Run struct {
 func (r *Run) Close() {
 	if r.client != nil {
 		r.client.Close()
+	}
+	if r.opened != nil {
+		r.opened.Close()
 	}
 	if r.unlockOut != nil {
 		r.unlockOut()

@@ -32,6 +32,8 @@ type Synced struct {
 	Files []string `json:"files,omitempty"`
 	// Record is set once the release is published.
 	Record *record.Record `json:"record,omitempty"`
+	// Missing lists, as pack reads it, what a delta leaves out and the mirror lacks.
+	Missing string `json:"missing,omitempty"`
 	Moved
 }
 
@@ -53,6 +55,9 @@ func (r *Run) Sync(ctx context.Context, opts SyncOptions) (*Synced, error) {
 	s := &syncRun{Run: r, SyncOptions: opts}
 	if ok, err := s.prepare(ctx); !ok {
 		return nil, err
+	}
+	if refused, err := s.completeDelta(ctx); err != nil {
+		return refused, err
 	}
 	copied, err := mirror.Copy(ctx, r.client, s.source, s.inventory.Images, &s.to, s.opts)
 	if err != nil {

@@ -21,8 +21,11 @@ type Verified struct {
 
 // Verify checks that the mirror holds all of a lock.
 func (r *Run) Verify(ctx context.Context, rehash bool) (*Verified, error) {
+	if len(r.Media.Dirs) > 0 {
+		return r.verifyMedia(ctx)
+	}
 	if r.Lock == "" {
-		return nil, Usagef("nothing to verify: add --lock LOCK")
+		return nil, Usagef("nothing to verify: add --lock LOCK or --media DIR")
 	}
 	stored, err := r.open(ctx, r.Lock)
 	if err != nil {

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) packCommand() *cobra.Command {
+	var opts pipeline.PackOptions
+	cmd := &cobra.Command{
+		Use:   "pack [SOURCES] --media DIR",
+		Short: "Copy a release to air-gap media",
+		Long: `Copy every image, with the lock and the sources, to a directory that can be
+carried across an air gap. There, sync --media or serve takes over.
+
+pack rehearses the rewrite and the proof, so findings show up while you are
+still connected. Until it exits 0 the media holds its earlier release, or none;
+run it again to continue.`,
+		Example: `  relmirror pack deploy/ --media /mnt/usb/shop
+  relmirror pack deploy/ --media /mnt/usb/shop --volume-size 4GB
+  relmirror pack deploy/ --media /mnt/usb/update --since receipt.json`,
+		Run: func(cmd *cobra.Command, args []string) {
+			a.addSources(args)
+			perform(a, cmd, task[pipeline.Packed]{
+				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Packed, error) { return r.Pack(ctx, opts) },
+				print: func(w io.Writer, p *pipeline.Packed) {
+					if p.DryRun || a.output == formatTable {
+						printPacked(w, p)
+					}
+				},
+				summary: summarisePack,
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.sourceFlags(f)
+	a.setting(f, "to", "rehearse for the mirror `HOST[/PATH]`, if its name is known", one(&a.settings.To))
+	a.emitFlags(f)
+	a.resolveFlags(f)
+	a.transferFlags(f)
+	a.outputFlag(f)
+	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
+	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
+	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one(&opts.VolumeSize))
+	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `X`: earlier media, a lock, or a list of missing blobs (repeatable)")
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
+	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
+	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
+	return cmd
+}
+
+// mediaFlags are for the commands that read media.
+func (a *app) mediaFlags(f *pflag.FlagSet) {
+	f.StringArrayVar(&a.media.Dirs, "media", nil, "read the release from the media in `DIR` (repeatable: a delta and its bases)")
+	a.mediaKeyFlag(f)
+}
+
+func (a *app) mediaKeyFlag(f *pflag.FlagSet) {
+	f.StringVar(&a.media.KeyFile, "media-key", "", "refuse media that the public key in this PEM `FILE` did not sign")
+}
+
+func printPacked(w io.Writer, p *pipeline.Packed) {
+	var rows [][]string
+	for _, img := range p.Images {
+		rows = append(rows, []string{img.Source.String(), string(img.Outcome), ui.Bytes(img.Bytes)})
+	}
+	printTable(w, []string{"IMAGE", "OUTCOME", "FETCHED"}, rows)
+}
+
+func summarisePack(c *ui.Console, p *pipeline.Packed, end ending) {
+	sayWaivers(c, p.Waivers)
+	moved := describeMoved(p.Moved, p.Media, p.DryRun, end)
+	size := ui.Bytes(p.Size)
+	if p.Volumes > 0 {
+		size += " in " + ui.Count(p.Volumes, "volume")
+	}
+	if p.Signed {
+		size += ", signed"
+	}
+	if p.Omitted > 0 {
+		size += "; it leaves out " + ui.Bytes(p.Omitted) + " that the far side has"
+	}
+	switch {
+	case p.DryRun:
+		c.Say("would pack %s; nothing was written", moved)
+		c.Say("the release would take %s", size)
+	case p.Committed:
+		if p.Repaired > 0 {
+			c.Say("found %s", ui.Count(p.Repaired, "damaged piece"))
+		}
+		c.Say("packed %s", moved)
+		c.Say("the release takes %s", size)
+		c.Say("next: check the copy that you carry with relmirror verify --media; inside, run relmirror sync --media or relmirror serve")
+	default:
+		c.Say("incomplete: got %s", moved)
+		c.Say("%s does not hold this release yet; settle the above and run the same command again to continue", p.Media)
+	}
+}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var opts pipeline.ServeOptions
+	cmd := &cobra.Command{
+		Use:   "serve DIR [BASE...]",
+		Short: "Serve air-gap media as a read-only registry",
+		Long: `Serve media in place, so that the first node can boot before any registry
+exists. Images have the names that sync would give them. A delta needs its
+bases beside it.
+
+Beyond loopback it uses TLS, with a generated certificate unless one is given.
+Ctrl-C lets the pulls under way finish, and exits 0.`,
+		Example: `  relmirror serve /mnt/usb/shop
+  relmirror serve /mnt/usb/shop --listen :5000 --to boot.example:5000 --out boot`,
+		Args: cobra.MinimumNArgs(1),
+		Run: func(cmd *cobra.Command, args []string) {
+			a.media.Dirs = args
+			perform(a, cmd, task[pipeline.Served]{
+				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Served, error) { return r.Serve(ctx, opts) },
+				summary: func(c *ui.Console, _ *pipeline.Served, _ ending) { c.Say("stopped") },
+			})
+		},
+	}
+	f, s := cmd.Flags(), &a.settings
+	f.StringVar(&opts.Listen, "listen", "127.0.0.1:5000", "listen on `ADDR`; :5000 is every address")
+	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", one(&s.To))
+	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", one(&s.Out))
+	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, pipeline.TLSAuto, pipeline.TLSOn, pipeline.TLSOff))
+	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
+	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
+	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")
+	a.setting(f, "ca-file", "the PEM `FILE` with the authority of --tls-cert, for the configuration (repeatable)", many(&s.CAFiles))
+	f.StringVar(&opts.Htpasswd, "htpasswd", "", "admit only the users in this `FILE`, as htpasswd -B writes it")
+	a.mediaKeyFlag(f)
+	a.emitFlags(f)
+	a.helmFlags(f)
+	a.scanFlags(f)
+	a.outputFlag(f)
+	return cmd
+}
