@@ -66,7 +66,7 @@ func (r *Result) Commit(ctx context.Context) error {
 	if r.Problems.Worst() >= payload.Failure {
 		return errors.New("a copy that failed cannot be committed")
 	}
-	if r.run == nil || r.run.opts.DryRun {
+	if r.run == nil {
 		return nil
 	}
 	return r.run.commit(ctx)

@@ -60,6 +60,7 @@ func (r *run) copy(ctx context.Context) error {
 			r.blobs.start(ctx)
 		}
 	})
+	r.nodes = work.Memo[payload.Ref, payload.Manifest]{} // The images hold their own descriptors now.
 	r.place()
 	if err := r.announce(); err != nil || r.refused() {
 		halt(errHalted)

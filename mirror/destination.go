@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,8 +40,8 @@ type destination struct {
 // A tagList is a repository's tags before the run wrote any. It is all that a run asks of an empty repository.
 type tagList struct {
 	tags map[string]bool
-	// kept are its keep tags, without their owners.
-	kept map[payload.KeepTag]bool
+	// kept has the sources of its keep tags, by the digits of their digest.
+	kept map[string][]string
 	at   time.Time
 	// err is set if the store would not list them.
 	err error
@@ -58,16 +59,18 @@ func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
 }
 
 func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
-	list := &tagList{tags: map[string]bool{}, kept: map[payload.KeepTag]bool{}, at: time.Now()}
+	list := &tagList{at: time.Now()}
 	tags, err := e.tags(ctx, repo)
 	if !errors.Is(err, payload.ErrNotFound) {
 		list.err = err
 	}
+	if len(tags) > 0 {
+		list.tags, list.kept = map[string]bool{}, map[string][]string{}
+	}
 	for _, tag := range tags {
 		list.tags[tag] = true
 		if keep, ok := payload.ParseKeepTag(tag); ok {
-			keep.Owner = ""
-			list.kept[keep] = true
+			list.kept[keep.Hex] = append(list.kept[keep.Hex], keep.Source)
 		}
 	}
 	return list
@@ -75,8 +78,7 @@ func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 
 // keeps reports whether any owner has a keep tag like this one.
 func (l *tagList) keeps(keep payload.KeepTag) bool {
-	keep.Owner = ""
-	return l.kept[keep]
+	return slices.Contains(l.kept[keep.Hex], keep.Source)
 }
 
 func (d *destination) list(repo payload.Repo) *tagList {
@@ -90,16 +92,12 @@ func (d *destination) untagged(repo payload.Repo) bool {
 	return list != nil && list.err == nil && len(list.tags) == 0
 }
 
-// scope returns the repository under which the store files repo's content.
-func (d *destination) scope(repo payload.Repo) payload.Repo {
-	if !d.named {
-		return payload.Repo{}
-	}
-	return repo
-}
-
+// key returns the name under which the store files a manifest of repo.
 func (d *destination) key(repo payload.Repo, m digest.Digest) payload.Ref {
-	return payload.Ref{Repo: d.scope(repo), Digest: m}
+	if !d.named {
+		return payload.Ref{Digest: m}
+	}
+	return payload.Ref{Repo: repo, Digest: m}
 }
 
 // absent reports whether err says that something is not in repo. Several registries deny access to a

@@ -32,6 +32,9 @@ func (r *run) publish(ctx context.Context, j *job) error {
 	if err := r.putChildren(ctx, j, j.image.Manifests); err != nil {
 		return err
 	}
+	if err := r.markFound(ctx, j); err != nil {
+		return err
+	}
 	if err := r.putKept(ctx, j, j.image.Manifests[0]); err != nil {
 		return err
 	}

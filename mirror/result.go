@@ -18,6 +18,7 @@ type Result struct {
 	Problems  payload.Problems
 	Stats     Stats
 
+	// run is kept only if there is something to commit.
 	run *run
 }
 
@@ -63,7 +64,8 @@ const (
 )
 
 func (r *run) result() *Result {
-	result := &Result{run: r, Placement: r.placement, Problems: r.problems}
+	result := &Result{Placement: r.placement, Problems: r.problems, Images: make([]payload.Image, 0, len(r.jobs))}
+	result.Stats.Outcomes = make([]ImageOutcome, 0, len(r.jobs))
 	for _, j := range r.jobs {
 		outcome := j.outcome()
 		switch outcome {
@@ -87,6 +89,9 @@ func (r *run) result() *Result {
 		result.Stats.TagsCreated = int(r.dst.tagsCreated.Load())
 		result.Problems = append(result.Problems, r.blindSpots()...)
 		result.Stats.TagsToMove = len(r.deferred.moves) + len(r.deferred.refreshes)
+	}
+	if result.Stats.TagsToMove > 0 && !r.opts.DryRun {
+		result.run, r.blobs = r, nil
 	}
 	result.Problems = result.Problems.Sorted()
 	return result

@@ -53,9 +53,9 @@ type blobKey struct {
 // A blob is the state of one digest. The scheduler's lock guards the fields above uploading.
 type blob struct {
 	ocispec.Descriptor
-	has map[payload.Repo]bool
-	// holder is one repository that has it.
+	// holder is the first repository known to have it, and others the rest. Most blobs have no others.
 	holder payload.Repo
+	others map[payload.Repo]bool
 	// waiting want it while there is no holder. A transfer is queued or running as long as any do.
 	waiting  []*want
 	mounting map[payload.Repo][]*want
@@ -112,7 +112,7 @@ func (s *scheduler) stop() {
 func (s *scheduler) blob(d ocispec.Descriptor) *blob {
 	key := blobKey{d.Digest, d.Size}
 	if s.blobs[key] == nil {
-		s.blobs[key] = &blob{Descriptor: d, has: map[payload.Repo]bool{}}
+		s.blobs[key] = &blob{Descriptor: d}
 	}
 	return s.blobs[key]
 }
@@ -125,17 +125,28 @@ func (s *scheduler) hold(repo payload.Repo, d ocispec.Descriptor) {
 }
 
 func (s *scheduler) holdLocked(repo payload.Repo, b *blob) {
-	if len(b.has) == 0 {
+	switch {
+	case !b.held():
 		b.holder = repo
+	case s.has(repo, b):
+	case b.others == nil:
+		b.others = map[payload.Repo]bool{repo: true}
+	default:
+		b.others[repo] = true
 	}
-	b.has[s.run.dst.scope(repo)] = true
+}
+
+func (b *blob) held() bool { return b.holder != payload.Repo{} }
+
+func (s *scheduler) has(repo payload.Repo, b *blob) bool {
+	return b.held() && (!s.run.dst.named || repo == b.holder || b.others[repo])
 }
 
 func (s *scheduler) want(d ocispec.Descriptor, w *want) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := s.blob(d)
-	if len(b.has) > 0 {
+	if b.held() {
 		s.share(b, w)
 		return
 	}
@@ -152,8 +163,8 @@ func (s *scheduler) want(d ocispec.Descriptor, w *want) {
 
 // share meets a want of a blob that has a holder.
 func (s *scheduler) share(b *blob, w *want) {
-	repo := s.run.dst.scope(w.job.repo)
-	if b.has[repo] {
+	repo := w.job.repo
+	if s.has(repo, b) {
 		w.done(nil)
 		return
 	}
@@ -167,7 +178,7 @@ func (s *scheduler) share(b *blob, w *want) {
 
 func (s *scheduler) serveTransfer(ctx context.Context, b *blob) {
 	s.mu.Lock()
-	first, held := b.waiting[0].job, len(b.has) > 0
+	first, held := b.waiting[0].job, b.held()
 	s.mu.Unlock()
 	var err error
 	if !held {
@@ -244,7 +255,7 @@ func (s *scheduler) count(stats *Stats) {
 		case b.fetched.Load():
 			stats.BlobsFetched++
 			stats.BytesFetched += b.Size
-		case len(b.has) > 0:
+		case b.held():
 			stats.BlobsPresent++
 			stats.BytesPresent += b.Size
 		}

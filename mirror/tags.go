@@ -34,6 +34,33 @@ func (r *run) claim(ctx context.Context, j *job, tag payload.Tag) error {
 	return nil
 }
 
+// markFound gives an image that another tool had put under one of its tags a keep tag of
+// [payload.FoundOwner], so that pruning spares it. That must come before the run's own keep tag, which
+// would hide who was first.
+func (r *run) markFound(ctx context.Context, j *job) error {
+	if r.to == nil {
+		return nil
+	}
+	list, keep := r.dst.list(j.repo), r.to.KeepTag(j.image.Source.Repo, j.image.Digest)
+	if len(list.kept[keep.Hex]) > 0 {
+		return nil
+	}
+	for _, tag := range j.target.Tags {
+		if !list.tags[tag.Name] {
+			continue
+		}
+		current, err := r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: tag.Name})
+		if err == nil && current == j.image.Digest {
+			keep.Owner = payload.FoundOwner
+			_, err = r.create(ctx, j, keep.String(), j.image.Manifests[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // mayMove returns nil if moving the tag ref from current to j's image takes nothing from anybody.
 func (r *run) mayMove(ctx context.Context, j *job, ref payload.Ref, current digest.Digest) error {
 	source := j.image.Source.Repo

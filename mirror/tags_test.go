@@ -141,3 +141,24 @@ func TestCollisionWritesNothing(t *testing.T) {
 	w.sync(list, bare)
 	w.wantCalls(w.down, 2*3+3, "put")
 }
+
+func TestAnImageThatAnotherToolTaggedIsMarkedAsFound(t *testing.T) {
+	w := newWorld(t)
+	found := func(c content) string {
+		keep := w.to.KeepTag(ref("quay.io/a/b").Repo, c.Digest)
+		keep.Owner = payload.FoundOwner
+		return "mirror.test/a/b:" + keep.String()
+	}
+	theirs := w.down.seed("mirror.test/a/b:1", w.up.seed("quay.io/a/b:1", image("theirs")))
+	ours := w.up.seed("quay.io/a/b:2", image("ours"))
+	list := images("quay.io/a/b:1", "quay.io/a/b:2")
+
+	w.down.before = failing(payload.FoundOwner, payload.ErrUnreachable)
+	w.wantProblems(w.copy(list, bare).Problems, "failure unreachable quay.io/a/b:1")
+	w.down.before = nil
+	w.sync(list, bare)
+	w.to.Owner = "another-team"
+	w.sync(list, bare)
+	w.wantTag(found(theirs), theirs.Digest)
+	w.wantTag(found(ours), "")
+}
