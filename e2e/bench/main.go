@@ -37,6 +37,7 @@ var workloads = []workload{
 	{"big", bigRows},
 	{"lan", lanRows},
 	{"scale", scaleRows},
+	{"shards", shardRows},
 	{"pack", packRows},
 	{"pack-5gb", packHugeRows},
 }
