@@ -1,0 +1,33 @@
+# For .github/workflows/, on a runner that has relmirror and reaches the mirror.
+name: nightly
+on:
+  schedule:
+    - cron: "0 2 * * *"
+  workflow_dispatch:
+concurrency: nightly
+permissions:
+  contents: read
+jobs:
+  publish:
+    runs-on: self-hosted
+    env:
+      RELMIRROR_CONFIG: relmirror.yaml
+    steps:
+      - uses: actions/checkout@v5
+      - name: Log in
+        env:
+          AUTH_JSON: ${{ secrets.REGISTRY_AUTH_JSON }}
+        run: |
+          umask 077
+          printenv AUTH_JSON > "$RUNNER_TEMP/auth.json"
+          echo "RELMIRROR_AUTHFILE=$RUNNER_TEMP/auth.json" >> "$GITHUB_ENV"
+      - name: Publish
+        shell: bash
+        run: |
+          previous=$(relmirror releases -o name | tail -n 1)
+          relmirror sync --publish "$(date -u +%Y%m%d).$GITHUB_RUN_NUMBER"
+          if [ -n "$previous" ]; then
+            relmirror diff -o markdown "$previous" relmirror-out/lock.json >> "$GITHUB_STEP_SUMMARY"
+          fi
+      - name: Prune
+        run: relmirror prune --keep 14 --yes
