@@ -24,7 +24,7 @@ const (
 type imageSet struct {
 	APIVersion  string   `json:"apiVersion"`
 	Kind        string   `json:"kind"`
-	ArchiveSize struct{} `json:"archiveSize" unsupported:"remove it; relmirror pack --help shows how to split media"`
+	ArchiveSize struct{} `json:"archiveSize" unsupported:"remove it; media is a directory of files, not a set of archives"`
 	Mirror      struct {
 		Platform         setPlatform   `json:"platform"`
 		Operators        []setOperator `json:"operators"`

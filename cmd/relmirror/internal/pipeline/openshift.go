@@ -86,7 +86,7 @@ func (r *Run) selectReleases(ctx context.Context, rel *release, entry config.Rel
 	case !entry.Release.IsZero():
 		return []payload.Ref{entry.Release}, nil
 	case rel.pins != nil:
-		return lockedReleases(rel.pins)
+		return lockedReleases(rel.pins, entry.Where)
 	case entry.Nightly != "":
 		ref, err := openshift.Nightly{Stream: entry.Nightly, Controller: r.ReleaseController}.Latest(ctx, r.client.HTTPClient())
 		if err != nil {
@@ -97,10 +97,20 @@ func (r *Run) selectReleases(ctx context.Context, rel *release, entry config.Rel
 	return entry.InChannel(r.UpdateGraph).Select(ctx, r.client.HTTPClient())
 }
 
-// lockedReleases stand for a channel or a stream, which moves on as a tag does.
-func lockedReleases(lock *payload.Lock) (refs []payload.Ref, err error) {
+// lockedReleases stand for a channel or a stream, which moves on as a tag does. They are those
+// that the entry at that place gave, or all of them if the file has changed since.
+func lockedReleases(lock *payload.Lock, entry payload.Origin) (refs []payload.Ref, err error) {
+	images := bySource(lock.Content.Images)
+	atEntry := func(o payload.Origin) bool { return o.String() == entry.String() }
+	var own []payload.Ref
 	for _, locked := range lock.Content.Releases {
 		refs = append(refs, locked.Source)
+		if slices.ContainsFunc(images[locked.Source].Origins, atEntry) {
+			own = append(own, locked.Source)
+		}
+	}
+	if len(own) > 0 {
+		return own, nil
 	}
 	if len(refs) == 0 {
 		err = payload.Problem{
