@@ -137,7 +137,8 @@ func (s *syncRun) completeDelta(ctx context.Context) (*Synced, error) {
 			Hint:    "add its base as another --media; or carry the list on standard output back, and give it to pack as --since",
 		}
 	}
-	s.source = located
+	// Media may have been carried in for the very blob that the mirror has lost under a manifest it still has.
+	s.source, s.opts.Repair = located, true
 	if s.DryRun {
 		return nil, nil
 	}

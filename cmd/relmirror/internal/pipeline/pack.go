@@ -201,8 +201,9 @@ func (p *packRun) copy(ctx context.Context) (*mirror.Result, error) {
 		p.opts.Known = append(p.opts.Known, earlier.Content.Images...)
 	}
 	gate := &gatedWriter{Writer: p.writer, measured: make(chan struct{})}
+	// Fetching early gains nothing if all is resolved, and then a refusal has written nothing.
 	free, err := p.writer.Free()
-	gate.ample = err != nil || free >= ampleSpace
+	gate.early = (err != nil || free >= ampleSpace) && slices.ContainsFunc(p.inventory.Images, unresolved)
 	if p.opts.DryRun = p.DryRun; !p.DryRun {
 		p.opts.Resolved = func(images []payload.Image) error {
 			_, err := p.writer.Measure(images, p.sources)
@@ -220,15 +221,17 @@ func (p *packRun) copy(ctx context.Context) (*mirror.Result, error) {
 	return copied, nil
 }
 
-// A gatedWriter writes nothing to a nearly full disk until the release is known to fit.
+func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }
+
+// A gatedWriter writes no blob until the release is known to fit, unless it may start early.
 type gatedWriter struct {
 	*media.Writer
-	ample    bool
+	early    bool
 	measured chan struct{}
 }
 
 func (g *gatedWriter) PutBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, open mirror.Opener) error {
-	if !g.ample {
+	if !g.early {
 		select {
 		case <-g.measured:
 		case <-ctx.Done():
@@ -245,7 +248,7 @@ func (p *packRun) finish(ctx context.Context) error {
 		return err
 	}
 	if p.DryRun {
-		resolved := slices.DeleteFunc(slices.Clone(content.Images), func(img payload.Image) bool { return len(img.Manifests) == 0 })
+		resolved := slices.DeleteFunc(slices.Clone(content.Images), unresolved)
 		usage, err := p.writer.Measure(resolved, p.sources)
 		p.result.Size, p.result.Omitted = usage.Size, usage.Omitted
 		return err

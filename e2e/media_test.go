@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/relmirror/relmirror/e2e/internal/cli"
+	"github.com/relmirror/relmirror/e2e/internal/lab"
+)
+
+// A gap is a lab with two releases upstream, each an image with one large layer, and a small image that they share.
+type gap struct {
+	*cli.User
+	t      *testing.T
+	lab    *lab.Lab
+	mirror *lab.Mirror
+	layers map[string]lab.Blob
+	// form is the flags that choose a layout or volumes.
+	form []string
+}
+
+const gapLayerSize = 3_000_000
+
+func newGap(t *testing.T, form ...string) *gap {
+	l := lab.New(t)
+	g := &gap{User: cli.New(t, l), t: t, lab: l, mirror: l.Mirror(t, lab.MirrorOptions{}), layers: map[string]lab.Blob{}, form: form}
+	l.Upstream.Seed("quay.io/shop/db:1")
+	for _, version := range []string{"1", "2"} {
+		g.layers[version] = lab.RandomLayer(version, gapLayerSize)
+		l.Upstream.Put("quay.io/shop/web:"+version, lab.NewImage(lab.Image{Layers: []lab.Blob{g.layers[version]}}))
+	}
+	return g
+}
+
+func eachMediaForm(t *testing.T, test func(*testing.T, *gap)) {
+	t.Parallel()
+	for name, form := range map[string][]string{"layout": nil, "volumes": {"--volume-size", "1MB"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newGap(t, form...))
+		})
+	}
+}
+
+func (g *gap) pack(version string, more ...string) []string {
+	args := []string{"pack", "--image", "quay.io/shop/db:1", "--image", "quay.io/shop/web:" + version, "--media", "usb"}
+	return append(append(args, g.form...), more...)
+}
+
+func (g *gap) wantImport(version string) {
+	g.t.Helper()
+	g.Want(0, "sync", "--media", "usb", "--to", "mirror.test")
+	want := g.lab.Upstream.Digest("quay.io/shop/web:" + version)
+	if got, err := g.mirror.Whole("mirror.test/shop/web:" + version); err != nil || got != want {
+		g.t.Fatalf("the mirror has %s, %v", got, err)
+	}
+}
+
+func (g *gap) wantSaid(result cli.Result, texts ...string) {
+	g.t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(result.Stdout+result.Stderr, text) {
+			g.t.Fatalf("it does not say %q:\n%s", text, result)
+		}
+	}
+}
+
+// layerFile returns a file that holds a part of the large layer and nothing else.
+func (g *gap) layerFile(version string) string {
+	if g.form != nil {
+		return filepath.Join("usb", "volume-0002.bin")
+	}
+	return filepath.Join("usb", "blobs", "sha256", g.layers[version].Digest.Encoded())
+}
+
+func (g *gap) mediaSize() (size int64) {
+	// A running pack renames files under the walk, which then counts too little.
+	_ = filepath.WalkDir(g.Path("usb"), func(_ string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+// heldWriter lets the first two thirds of a large layer through, and then waits for the client to go.
+type heldWriter struct {
+	http.ResponseWriter
+	gone <-chan struct{}
+	sent atomic.Int64
+}
+
+func (w *heldWriter) Write(p []byte) (int, error) {
+	if w.sent.Add(int64(len(p))) > gapLayerSize*2/3 {
+		<-w.gone
+		panic(http.ErrAbortHandler)
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+// startHeldPack returns a pack that has written most of a layer, and gets no more.
+func (g *gap) startHeldPack(version string) *cli.Process {
+	remove := g.lab.Upstream.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if lab.Classify(r).Kind == lab.KindCDN {
+				w = &heldWriter{ResponseWriter: w, gone: r.Context().Done()}
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	defer remove()
+	before := g.mediaSize()
+	pack := g.Start(g.pack(version)...)
+	pack.Until(func() bool { return g.mediaSize()-before > gapLayerSize*6/10 })
+	return pack
+}
+
+func TestPackKilled(t *testing.T) {
+	eachMediaForm(t, func(t *testing.T, g *gap) {
+		kill := func(version string) {
+			pack := g.startHeldPack(version)
+			g.wantSaid(g.Want(1, g.pack(version)...), "another pack is writing")
+			pack.Signal(os.Kill)
+			pack.Wait()
+		}
+		resume := func(version string) {
+			g.lab.Upstream.ResetLog()
+			g.Want(0, g.pack(version)...)
+			if sent := g.lab.Upstream.Log().Kind(lab.KindCDN).BytesSent(); sent > gapLayerSize*2/3 {
+				t.Errorf("the rerun fetched %d of %d bytes", sent, gapLayerSize)
+			}
+		}
+		kill("1")
+		g.wantSaid(g.Want(3, "verify", "--media", "usb"), "did not finish")
+		g.Want(3, "sync", "--media", "usb", "--to", "mirror.test")
+		resume("1")
+
+		kill("2")
+		g.wantSaid(g.Want(0, "verify", "--media", "usb"), "a later pack into it did not finish")
+		g.wantImport("1")
+		resume("2")
+		g.wantImport("2")
+	})
+}
+
+func TestDamagedMedia(t *testing.T) {
+	eachMediaForm(t, func(t *testing.T, g *gap) {
+		g.Want(0, g.pack("1")...)
+		name := g.layerFile("1")
+		sound := g.Read(name)
+		// The tag moves, and a repair must not follow it.
+		g.lab.Upstream.Seed("quay.io/shop/web:1")
+		for _, harm := range []struct {
+			content, says string
+			syncExit      int
+		}{
+			{"", "is missing", 3},
+			{sound[:1000], "is truncated", 3},
+			{sound[:1000] + string([]byte{sound[1000] ^ 1}) + sound[1001:], "does not match", 1},
+		} {
+			if g.Write(name, harm.content); harm.content == "" {
+				os.Remove(g.Path(name))
+			}
+			verified := g.Want(3, "verify", "--media", "usb")
+			if g.wantSaid(verified, name, harm.says, "quay.io/shop/web:1"); strings.Contains(verified.Stdout, "shop/db") {
+				t.Errorf("a sound image is named:\n%s", verified)
+			}
+			g.wantSaid(g.Want(harm.syncExit, "sync", "--media", "usb", "--to", "mirror.test"), filepath.Base(name), harm.says)
+			tags, _ := g.mirror.Tags("mirror.test/shop/web")
+			if _, err := os.Stat(g.mirror.BlobFile(g.layers["1"].Digest)); err == nil || len(tags) > 0 {
+				t.Fatalf("%s: something wrong reached the mirror: %v", harm.says, tags)
+			}
+			g.lab.Upstream.ResetLog()
+			g.Want(0, g.pack("1", "--repair")...)
+			if sent := g.lab.Upstream.Log().Kind(lab.KindCDN).BytesSent(); sent != gapLayerSize || g.Read(name) != sound {
+				t.Errorf("%s: the repair fetched %d bytes, or left the file wrong", harm.says, sent)
+			}
+		}
+		g.Want(0, "sync", "--media", "usb", "--to", "mirror.test")
+	})
+}
+
+func TestForeignVolumeAndNewerFormat(t *testing.T) {
+	t.Parallel()
+	g := newGap(t, "--volume-size", "1MB")
+	g.Want(0, g.pack("1")...)
+	g.Want(0, g.pack("2", "--media", "other")...)
+	g.Write("usb/volume-0002.bin", g.Read("other/volume-0002.bin"))
+	g.Write("other/relmirror.json", strings.Replace(g.Read("other/relmirror.json"), `"formatVersion":1`, `"formatVersion":2`, 1))
+	for dir, want := range map[string]struct {
+		exit int
+		says string
+	}{"usb": {3, "volume-0002.bin: belongs to other media"}, "other": {2, "newer relmirror"}} {
+		for _, command := range []string{"sync --to mirror.test --media %s", "verify --media %s", "serve %s --listen 127.0.0.1:0", "pack --image quay.io/shop/db:1 --media %s"} {
+			g.wantSaid(g.Want(want.exit, strings.Fields(fmt.Sprintf(command, dir))...), want.says)
+		}
+	}
+	if writes := g.mirror.Log().Writes(); len(writes) > 0 {
+		t.Errorf("the mirror was written to:\n%s", writes)
+	}
+}
