@@ -101,7 +101,7 @@ all: {{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ .Values.d }} {{ .Release
 }
 
 func TestRenderWarnsIfAnUpgradeFails(t *testing.T) {
-	c := load(t, writeChart(t, "-- templates/a.yaml --\n{{ if .Release.IsUpgrade }}{{ fail \"give the password\" }}{{ end }}\n"))
+	c := load(t, writeChart(t, "-- templates/a.yaml --\n{{ if .Release.IsUpgrade }}{{ fail \"give the password\" }}kind: Job{{ end }}\n"))
 	problems := render(t, c).Problems
 	wantProblem(t, problems, payload.CodeUnreadable, "demo/templates/a.yaml:1", "upgrade", "give the password")
 	if problems.Worst() != payload.Warning {

@@ -120,16 +120,21 @@ func (r *renderer) render(ctx context.Context, values table, funcs template.Func
 
 const upgradeDir = "upgrade"
 
-var asksForUpgrade = regexp.MustCompile(`\.Release\.Is(Upgrade|Install)`)
+var (
+	asksForUpgrade = regexp.MustCompile(`\.Release\.Is(Upgrade|Install)`)
+	mayRunImage    = regexp.MustCompile(`(?i)image|container|pod|job|deployment|statefulset|daemonset`)
+)
 
-// awaitingUpgrade returns the templates that gave nothing in files, and that ask whether this is an upgrade.
+// awaitingUpgrade returns the templates that gave nothing in files, ask whether this is an upgrade, and could
+// name an image. Charts often refuse an upgrade without their generated passwords, so none is tried for less.
 func (r *renderer) awaitingUpgrade(files map[string]string) []string {
 	var names []string
 	for c := range r.charts() {
 		for _, file := range c.Templates {
 			name := path.Join(c.ChartFullPath(), file.Name)
 			text, executed := files[name]
-			if executed && !hasContent.MatchString(strings.ReplaceAll(text, "---", "")) && asksForUpgrade.Match(file.Data) {
+			empty := executed && !hasContent.MatchString(strings.ReplaceAll(text, "---", ""))
+			if empty && asksForUpgrade.Match(file.Data) && mayRunImage.Match(file.Data) {
 				names = append(names, name)
 			}
 		}
