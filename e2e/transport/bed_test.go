@@ -62,6 +62,13 @@ func newBed(t *testing.T) *bed {
 	return b
 }
 
+// newFakeBed mirrors into a fake, which is quicker.
+func newFakeBed(t *testing.T) *bed {
+	b := newLab(t)
+	b.useFake(lab.RegistryOptions{})
+	return b
+}
+
 func (b *bed) useDistribution(opts lab.MirrorOptions) *lab.Mirror {
 	m := b.Mirror(b.T, opts)
 	b.target, b.stored = m.Server, m.Inspector

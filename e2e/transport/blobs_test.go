@@ -26,7 +26,7 @@ func (b *bed) seedLarge() {
 }
 
 func TestRequestBudget(t *testing.T) {
-	b := newBed(t)
+	b := newFakeBed(t)
 	b.seed(40, kib)
 	quiet := mirror.Options{NoAttachments: true}
 	if problems := b.copy(b.client(), quiet); problems != nil {
@@ -139,6 +139,7 @@ func TestBlockedStorageIsNamed(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	t.Parallel()
 	t.Run("rate", func(t *testing.T) {
 		b := newBed(t)
 		b.seed(3, 130*kib)
@@ -150,8 +151,7 @@ func TestLimits(t *testing.T) {
 		}
 	})
 	t.Run("one connection", func(t *testing.T) {
-		b := newLab(t)
-		b.useFake(lab.RegistryOptions{})
+		b := newFakeBed(t)
 		b.up.Configure(func(o *lab.RegistryOptions) { o.NoRedirect = true })
 		b.opts.Connections = 1
 		b.seed(6, 100*kib)
@@ -169,7 +169,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestOneJobSurvivesRetriesWithoutMounts(t *testing.T) {
-	b := newBed(t)
+	b := newFakeBed(t)
 	b.hurry()
 	b.opts.Connections = 1
 	b.seed(6, 100*kib)

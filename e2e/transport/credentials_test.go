@@ -61,7 +61,7 @@ func TestDistributionWithAuthentication(t *testing.T) {
 }
 
 func TestOneDeniedRepositorySpoilsNoOther(t *testing.T) {
-	b := newBed(t)
+	b := newFakeBed(t)
 	b.seed(6, kib)
 	b.login(map[string]lab.Login{"quay.io": lab.DefaultLogin})
 	b.up.Inject(func(r lab.Request) bool { return r.Kind == lab.KindToken && strings.Contains(r.URI, "app0") }, lab.Refuse(http.StatusUnauthorized, "UNAUTHORIZED"))
@@ -71,7 +71,7 @@ func TestOneDeniedRepositorySpoilsNoOther(t *testing.T) {
 }
 
 func TestEachPathGetsItsOwnCredential(t *testing.T) {
-	b := newBed(t)
+	b := newFakeBed(t)
 	shop, rest := lab.Login{User: "shop", Password: "1"}, lab.Login{User: "rest", Password: "2"}
 	b.login(map[string]lab.Login{"quay.io/shop": shop, "quay.io": rest})
 	b.seed(2, kib)
@@ -136,8 +136,7 @@ func TestPasswordNeedsTLS(t *testing.T) {
 }
 
 func TestDryRunAsksOnlyToPull(t *testing.T) {
-	b := newLab(t)
-	b.useFake(lab.RegistryOptions{})
+	b := newFakeBed(t)
 	b.seed(3, kib)
 	if problems := b.copy(b.client(), mirror.Options{DryRun: true}); problems != nil {
 		t.Fatal(problems)
@@ -188,7 +187,9 @@ func TestTrust(t *testing.T) {
 		if got, err := b.client().Endpoint(t.Context(), m.Addr); err != nil || !got.PlainHTTP {
 			t.Errorf("loopback: %+v, %v", got, err)
 		}
-		b.opts.PlainHTTP = []string{"mirror.test"}
+		b.opts.PlainHTTP = []string{"mirror.test", b.up.Addr}
 		b.mustMirror()
+		_, err := b.client().Endpoint(t.Context(), b.up.Addr)
+		b.wantError(err, payload.ErrUnreachable, "seems to speak TLS")
 	})
 }

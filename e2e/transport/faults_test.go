@@ -66,8 +66,14 @@ func TestOneRunSurvives(t *testing.T) {
 			fake := b.useFake(lab.RegistryOptions{})
 			return fake.Inject(commits.Every(7), expireTokens(fake))
 		},
-		"cut uploads":  func(b *bed) *atomic.Int64 { return b.target.Inject(commits.Every(3), lab.CutRequest(100)) },
-		"lost replies": func(b *bed) *atomic.Int64 { return b.target.Inject(writes.Every(5), lab.LoseReply) },
+		"cut uploads": func(b *bed) *atomic.Int64 {
+			b.useDistribution(lab.MirrorOptions{})
+			return b.target.Inject(commits.Every(3), lab.CutRequest(100))
+		},
+		"lost replies": func(b *bed) *atomic.Int64 {
+			b.useDistribution(lab.MirrorOptions{})
+			return b.target.Inject(writes.Every(5), lab.LoseReply)
+		},
 		"requests that hang": func(b *bed) *atomic.Int64 {
 			b.opts.StallTimeout = time.Second
 			b.up.Inject(lab.Is("", lab.KindToken).First(1), lab.Hang)
@@ -75,7 +81,7 @@ func TestOneRunSurvives(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBed(t)
+			b := newFakeBed(t)
 			b.seed(9, 100*kib)
 			struck := inject(b)
 			b.mustMirror()
@@ -100,10 +106,10 @@ func TestDownloadResumesThroughTheRegistry(t *testing.T) {
 func TestSlowIsNotStalled(t *testing.T) {
 	b := newLab(t)
 	b.seed(1, 100*kib)
-	b.opts.StallTimeout = time.Second
+	b.opts.StallTimeout = 2 * time.Second
 	b.up.Inject(downloads, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		for body := b.layers[0].Open(); ; time.Sleep(100 * time.Millisecond) {
-			if _, err := io.CopyN(w, body, 5*kib); err != nil {
+			if _, err := io.CopyN(w, body, 4*kib); err != nil {
 				return
 			}
 			_ = http.NewResponseController(w).Flush()
@@ -141,6 +147,14 @@ func TestCorruptSourceStoresNothing(t *testing.T) {
 	b.wantError(b.download(b.client(), bad), payload.ErrCorrupt)
 }
 
+func TestSmallBlobIsReadAgain(t *testing.T) {
+	b := newLab(t)
+	b.seed(1, kib)
+	b.up.Inject(downloads.First(1), lab.FlipBit)
+	b.check(b.download(b.client(), b.layers[0]))
+	b.wantRequests(b.up.Log().Kind(lab.KindCDN), 2)
+}
+
 func TestLostRepliesRepeatNothing(t *testing.T) {
 	b := newBed(t)
 	b.seed(1, 100*kib)
@@ -152,6 +166,7 @@ func TestLostRepliesRepeatNothing(t *testing.T) {
 }
 
 func TestRetriesAreBounded(t *testing.T) {
+	t.Parallel()
 	for status, want := range map[int]struct {
 		requests int
 		kind     error
@@ -196,8 +211,7 @@ func (f onWrite) Write(b []byte) (int, error) {
 }
 
 func TestBusyHostGetsFewerRequests(t *testing.T) {
-	b := newLab(t)
-	b.useFake(lab.RegistryOptions{})
+	b := newFakeBed(t)
 	b.opts.RetryWait = 10 * time.Millisecond
 	b.seed(30, kib)
 	var active atomic.Int64
@@ -217,6 +231,7 @@ func TestBusyHostGetsFewerRequests(t *testing.T) {
 }
 
 func TestSpentQuotaIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
 	for name, header := range map[string][]string{
 		"Docker Hub":  {"Ratelimit-Remaining", "0;w=21600"},
 		"Retry-After": {"Retry-After", "3600"},
@@ -236,6 +251,7 @@ func TestSpentQuotaIsNotWaitedFor(t *testing.T) {
 }
 
 func TestDeadHostFailsFast(t *testing.T) {
+	t.Parallel()
 	heads := func(b *bed, c mirror.Source) {
 		for n := range 200 {
 			_, err := c.Head(b.Context(), b.ref(fmt.Sprintf("quay.io/shop/app0:%d", n)))
@@ -301,6 +317,7 @@ func TestWebDocumentsAreFetchedAgain(t *testing.T) {
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b := newBed(t)

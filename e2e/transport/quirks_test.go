@@ -73,9 +73,8 @@ func TestQuirksAreWorkedAround(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newLab(t)
+			b := newFakeBed(t)
 			b.hurry()
-			b.useFake(lab.RegistryOptions{})
 			b.seed(5, kib)
 			index := b.add("quay.io/shop/multi:1", lab.Sample("multi", "linux/amd64", "linux/arm64"))
 			sbom := b.up.PutUntagged("quay.io/shop/multi", lab.NewArtifact("application/x.sbom", &index))
@@ -121,7 +120,7 @@ func TestOneScopeServerIsLearnt(t *testing.T) {
 }
 
 func TestRedirectedRegistry(t *testing.T) {
-	b := newBed(t)
+	b := newFakeBed(t)
 	image := b.up.Seed("backend.test/pause:3", "linux/amd64", "linux/arm64")
 	b.add("registry.k8s.io/pause:3", image)
 	b.login(map[string]lab.Login{"registry.k8s.io": lab.DefaultLogin})
@@ -131,6 +130,7 @@ func TestRedirectedRegistry(t *testing.T) {
 }
 
 func TestBadRedirects(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ location, words string }{
 		"loop":       {"https://quay.io/v2/shop/app/manifests/1", "redirects"},
 		"out of TLS": {"http://other.test/v2/shop/app/manifests/1", "--plain-http other.test"},
@@ -163,8 +163,7 @@ func TestRefusalsSayWhatTheyAre(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newLab(t)
-			b.useFake(lab.RegistryOptions{})
+			b := newFakeBed(t)
 			b.add("quay.io/shop/old:1", lab.NewImage(lab.Image{Docker: true, Files: map[string]string{"a": "b"}}))
 			b.target.Adopt(c.quirk)
 			b.mustFail(c.words...)
@@ -173,6 +172,7 @@ func TestRefusalsSayWhatTheyAre(t *testing.T) {
 }
 
 func TestImmutableTagCannotMove(t *testing.T) {
+	t.Parallel()
 	for status, code := range map[int]string{http.StatusPreconditionFailed: "PRECONDITION", http.StatusBadRequest: "BLOB_UPLOAD_INVALID"} {
 		t.Run(code, func(t *testing.T) {
 			b := newBed(t)

@@ -1,7 +1,9 @@
 package registry
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -11,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/time/rate"
 
+	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -34,8 +37,30 @@ func (c *Client) HasBlob(ctx context.Context, repo payload.Repo, d ocispec.Descr
 	return false, c.explainRead(ctx, repo, err)
 }
 
-// Blob streams a blob. If the bytes do not match d, reading ends in [payload.ErrCorrupt].
+// heldBlob is the size up to which Blob checks a blob before it passes on any of it.
+const heldBlob = 1 << 20
+
+// Blob streams a blob. If the bytes do not match d, reading ends in [payload.ErrCorrupt]. A small blob
+// is fetched again first.
 func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
+	for attempt := 1; ; attempt++ {
+		body, err := c.verifiedBlob(ctx, repo, d)
+		if err != nil || d.Size > heldBlob {
+			return body, err
+		}
+		data, err := io.ReadAll(body)
+		body.Close()
+		if err == nil {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		}
+		if !errors.Is(err, payload.ErrCorrupt) || wire.IsFinal(err) || attempt == corruptAttempts {
+			return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
+		}
+		c.log.InfoContext(ctx, "retrying", "error", err)
+	}
+}
+
+func (c *Client) verifiedBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
 	body, err := c.BlobFrom(ctx, repo, d, 0)
 	if err != nil {
 		return nil, err

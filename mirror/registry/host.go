@@ -117,6 +117,9 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 		return err
 	}
 	wire.Discard(resp)
+	if resp.StatusCode == http.StatusBadRequest && h.client.listedPlain(p.base) {
+		return &failure{kind: payload.ErrUnreachable, message: h.name + " refuses plain HTTP", hint: "it seems to speak TLS: take it out of --plain-http"}
+	}
 	p.authority = h.client.trust.Authority(wire.Host(p.base), resp.TLS)
 	h.learn(token.ParseChallenge(resp.Header))
 	return nil

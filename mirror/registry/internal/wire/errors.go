@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -26,6 +25,9 @@ type NetError struct {
 	// Connected is set if a connection was made, with its tunnel and TLS handshake.
 	Connected bool
 	Err       error
+	// wantsCertificate is set if the host asked for a client certificate and has never answered. Its
+	// refusal comes after the handshake, and may look like any lost connection.
+	wantsCertificate bool
 }
 
 func (e *NetError) Error() string {
@@ -45,8 +47,8 @@ func (e *NetError) Hint() string {
 		return "give the CA that signed the certificate of " + e.Host + " with --ca-file, and use a name that the certificate lists"
 	case e.NotTLS():
 		return e.Host + " does not speak TLS: allow that with --plain-http " + e.Host
-	case e.alerted():
-		return "if " + e.Host + " wants a client certificate, put it in DIR/" + e.Host + "/client.cert and client.key, and give --cert-dir DIR"
+	case e.wantsCertificate:
+		return e.Host + " asks for a client certificate: put one that it accepts in DIR/" + e.Host + "/client.cert and client.key, and give --cert-dir DIR"
 	case refused && tunnel == http.StatusProxyAuthRequired:
 		return "put the proxy's user and password in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT"
 	case e.Connected:
@@ -61,12 +63,6 @@ func (e *NetError) NotTLS() bool {
 }
 
 func (e *NetError) untrusted() bool { return errors.As(e.Err, new(*tls.CertificateVerificationError)) }
-
-// alerted reports whether the host ended TLS with an alert, which crypto/tls marks only by this Op.
-func (e *NetError) alerted() bool {
-	op, ok := errors.AsType[*net.OpError](e.Err)
-	return ok && op.Op == "remote error"
-}
 
 func (e *NetError) permanent() bool {
 	if tunnel, ok := errors.AsType[tunnelError](e.Err); ok {

@@ -136,10 +136,10 @@ func (a *Attempts) countStatus(err error, status *StatusError) error {
 func (a *Attempts) countNetwork(err error, network *NetError) error {
 	host := a.transport.peer(network.Host)
 	limit := maxAttempts
-	if !network.Connected && !host.answeredSince(time.Time{}) {
+	if network.wantsCertificate || (!network.Connected && !host.answeredSince(time.Time{})) {
 		limit = maxFirstContacts
 	}
-	if errors.Is(err, errStalled) {
+	if network.Connected && errors.Is(err, errStalled) {
 		a.stalls++
 	}
 	if a.failures++; a.failures < limit && a.stalls < maxStalls {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -62,6 +63,8 @@ type peer struct {
 	*gate
 	pools     [lanes]*http.Transport
 	downloads *semaphore.Weighted
+	// askedIdentity is set once the host has asked for a client certificate.
+	askedIdentity atomic.Bool
 }
 
 // New returns a transport that has no connections yet.
@@ -87,7 +90,7 @@ func (t *Transport) peer(host string) *peer {
 	if p == nil {
 		connections := cmp.Or(t.config.Connections, DefaultConnections)
 		p = &peer{gate: newGate(t.config.Connections), downloads: semaphore.NewWeighted(int64(connections))}
-		config := t.config.Trust.config(host)
+		config := t.config.Trust.config(host, &p.askedIdentity)
 		for lane := range lanes {
 			p.pools[lane] = t.newPool(lane, config.Clone(), connections)
 		}
@@ -137,6 +140,9 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	began := time.Now()
 	resp, err := t.exchange(p.pools[call.Lane], req, call, release)
 	log := t.config.Logger
+	if network, ok := errors.AsType[*NetError](err); ok {
+		network.wantsCertificate = p.askedIdentity.Load() && !p.answeredSince(time.Time{})
+	}
 	if err != nil {
 		log.DebugContext(req.Context(), "request", "method", req.Method, "url", Redact(req.URL), "error", err)
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Trust holds the authorities that the user added to the system's, and client certificates.
@@ -107,8 +108,21 @@ func (t *Trust) added(host string) []*x509.Certificate {
 	return slices.Concat(t.everywhere, t.authorities[host])
 }
 
-func (t *Trust) config(host string) *tls.Config {
-	config := &tls.Config{Certificates: t.identities[host]}
+// identity returns the first of host's client certificates that meets a request, or an empty one.
+func (t *Trust) identity(host string, request *tls.CertificateRequestInfo) *tls.Certificate {
+	for _, cert := range t.identities[host] {
+		if request.SupportsCertificate(&cert) == nil {
+			return &cert
+		}
+	}
+	return &tls.Certificate{}
+}
+
+func (t *Trust) config(host string, askedIdentity *atomic.Bool) *tls.Config {
+	config := &tls.Config{GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		askedIdentity.Store(true)
+		return t.identity(host, request), nil
+	}}
 	added := t.added(host)
 	// Go reads SSL_CERT_FILE itself, except where the system has a verifier of its own.
 	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
