@@ -177,7 +177,7 @@ func (b *bed) wantWhole() {
 }
 
 // mustFail wants a run to fail with the words in its first problem or that one's hint.
-func (b *bed) mustFail(words ...string) payload.Problems {
+func (b *bed) mustFail(words ...string) []payload.Problem {
 	b.Helper()
 	problems := b.copy(b.client(), mirror.Options{})
 	if problems == nil {

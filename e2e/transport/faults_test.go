@@ -136,7 +136,7 @@ func TestCorruptSourceStoresNothing(t *testing.T) {
 	b.seed(1, 200*kib)
 	bad := b.layers[0]
 	b.up.Inject(downloads.About(bad.Digest.String()), lab.FlipBit)
-	if problems := b.mustFail(bad.Digest.String(), "does not match"); !errors.Is(problems, payload.ErrCorrupt) {
+	if problems := b.mustFail(bad.Digest.String(), "does not match"); !errors.Is(problems[0], payload.ErrCorrupt) {
 		t.Errorf("not ErrCorrupt: %v", problems)
 	}
 	b.wantRequests(b.up.Log().Where(downloads.About(bad.Digest.String())), 4)

@@ -82,7 +82,7 @@ func (s *span) Read(p []byte) (int, error) {
 
 // brokenOff explains an error in a body. A clean end comes from a server that gave no length.
 func (s *span) brokenOff(err error) error {
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	return &wire.NetError{Host: s.blob.repo.Host, Connected: true, Err: io.ErrUnexpectedEOF}

@@ -109,7 +109,7 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 	if err != nil {
 		return err
 	}
-	resp, err := h.client.wire.Send(req, wire.Call{})
+	resp, err := h.client.wire.Send(req, wire.Call{}) //nolint:bodyclose // CheckTransient or Discard closes it.
 	if err != nil {
 		return err
 	}
@@ -125,16 +125,14 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 	return nil
 }
 
-// learn notes how the host authenticates, and reports whether that is news. A token server is never
-// forgotten, because Harbor answers an expired token with a Basic challenge.
-func (h *host) learn(challenge token.Challenge) bool {
+// learn notes how the host authenticates. A token server is never forgotten, because Harbor answers an
+// expired token with a Basic challenge.
+func (h *host) learn(challenge token.Challenge) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if challenge.Scheme == "" || h.challenge.Scheme == token.Bearer || h.challenge.Scheme == challenge.Scheme {
-		return false
+	if challenge.Scheme != "" && h.challenge.Scheme != token.Bearer {
+		h.challenge = challenge
 	}
-	h.challenge = challenge
-	return true
 }
 
 func (h *host) currentChallenge() token.Challenge {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -155,7 +156,7 @@ func (r *rangeReader) Read(p []byte) (n int, err error) {
 	for n == 0 && r.err == nil && len(p) > 0 {
 		switch {
 		case r.direct != nil:
-			if n, r.err = r.direct.Read(p); r.err == io.EOF {
+			if n, r.err = r.direct.Read(p); errors.Is(r.err, io.EOF) {
 				r.direct, r.err = nil, nil
 				r.schedule()
 			}

@@ -50,7 +50,7 @@ func (f *feed) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := f.throttle.read(f.ctx, &f.verifier, p)
-	if err != nil && err != io.EOF && f.ctx.Err() == nil {
+	if err != nil && err != io.EOF && f.ctx.Err() == nil { //nolint:errorlint // A wrapped EOF is a failure.
 		f.err = err
 	}
 	return n, err

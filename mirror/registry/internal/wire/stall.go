@@ -58,6 +58,10 @@ func (w *watch) explain(err error, connected bool) error {
 	if errors.Is(context.Cause(w.ctx), errStalled) {
 		err = fmt.Errorf("%w for %s or more", errStalled, w.patience)
 	}
+	// A reader's caller must never take a failure for the end of the content.
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
 	return &NetError{Host: Host(w.req.URL), Connected: connected, Err: err}
 }
 
@@ -87,7 +91,7 @@ func (r *watchedReply) Read(p []byte) (int, error) {
 	r.watch.timer.Reset(r.watch.patience)
 	n, err := r.ReadCloser.Read(p)
 	r.watch.timer.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 		err = r.watch.explain(err, true)
 	}
 	return n, err
