@@ -193,17 +193,25 @@ func (w *walker) dataURL(s splice.Span, hash *tree.Node, p place) bool {
 	if strings.HasPrefix(header, "data:image/") {
 		return true
 	}
-	t, err := s.From(len(header) + 1).Percent()
-	ok := err == nil
-	if ok && strings.HasSuffix(header, ";base64") {
-		t, ok = t.All().Base64()
-	}
+	t, ok := decodePayload(s.From(len(header)+1), strings.HasSuffix(header, ";base64"))
 	if !ok {
 		w.notScanned(s, p, payload.Warning, "the data URL does not decode")
 		return true
 	}
 	w.decoded(t, hash, place{role: payload.RoleConfig, sample: p.sample})
 	return true
+}
+
+func decodePayload(s splice.Span, inBase64 bool) (*splice.Text, bool) {
+	// Base64 that has no escapes gets none.
+	if inBase64 && !strings.Contains(s.String(), "%") {
+		return s.Base64()
+	}
+	t, err := s.Percent()
+	if err == nil && inBase64 {
+		return t.All().Base64()
+	}
+	return t, err == nil
 }
 
 // ignitionResource reads the source of a file's contents or of a nested config, and reports whether n is such.

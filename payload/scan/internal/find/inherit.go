@@ -62,6 +62,8 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 	case first == shape.Registry && found.override != nil:
 		name[0] = found.override
 	case first == shape.Registry || startsWithHost(text) || len(shape.Placeholders(text)) > 0:
+	case shape.Cut(text).Official() && tag.Filled() && (found.registry == nil || strings.Contains(found.registry.Value, "/")):
+		// A project's own namespace does not hold the database that its chart brings along.
 	case first != shape.Repository && found.repository != nil && !strings.Contains(text, "/"):
 		name = slices.Insert(name, 0, found.repository)
 	case found.registry != nil:

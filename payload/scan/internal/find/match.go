@@ -2,6 +2,7 @@ package find
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -159,6 +160,8 @@ func (w *walker) expects(p place) bool {
 func judge(name shape.Written, p place) (certain, plausible bool) {
 	slashed := strings.Contains(name.Name, "/")
 	switch {
+	case p.label.Stream && name.Host == "" && p.evidence < required:
+		return false, false
 	case p.evidence == required:
 		return true, !p.lenient || !name.IsFile()
 	case p.evidence == named && p.inText && !name.Pinned():
@@ -171,7 +174,8 @@ func judge(name shape.Written, p place) (certain, plausible bool) {
 		return false, name.Evident()
 	}
 	// With no tag, a name may be only a prefix, unless it is long enough and nothing calls it one.
-	whole := name.OnRegistry() && !name.IsFile() && (strings.Count(name.Name, "/") > 1 || p.evidence == hinted)
+	whole := name.OnRegistry() && !name.IsFile() &&
+		(strings.Count(name.Name, "/") > 1 || p.evidence == hinted || shape.Cut(path.Base(name.Name)).Official())
 	return false, whole && (!p.inText || p.pulls) && !p.label.Prefix && !strings.Contains(name.Name, "/v2/")
 }
 

@@ -41,6 +41,7 @@
 - {kind: BuildConfig, path: spec.output, is: notImage, why: "the build's product"}
 - {kind: Build, path: spec.output, is: notImage, why: "the build's product"}
 - {kind: ImageStream, path: spec.tags.name, is: notImage}
+- {kind: ImageStream, path: spec.tags.annotations, is: notImage}
 - {kind: MachineConfig, path: spec.osImageURL, is: image}
 - {kind: ClusterServiceVersion, path: spec.customresourcedefinitions, is: notImage}
 - {kind: ClusterServiceVersion, path: spec.icon, is: notImage}

@@ -37,6 +37,8 @@ type Label struct {
 	// Prose is set for text that is meant for people.
 	Prose bool
 	Pause bool
+	// Stream is set for the name of an OpenShift image stream or of its tag, which only looks like an image.
+	Stream bool
 	// Part is the share of a split reference that the name suggests. Fields of one reference have the same Stem.
 	Part Part
 	Stem string
@@ -89,6 +91,7 @@ func Classify(name string) Label {
 	}
 	l.Mentions = true
 	after := w[at+1:]
+	l.Stream = len(after) > 0 && after[0] == "stream"
 	related := at == 1 && w[0] == "related" && len(after) > 0
 	if related {
 		l.Part = NoPart
@@ -123,7 +126,7 @@ func words(name string) []string {
 		start = next
 		if head, glued := strings.CutSuffix(word, "image"); glued && head != "" {
 			list = append(list, head, "image")
-		} else if tail, glued := strings.CutPrefix(word, "image"); glued && parts[tail] != NoPart {
+		} else if tail, glued := strings.CutPrefix(word, "image"); glued && (parts[tail] != NoPart || tail == "stream") {
 			list = append(list, "image", tail)
 		} else if word != "" {
 			list = append(list, word)
