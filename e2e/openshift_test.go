@@ -209,3 +209,21 @@ releases:
 		t.Errorf("%d requests for releases; a run from a lock should make none", requests.Load())
 	}
 }
+
+func TestAGuessThatIsNoImageIsNotForeign(t *testing.T) {
+	o := newOCPLab(t)
+	o.putRelease("4.20.0", map[string]string{"0000_50_notes.yaml": "apiVersion: v1\nkind: ConfigMap\ndata:\n  example: quay.io/you/yours:v1\n"})
+	o.contains(o.Want(0, "sync", "--release", ocpRelease+":4.20.0-multi", "--to", "mirror.test").Stderr, "quay.io/you/yours:v1")
+	o.Want(0, "sync", "--release", ocpRelease+":4.20.0-multi", "--to", "mirror.test", "--lock", "relmirror-out/lock.json")
+}
+
+func TestAWaivedSignatureStaysWaivedThroughMedia(t *testing.T) {
+	o := newOCPLab(t)
+	o.putRelease("4.20.0", nil)
+	o.serveSignature("store.test", lab.Sample("another release"))
+	o.Write("relmirror.yaml", "releases: "+ocpRelease+":4.20.0-multi\nreleaseKeys: key.gpg\nsignatureStores: https://store.test\nwaive: {code: unsigned-release}\n")
+	o.Want(0, "pack", "-c", "relmirror.yaml", "--media", "disk")
+	o.Upstream.Stop()
+	o.contains(o.Want(0, "sync", "--media", "disk", "--to", "mirror.test").Stderr, "waived: ", "unsigned-release")
+	o.contains(o.Read("relmirror-out/lock.json"), "unsigned-release")
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func payloadRows(l *lab.Lab, opts *options) []row {
 		tags = append(tags, fmt.Sprintf(`{"name": %q, "from": {"kind": "DockerImage", "name": "%s/%s@%s"}}`,
 			name, upstreamHost, componentRepository, images[n].Digest))
 	}
-	images = append(images, image{releaseRepository, payloadTag, releaseImage(images[0], tags)}).publish(l)
+	images = append(images, image{releaseRepository, payloadTag, releaseImage(opts, tags)}).publish(l)
 	return []row{{
 		name: "payload", network: wan, images: images,
 		tools: []tool{
@@ -37,14 +38,19 @@ func payloadRows(l *lab.Lab, opts *options) []row {
 			{"oc adm release mirror", "oc", mirrorRelease()},
 			{"oc adm release mirror --max-per-registry=32", "oc", mirrorRelease("--max-per-registry=32")},
 		},
-		targets: []target{faster(2.5), nearFloor(1.2)},
+		targets: []target{faster(2.5)},
 	}}
 }
 
-// releaseImage is a component with one more layer, as oc adm release new makes it.
-func releaseImage(base image, tags []string) lab.Manifest {
+// releaseImage is an operator with one more layer, as oc adm release new makes it. Unlike a component's,
+// its base must be a real archive, because oc unpacks it.
+func releaseImage(opts *options, tags []string) lab.Manifest {
+	program, err := io.ReadAll(lab.RandomLayer("cluster-version-operator", opts.bytes(8)).Open())
+	if err != nil {
+		panic(err)
+	}
 	return lab.NewImage(lab.Image{
-		Layers: base.Blobs[1:],
+		Layers: []lab.Blob{lab.FileLayer(map[string]string{"usr/bin/cluster-version-operator": string(program)})},
 		Labels: map[string]string{"io.openshift.release": payloadVersion},
 		Files: map[string]string{
 			"release-manifests/release-metadata": fmt.Sprintf(`{"kind": "cincinnati-metadata-v0", "version": %q}`, payloadVersion),

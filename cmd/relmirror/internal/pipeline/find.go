@@ -84,7 +84,7 @@ func (r *Run) find(ctx context.Context, rel *release) (err error) {
 	}
 	r.warnOfEmptySources(rel)
 	r.exclude(&rel.inventory)
-	r.checkForeign(&rel.inventory)
+	r.checkForeign(rel)
 	return nil
 }
 

@@ -139,9 +139,23 @@ func (r *Run) substitute(rel *release, inText []payload.Image) {
 }
 
 // checkForeign reports the images that should not be in the release. Those in the mirror have passed before.
-func (r *Run) checkForeign(inv *payload.Inventory) {
+func (r *Run) checkForeign(rel *release) {
+	inv := &rel.inventory
 	upstream := slices.DeleteFunc(slices.Clone(inv.Images), r.inMirror)
 	r.report(openshift.CheckForeign(upstream, inv.Releases, r.AllowedSources)...)
+	if rel.pins != nil {
+		r.excuseDropped(rel.pins.Content.Dropped)
+	}
+}
+
+// excuseDropped makes a warning of the finding that a guess is foreign, once it has proved to be no image.
+func (r *Run) excuseDropped(dropped []payload.Image) {
+	for i, p := range r.problems {
+		guess := payload.Image{Origins: p.Origins}.Guess()
+		if p.Code == payload.CodeForeign && guess && slices.ContainsFunc(dropped, func(img payload.Image) bool { return img.Source.String() == p.Image }) {
+			r.problems[i].Severity = payload.Warning
+		}
+	}
 }
 
 // waivedWhileGathering returns the waivers of findings that a replay, which gathers nothing, cannot make again.

@@ -90,6 +90,7 @@ func (r *Run) mayWrite(ctx context.Context, t *transfer, to payload.Mirror) (boo
 // it unresolved, unless that was waived, so that the proof does not report it a second time.
 func (r *Run) absorb(rel *release, result *mirror.Result) {
 	r.report(result.Problems...)
+	r.excuseDropped(result.Dropped)
 	inv := &rel.inventory
 	resolved, gone := bySource(result.Images), map[string]bool{}
 	for _, img := range result.Dropped {
