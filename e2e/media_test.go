@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -207,4 +208,41 @@ func TestForeignVolumeAndNewerFormat(t *testing.T) {
 	if writes := g.mirror.Log().Writes(); len(writes) > 0 {
 		t.Errorf("the mirror was written to:\n%s", writes)
 	}
+}
+
+// Whatever shapes a lock must come out the same through media: attachments, a trimmed index, a dropped guess, waivers.
+func TestImportEqualsDirectSync(t *testing.T) {
+	eachMediaForm(t, func(t *testing.T, g *gap) {
+		up := g.lab.Upstream
+		up.Seed("quay.io/shop/multi:1", "linux/amd64", "linux/arm64")
+		signed := up.Seed("quay.io/shop/signed:1")
+		sbom := up.PutUntagged("quay.io/shop/signed", lab.NewArtifact("application/vnd.test.sbom", &signed, lab.NewBlob("text/plain", []byte("sbom"))))
+		signature := "shop/signed:sha256-" + signed.Digest.Encoded() + ".sig"
+		up.Seed("quay.io/" + signature)
+		g.Write("app.yaml", `kind: Pod
+metadata:
+  annotations:
+    helper: quay.io/shop/absent:1
+spec:
+  containers:
+  - image: quay.io/shop/multi:1
+  - image: quay.io/shop/signed:1
+  - image: quay.io/shop/db:${DB}
+  - image: quay.io/other/excluded:1
+`)
+		sources := []string{"app.yaml", "--platform", "linux/amd64", "--var", "DB=1", "--exclude", "quay.io/other"}
+		g.Want(0, slices.Concat([]string{"sync", "--to", "mirror.test", "--out", "direct"}, sources)...)
+		g.Want(0, slices.Concat([]string{"pack", "--media", "usb"}, sources, g.form)...)
+		up.Stop()
+		inside := g.lab.Mirror(t, lab.MirrorOptions{})
+		g.Want(0, "sync", "--media", "usb", "--to", "mirror.test", "--out", "inside", "--publish", "1.0")
+		if err := cli.CompareTrees(g.Path("direct"), g.Path("inside")); err != nil {
+			t.Error(err)
+		}
+		g.wantSaid(cli.Result{Stdout: g.Read("inside/lock.json")}, "platforms-trimmed", `"dropped"`, "excluded")
+		if err := inside.AllWhole("mirror.test/"+signature, strings.Replace(sbom, "quay.io", "mirror.test", 1)); err != nil {
+			t.Error(err)
+		}
+		g.Want(0, "verify", "--lock", "inside/lock.json", "--rehash")
+	})
 }

@@ -66,7 +66,7 @@ func TestServe200PullsAtOnce(t *testing.T) {
 	image := g.lab.Upstream.Put("quay.io/shop/web:3", lab.NewImage(lab.Image{Layers: []lab.Blob{layer}}))
 	g.Want(0, g.pack("3")...)
 	g.writeHtpasswd()
-	server, addr := g.serve("usb", "--tls", "on", "--htpasswd", "htpasswd")
+	server, addr := g.serve("usb", "--tls", "on", "--htpasswd", "htpasswd", "-c", g.Write("relmirror.yaml", "to: mirror.test/for-sync\n"))
 	client := clientTrusting(t, g.Read("relmirror-tls/ca.crt"))
 	if _, err := fetchDigest(client, "https://"+addr+"/v2/"); err == nil || !strings.Contains(err.Error(), "401") {
 		t.Errorf("without a password: %v", err)

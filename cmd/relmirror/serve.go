@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,11 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 		Args: cobra.MinimumNArgs(1),
 		Run: func(cmd *cobra.Command, args []string) {
 			a.media.Dirs = args
+			// The mirror and the output in relmirror.yaml are those of sync, not of this server.
+			a.pending = slices.Insert(a.pending, 0, func() error {
+				a.settings.To, a.settings.Out = "", ""
+				return nil
+			})
 			perform(a, cmd, task[pipeline.Served]{
 				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Served, error) { return r.Serve(ctx, opts) },
 				summary: func(c *ui.Console, _ *pipeline.Served, _ ending) { c.Say("stopped") },

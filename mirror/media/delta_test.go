@@ -30,7 +30,7 @@ func TestDeltasOpenWithTheirBases(t *testing.T) {
 		three.wantOn(t, base, second, third)
 
 		alone := open(t, second)
-		if blobs, _ := alone.Omitted(); blobs != 4 || len(must(alone.Verify(t.Context()))) > 0 {
+		if blobs, _ := alone.Omitted(); blobs != 4 || len(must(alone.Verify(t.Context(), media.VerifyOptions{}))) > 0 {
 			t.Errorf("alone, it omits %d blobs or is damaged", blobs)
 		}
 		if got := describe(open(t, third, base).Check()); !strings.HasSuffix(got, "either (3): not found quay.io/shop/web:2") {

@@ -130,7 +130,7 @@ func (r *release) pack(t *testing.T, dir string, opts media.WriteOptions) *media
 func (r *release) wantOn(t *testing.T, dirs ...string) {
 	t.Helper()
 	m := open(t, dirs...)
-	if damage := slices.Concat(m.Check(), must(m.Verify(t.Context()))); len(damage) > 0 {
+	if damage := slices.Concat(m.Check(), must(m.Verify(t.Context(), media.VerifyOptions{}))); len(damage) > 0 {
 		t.Fatalf("damage: %v", damage)
 	}
 	for _, img := range r.images {

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
 	"github.com/relmirror/relmirror/mirror/media/internal/store"
 	"github.com/relmirror/relmirror/payload"
@@ -36,13 +37,23 @@ func (m *Media) Check() []Damage {
 	return m.report(found)
 }
 
+// VerifyOptions are the choices of [Media.Verify]. The zero value works.
+type VerifyOptions struct {
+	// Progress is told the bytes hashed so far, several times a second and never concurrently.
+	Progress func(mirror.Progress)
+}
+
 // Verify hashes everything that the release needs, and every other file that the media lists.
 // What a delta left out is damage only if a base is open too.
-func (m *Media) Verify(ctx context.Context) ([]Damage, error) {
+func (m *Media) Verify(ctx context.Context, opts VerifyOptions) ([]Damage, error) {
 	found := damageList{}
 	wanted := m.byHolder()
+	meter := &meter{report: opts.Progress}
 	for _, dir := range m.dirs {
-		damage, err := dir.store.Scan(ctx, wanted[dir])
+		meter.totals.Bytes += dir.store.ScanSize(wanted[dir])
+	}
+	for _, dir := range m.dirs {
+		damage, err := dir.store.Scan(ctx, wanted[dir], meter)
 		if err != nil {
 			return nil, err
 		}

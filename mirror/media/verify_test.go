@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -24,7 +25,7 @@ func TestDamageIsNamedAndRepaired(t *testing.T) {
 				sound, file := snapshot(dir), r.webFile(dir, opts)
 				harm(file)
 				m := open(t, dir)
-				got := describe(must(m.Verify(t.Context())))
+				got := describe(must(m.Verify(t.Context(), media.VerifyOptions{})))
 				if !strings.HasPrefix(got, filepath.Base(file)) || !strings.Contains(got, want) || !strings.HasSuffix(got, " quay.io/shop/web:1") || strings.Contains(got, "db:1") {
 					t.Errorf("Verify: %s", got)
 				}
@@ -58,7 +59,7 @@ func TestAFlippedBitInAnyFileIsFound(t *testing.T) {
 				flip(file, at)
 				m, err := media.Open([]string{dir}, media.OpenOptions{})
 				if err == nil {
-					err = payload.Problem{Message: describe(must(m.Verify(t.Context())))}
+					err = payload.Problem{Message: describe(must(m.Verify(t.Context(), media.VerifyOptions{})))}
 					check(m.Close())
 				}
 				wantText(t, err, filepath.Base(name))
@@ -137,4 +138,16 @@ func TestLimits(t *testing.T) {
 	defer m.Close()
 	_, _, err = m.Manifest(t.Context(), r.images[0].Source)
 	wantText(t, err, "larger than 10 bytes")
+}
+
+func TestVerifyReportsProgress(t *testing.T) {
+	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+		r := shop("1")
+		r.pack(t, dir, opts)
+		var last mirror.Progress
+		must(open(t, dir).Verify(t.Context(), media.VerifyOptions{Progress: func(p mirror.Progress) { last = p }}))
+		if want := payload.Size(r.images); last.Bytes != want || last.BytesDone != want {
+			t.Errorf("got %+v, want %d bytes", last, want)
+		}
+	})
 }

@@ -154,7 +154,7 @@ func (r *Run) verifyMedia(ctx context.Context) (*Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := m.Verify(ctx)
+	found, err := m.Verify(ctx, media.VerifyOptions{Progress: r.Progress})
 	if err != nil {
 		return nil, err
 	}

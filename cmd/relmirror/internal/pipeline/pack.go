@@ -140,13 +140,7 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 	if slices.ContainsFunc(p.Sources, func(source config.Path) bool { return realPath(string(source)) == realPath(p.Dir) }) {
 		return false, Usagef("%s is both a source and the media: give --media a directory of its own", p.Dir)
 	}
-	// A repair restores the release that the media holds, wherever its tags have moved since.
-	if p.Repair && p.Lock == "" && p.From == "" {
-		if _, err := p.openDir(p.Dir); err == nil {
-			p.Lock = config.PathOrRef(p.Dir)
-		}
-	}
-	rel, err := p.load(ctx)
+	rel, err := p.loadRelease(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -164,6 +158,29 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 		}
 	}
 	return p.mayWrite(ctx, p.transfer, p.to)
+}
+
+// loadRelease is load, except that a repair restores the release on the media, wherever its tags have moved since.
+func (p *packRun) loadRelease(ctx context.Context) (*release, error) {
+	if !p.Repair || p.Lock != "" || p.From != "" {
+		return p.load(ctx)
+	}
+	if _, err := p.openDir(p.Dir); err != nil {
+		if p.hasInputs() {
+			return p.load(ctx)
+		}
+		problems := payload.AsProblems(err, payload.BadInput, payload.CodeUnreadable)
+		problems[0].Hint = "the media's own lock cannot be read, so name the sources as the first pack did"
+		return nil, problems
+	}
+	p.Lock = config.PathOrRef(p.Dir)
+	rel, err := p.load(ctx)
+	for i := range p.problems {
+		if p.problems[i].Code == payload.CodeNotLocked {
+			p.problems[i].Hint = "the media holds another release: repair that with no sources named, and then pack this one"
+		}
+	}
+	return rel, err
 }
 
 // remakeCharts gives a release that is packed again from its lock the charts that no registry has.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -62,13 +63,13 @@ func (l *Layout) Lists(d digest.Digest) bool { return disk.Exists(l.root, format
 func (l *Layout) Files(d digest.Digest) []string { return []string{format.BlobPath(d)} }
 
 // Scan implements [Store].
-func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor) ([]Damage, error) {
+func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error) {
 	found := make([][]Damage, len(wanted))
 	var group errgroup.Group
 	group.SetLimit(scanners)
 	for i, d := range wanted {
 		group.Go(func() error {
-			if err := l.hash(ctx, d); err != nil {
+			if err := l.hash(ctx, d, meter); err != nil {
 				found[i] = []Damage{{Fault{format.BlobPath(d.Digest), err}, []digest.Digest{d.Digest}}}
 			}
 			return ctx.Err()
@@ -78,7 +79,15 @@ func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor) ([]Damag
 	return slices.Concat(found...), err
 }
 
-func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor) error {
+// ScanSize implements [Store].
+func (l *Layout) ScanSize(wanted []ocispec.Descriptor) (size int64) {
+	for _, d := range wanted {
+		size += d.Size
+	}
+	return size
+}
+
+func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor, meter io.Writer) error {
 	if faults := l.Check(d); faults != nil {
 		return faults[0].Err
 	}
@@ -88,7 +97,7 @@ func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor) error {
 	}
 	defer f.Close()
 	verifier := d.Digest.Verifier()
-	if _, err := pour(ctx, verifier, f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
+	if _, err := pour(ctx, io.MultiWriter(verifier, meter), f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
 		return err
 	}
 	if !verifier.Verified() {
@@ -172,7 +181,7 @@ func (l *Layout) Repair(ctx context.Context) ([]digest.Digest, error) {
 	if err != nil {
 		return nil, err
 	}
-	damage, err := l.Scan(ctx, all)
+	damage, err := l.Scan(ctx, all, io.Discard)
 	if err != nil {
 		return nil, err
 	}

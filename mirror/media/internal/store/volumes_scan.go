@@ -17,12 +17,12 @@ import (
 
 // Scan implements [Store]. One pass checks each volume, which names the damaged file, and each extent,
 // which names the content that it spoils. It must not run beside a write.
-func (v *Volumes) Scan(ctx context.Context, wanted []ocispec.Descriptor) ([]Damage, error) {
+func (v *Volumes) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error) {
 	extents := &extentHasher{table: &v.table, queue: v.table.Ordered(), sound: map[digest.Digest]bool{}}
 	found := map[string]*Damage{}
 	for _, vol := range v.table.Files {
 		extents.at = vol.Start
-		sum, err := v.hash(ctx, vol, extents)
+		sum, err := v.hash(ctx, vol, io.MultiWriter(extents, meter))
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -50,6 +50,14 @@ func (v *Volumes) Scan(ctx context.Context, wanted []ocispec.Descriptor) ([]Dama
 		}
 	}
 	return damage, nil
+}
+
+// ScanSize implements [Store].
+func (v *Volumes) ScanSize([]ocispec.Descriptor) (size int64) {
+	for _, vol := range v.table.Files {
+		size += vol.Size
+	}
+	return size
 }
 
 // blame charges spoilt content to the damaged ones among its files. If none is, the head misplaces it.

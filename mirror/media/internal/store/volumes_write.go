@@ -191,7 +191,7 @@ func (s *volumeSlot) Keep() error {
 
 // Repair implements [Writable]. Damaged content keeps its place, so a mended volume has its old checksum again.
 func (w *VolumeWriter) Repair(ctx context.Context) ([]digest.Digest, error) {
-	damage, err := w.Scan(ctx, nil)
+	damage, err := w.Scan(ctx, nil, io.Discard)
 	if err != nil {
 		return nil, err
 	}
