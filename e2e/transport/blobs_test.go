@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/e2e/internal/lab"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
@@ -181,9 +183,12 @@ func TestOneJobSurvivesRetriesWithoutMounts(t *testing.T) {
 	b.wantWhole()
 }
 
-func TestEmptyBlob(t *testing.T) {
+func TestUnusualBlobs(t *testing.T) {
 	b := newBed(t)
 	b.upload(b.client(), lab.NewBlob("application/octet-stream", nil))
+	long := lab.NewBlob("application/octet-stream", []byte("content"))
+	long.Digest = digest.SHA512.FromString("content")
+	b.upload(b.client(), long)
 }
 
 func TestBodyLimitsAreMetWithChunks(t *testing.T) {
@@ -243,6 +248,19 @@ func TestUploadsThatKeepBreaking(t *testing.T) {
 		}))
 		b.upload(b.client(), blob)
 		b.wantStruck(asked)
+	})
+	t.Run("a token that never lasts the whole blob", func(t *testing.T) {
+		b := newFakeBed(t)
+		b.hurry()
+		// A proxy that buffers requests shows the registry the token only after the last byte.
+		b.target.Inject(commits, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if n, _ := io.Copy(io.Discard, r.Body); n > 0 {
+				r.Header.Set("Authorization", "Bearer expired")
+			}
+			next.ServeHTTP(w, r)
+		})
+		b.upload(b.client(), blob)
+		b.wantRequests(b.target.Log().Where(chunks), 3)
 	})
 	t.Run("no chunks", func(t *testing.T) {
 		b := newBed(t)

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -73,6 +74,9 @@ func TestOneRunSurvives(t *testing.T) {
 		"lost replies": func(b *bed) *atomic.Int64 {
 			b.useDistribution(lab.MirrorOptions{})
 			return b.target.Inject(writes.Every(5), lab.LoseReply)
+		},
+		"sessions that vanish": func(b *bed) *atomic.Int64 {
+			return b.target.Inject(commits.Every(4).First(3), lab.Refuse(http.StatusNotFound, "BLOB_UPLOAD_UNKNOWN"))
 		},
 		"requests that hang": func(b *bed) *atomic.Int64 {
 			b.opts.StallTimeout = time.Second
@@ -316,9 +320,11 @@ func TestWebDocumentsAreFetchedAgain(t *testing.T) {
 	b.wantRequests(charts.Log().Where(authorized), 0)
 }
 
+var soakSeeds = flag.Uint64("soak-seeds", 2, "how many seeds the soak runs")
+
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(2) {
+	for seed := range *soakSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b := newBed(t)
 			b.opts.StallTimeout, b.opts.RetryWait = 2*time.Second, 10*time.Millisecond

@@ -84,7 +84,7 @@ func (c *Client) explainWrite(ctx context.Context, repo payload.Repo, err error)
 	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
 		return &failure{kind: payload.ErrDenied, cause: err, message: "push to " + repo.String() + " denied",
 			hint: fmt.Sprintf("%s; on Harbor and Quay the project or organisation %q must exist first", c.credentialHint(ctx, repo, "push to"), project)}
-	case answered(err, http.StatusNotFound) && !status.Has(transport.BlobUploadUnknownErrorCode):
+	case answered(err, http.StatusNotFound):
 		return &failure{cause: err, message: "the repository " + repo.String() + " does not exist",
 			hint: "this registry does not create repositories on push: create it, or use --layout flat, which needs only one"}
 	case answered(err, http.StatusMethodNotAllowed):

@@ -140,7 +140,11 @@ func (u *upload) reconsider(ctx context.Context, err error, took time.Duration) 
 			return err
 		}
 		return wire.Again(err, maxAdaptations)
-	case statusOf(err).Has(transport.DigestInvalidErrorCode, transport.SizeInvalidErrorCode, transport.BlobUploadInvalidErrorCode, transport.BlobUploadUnknownErrorCode):
+	case answered(err, http.StatusNotFound) && !statusOf(err).Has(transport.NameUnknownErrorCode):
+		u.location = nil
+		return wire.Again(&failure{cause: err, message: u.repo.Host + " lost the upload",
+			hint: "if it has several replicas, they must share their storage and their HTTP secret"}, corruptAttempts)
+	case statusOf(err).Has(transport.DigestInvalidErrorCode, transport.SizeInvalidErrorCode, transport.BlobUploadInvalidErrorCode):
 		// The bytes were right when they left, so it is the session that went wrong.
 		u.abandon(ctx)
 		return wire.Again(err, corruptAttempts)
