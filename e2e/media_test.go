@@ -246,3 +246,25 @@ spec:
 		g.Want(0, "verify", "--lock", "inside/lock.json", "--rehash")
 	})
 }
+
+// A filtered catalog is in no registry, so its repair takes the sources.
+func TestReleaseAndCatalogThroughMedia(t *testing.T) {
+	o := newOCPLab(t)
+	o.putCatalog()
+	o.putRelease("4.20.0", nil)
+	sources := []string{"--release", ocpRelease + ":4.20.0-multi", "--catalog", operatorIndex, "--package", "db"}
+	o.Want(0, append([]string{"sync", "--to", "mirror.test", "--out", "direct"}, sources...)...)
+	o.Want(0, append([]string{"pack", "--media", "usb"}, sources...)...)
+	head := o.Read("usb/relmirror.json")
+	o.check(os.RemoveAll(o.Path("usb/blobs")))
+	o.contains(o.Want(1, "pack", "--media", "usb", "--repair").Stderr, "name the sources")
+	o.Want(0, append([]string{"pack", "--media", "usb", "--repair"}, sources...)...)
+	if o.Read("usb/relmirror.json") != head {
+		t.Error("the repair changed the release")
+	}
+	o.Upstream.Stop()
+	o.Mirror(t, lab.MirrorOptions{})
+	o.Want(0, "sync", "--media", "usb", "--to", "mirror.test", "--out", "inside")
+	o.check(cli.CompareTrees(o.Path("direct"), o.Path("inside")))
+	o.Want(0, "verify", "--lock", "inside/lock.json", "--rehash")
+}

@@ -19,7 +19,7 @@ import (
 )
 
 // neverFromEnv are the flags that destroy something: a forgotten variable must not answer for the user.
-var neverFromEnv = []string{"yes", "force"}
+var neverFromEnv = []string{"yes", "force", "prune"}
 
 func envName(flag string) string {
 	return "RELMIRROR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
@@ -65,7 +65,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	}
 	if len(a.media.Dirs) > 0 {
 		a.settings.Inputs, a.settings.Lock, a.settings.From = config.Inputs{}, "", ""
-	} else if a.media.KeyFile != "" && cmd.Flags().Changed("media-key") {
+	} else if a.media.KeyFile != "" {
 		problems = append(problems, usageProblems(errors.New("--media-key needs --media"))...)
 	}
 	for _, apply := range a.pending {

@@ -234,8 +234,23 @@ func (p *packRun) copy(ctx context.Context) (*mirror.Result, error) {
 	if err := cmp.Or(err, p.writer.Err()); err != nil {
 		return nil, err
 	}
+	p.explainLostCatalogs(copied.Problems)
 	p.absorb(p.release, copied)
 	return copied, nil
+}
+
+// explainLostCatalogs corrects the hint for a filtered catalog, which only its sources can make again.
+func (p *packRun) explainLostCatalogs(problems payload.Problems) {
+	for _, img := range p.inventory.Images {
+		if img.Kind != payload.KindCatalog || img.UpstreamDigest == "" || p.store != nil || p.hasInputs() {
+			continue
+		}
+		for i, problem := range problems {
+			if problem.Image == img.Source.String() && problem.Code == payload.CodeNotFound {
+				problems[i].Hint = "no registry has a filtered catalog: name the sources as the first pack did"
+			}
+		}
+	}
 }
 
 func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }

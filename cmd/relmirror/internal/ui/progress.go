@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -124,7 +125,7 @@ func (t Totals) describe(elapsed time.Duration) string {
 	if rate >= 1 && t.BytesDone < t.Bytes {
 		text += ", " + timeLeft(float64(t.Bytes-t.BytesDone)/rate) + " left"
 	}
-	return text
+	return strings.TrimPrefix(text, "0/0 images, ") // Hashing media counts only bytes.
 }
 
 func timeLeft(seconds float64) string {
