@@ -112,6 +112,9 @@ func TestCopyAfterSIGKILLFetchesOnlyWhatWasUnfinished(t *testing.T) {
 
 			c.wantEveryTagWhole()
 			finished := c.mirror.Log().Kind(lab.KindUpload).Status(http.StatusCreated)
+			if len(finished) == 0 && writes >= 30 {
+				t.Fatal("the killed run finished no upload, so this would show nothing")
+			}
 			c.syncWhole()
 			for _, download := range c.downloads() {
 				_, hex, _ := strings.Cut(download.Reference, ":")
