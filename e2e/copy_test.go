@@ -134,8 +134,11 @@ func (c *copyLab) wantEveryTagWhole() {
 			c.Fatal(err)
 		}
 		for _, tag := range tags {
-			// A tag that is being written is listed a moment before it can be read.
-			if _, err := c.mirror.Whole(repo + ":" + tag); err != nil && c.mirror.Digest(repo+":"+tag) != "" {
+			// A write of the killed run may still be under way, and its tag is listed before it can be read.
+			if c.mirror.Digest(repo+":"+tag) == "" {
+				continue
+			}
+			if _, err := c.mirror.Whole(repo + ":" + tag); err != nil {
 				c.Error(err)
 			}
 		}
