@@ -109,7 +109,7 @@ func (p *packRun) addBase(ctx context.Context, base *media.Base, name string) er
 		switch list, err := media.ParseMissing(text); {
 		case errors.Is(err, media.ErrNotList):
 			// Read once, since it may be a pipe.
-			lock, err := payload.DecodeLock(text)
+			lock, err := p.decodeLockFile(text)
 			if err != nil {
 				return badInput(fmt.Errorf("--since %s is no list of missing blobs, and: %w", name, err))
 			}

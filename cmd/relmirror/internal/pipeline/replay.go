@@ -41,7 +41,7 @@ func (r *Run) openFile(name string) (storedRelease, error) {
 	stored := storedRelease{name: name}
 	data, err := r.readFile(name)
 	if err == nil {
-		stored.lock, err = payload.DecodeLock(data)
+		stored.lock, err = r.decodeLockFile(data)
 	}
 	if err != nil {
 		return stored, badInput(fmt.Errorf("%s: %w", name, err))
