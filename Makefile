@@ -3,19 +3,27 @@
 
 TOOLS ?= $(CURDIR)/.tools
 FUZZTIME ?= 10s
+IMAGE ?= localhost/relmirror:latest
 
 # One set of build settings, so that every target shares one build cache.
 export GOFLAGS += -trimpath
 export CGO_ENABLED = $(if $(RACE),1,0)
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: build install test demo e2e bench corpus fuzz lint docs
+.PHONY: build install image test demo e2e bench corpus fuzz lint docs
 
 build:
 	go build -o bin/ ./cmd/relmirror
 
 install:
 	go install ./cmd/relmirror
+
+# Writes bin/relmirror-image.tar. PUSH=1 also pushes it to IMAGE, GOARCH picks the
+# architecture, and CA_BUNDLE replaces this machine's authorities.
+image:
+	GOOS=linux go build -ldflags '-s -w' -o bin/image/ ./cmd/relmirror
+	GOOS= GOARCH= go run ./e2e/image -binary bin/image/relmirror -tag '$(IMAGE)' -archive bin/relmirror-image.tar \
+		$(if $(PUSH),-push) $(if $(CA_BUNDLE),-ca-bundle '$(CA_BUNDLE)')
 
 # RACE=1 turns on the race detector, in the binary under test too. It needs a C compiler.
 test:

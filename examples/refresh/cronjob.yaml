@@ -28,6 +28,8 @@ spec:
                 - {name: RELMIRROR_LOG_FORMAT, value: json}
                 - name: POD_NAME
                   valueFrom: {fieldRef: {fieldPath: metadata.name}}
+              envFrom: &optional
+                - configMapRef: {name: relmirror-env, optional: true}
               volumeMounts: &mounts
                 - {name: config, mountPath: /etc/relmirror}
                 - {name: auth, mountPath: /etc/auth}
@@ -43,9 +45,12 @@ spec:
               image: *image
               args: [prune, --keep=14, --yes]
               env: *env
+              envFrom: *optional
               volumeMounts: *mounts
               resources: *resources
               securityContext: *locked
+          imagePullSecrets:
+            - name: relmirror-auth
           volumes:
             - {name: config, configMap: {name: relmirror}}
             - {name: auth, secret: {secretName: relmirror-auth}}
