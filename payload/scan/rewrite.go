@@ -77,8 +77,8 @@ func compare(before, after *part, out find.Rewritten) (payload.Problem, bool) {
 		delete(gone, ref)
 	}
 	for _, s := range after.sightings {
-		if gone[s.ref] {
-			problem.Image, problem.Origins = s.ref.String(), []payload.Origin{s.origin}
+		if gone[*s.ref] {
+			problem.Image, problem.Origins = s.ref.String(), []payload.Origin{s.origin()}
 			problem.Message = "left as it was, because the reference would still be there after rewriting"
 			return problem, true
 		}

@@ -6,7 +6,6 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,9 +55,27 @@ type part struct {
 	needsList bool
 }
 
+// A sighting is one place of one image. A large input has very many, so they share what recurs.
 type sighting struct {
-	ref    payload.Ref
-	origin payload.Origin
+	ref *payload.Ref
+	// field is the origin without its object and line.
+	field  *payload.Origin
+	object string
+	line   int
+}
+
+func (s sighting) origin() payload.Origin {
+	o := *s.field
+	o.Object, o.Line = s.object, s.line
+	return o
+}
+
+// shared returns the one copy of value that pool keeps.
+func shared[T comparable](pool map[T]*T, value T) *T {
+	if pool[value] == nil {
+		pool[value] = new(value)
+	}
+	return pool[value]
 }
 
 // Scan reads docs as one set. What is wrong with them is in [Result.Problems]; the error is ctx's, or a
@@ -130,16 +147,12 @@ func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.
 }
 
 func (p *part) record(found *find.Findings) {
-	shared := map[string]string{}
-	share := func(s string) string {
-		shared[s] = cmp.Or(shared[s], s)
-		return shared[s]
-	}
+	refs, fields := map[payload.Ref]*payload.Ref{}, map[payload.Origin]*payload.Origin{}
 	p.sightings = make([]sighting, len(found.Matches))
 	for i, m := range found.Matches {
-		// The same few fields and explanations recur in every object.
-		m.Origin.Field, m.Origin.Why = share(m.Origin.Field), share(m.Origin.Why)
-		p.sightings[i] = sighting{m.Ref, m.Origin}
+		field := m.Origin
+		field.Object, field.Line = "", 0
+		p.sightings[i] = sighting{shared(refs, m.Ref), shared(fields, field), m.Origin.Object, m.Origin.Line}
 	}
 	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
 }
@@ -148,8 +161,8 @@ func (r *Result) listed() []payload.Ref {
 	var refs []payload.Ref
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
-			if s.origin.Role == payload.RoleListed {
-				refs = append(refs, s.ref)
+			if s.field.Role == payload.RoleListed {
+				refs = append(refs, *s.ref)
 			}
 		}
 	}
@@ -161,19 +174,19 @@ func (r *Result) Images() []payload.Image {
 	counts := map[payload.Ref]int{}
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
-			counts[s.ref]++
+			counts[*s.ref]++
 		}
 	}
 	var images []payload.Image
 	index := map[payload.Ref]int{}
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
-			i, seen := index[s.ref]
+			i, seen := index[*s.ref]
 			if !seen {
-				i, index[s.ref] = len(images), len(images)
-				images = append(images, payload.Image{Source: s.ref, Origins: make([]payload.Origin, 0, counts[s.ref])})
+				i, index[*s.ref] = len(images), len(images)
+				images = append(images, payload.Image{Source: *s.ref, Origins: make([]payload.Origin, 0, counts[*s.ref])})
 			}
-			images[i].Origins = append(images[i].Origins, s.origin)
+			images[i].Origins = append(images[i].Origins, s.origin())
 		}
 	}
 	return payload.Merge(images)

@@ -122,8 +122,13 @@ func (w *walker) jsonFile(all splice.Span) {
 
 func (w *walker) broken(language string, failure *tree.SyntaxError) {
 	hint := "correct the syntax there, or leave the file out of the sources"
-	if strings.HasPrefix(strings.TrimLeft(lineAround(failure.At), " "), "\t") && language == "YAML" {
+	switch near := lineAround(failure.At) + "\n" + lineAround(failure.Context); {
+	case strings.HasPrefix(strings.TrimLeft(near, " "), "\t") && language == "YAML":
 		hint = "indent with spaces: YAML allows no tabs there"
+	case strings.Contains(near, "```"):
+		hint = "remove the Markdown fence (```) around the manifest"
+	case strings.Contains(failure.At.Text.Data, "\u00a0"):
+		hint = "the file has no-break spaces (U+00A0), as text copied from a web page does: replace them with spaces"
 	}
 	w.out.Problems = append(w.out.Problems, payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeUnreadable,

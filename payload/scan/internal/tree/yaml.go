@@ -19,6 +19,13 @@ const nodeCost = 128
 // YAML parses one of the [Documents] of a stream. limit bounds the bytes that its aliases may stand for.
 // The error is a [*SyntaxError] or [ErrAliases].
 func YAML(s splice.Span, limit int64) ([]*Node, error) {
+	if root, ok := readSimple(s); ok {
+		return []*Node{root}, nil
+	}
+	return readAny(s, limit)
+}
+
+func readAny(s splice.Span, limit int64) ([]*Node, error) {
 	c := converter{source: &source{span: s}, budget: limit}
 	decoder := yaml.NewDecoder(strings.NewReader(s.String()))
 	var roots []*Node
