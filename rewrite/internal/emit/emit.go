@@ -87,19 +87,21 @@ func writeYAML[T any](o *output, path, comment string, documents ...T) {
 	o.encoded(path, comment, body, err)
 }
 
+// encodeYAML gives each document an encoder of its own, since one holds on to all that it has written.
 func encodeYAML[T any](documents []T) ([]byte, error) {
-	var body bytes.Buffer
-	dumper, err := yaml.NewDumper(&body, yaml.WithV4Defaults(), yaml.WithLineWidth(-1))
-	if err != nil {
-		return nil, err
-	}
+	var encoded [][]byte
 	for _, document := range documents {
-		if err := dumper.Dump(document); err != nil {
+		body, err := dumpYAML(document)
+		if err != nil {
 			return nil, err
 		}
+		encoded = append(encoded, body)
 	}
-	err = dumper.Close()
-	return body.Bytes(), err
+	return bytes.Join(encoded, []byte("---\n")), nil
+}
+
+func dumpYAML[T any](value T) ([]byte, error) {
+	return yaml.Dump(value, yaml.WithV4Defaults(), yaml.WithLineWidth(-1))
 }
 
 func writeTOML[T any](o *output, path, comment string, document T) {

@@ -1,8 +1,8 @@
 package emit
 
 type installFragment struct {
-	Sources     []digestSource `yaml:"imageDigestSources"`
 	TrustBundle string         `yaml:"additionalTrustBundle,omitempty"`
+	Sources     []digestSource `yaml:"imageDigestSources"`
 }
 
 type digestSource struct {
@@ -29,5 +29,18 @@ Older installers call the list imageContentSources.`
 An installer that does not know sourcePolicy allows fallback. One source cannot have two policies, so on
 such a cluster apply configuration made with --allow-fallback.`
 	}
-	writeYAML(out, "config/install-config.yaml", comment, fragment)
+	body, err := fragment.encode()
+	out.encoded("config/install-config.yaml", comment, body, err)
+}
+
+// encode takes the sources one at a time, because the encoder needs some kilobytes for each that it holds.
+func (f installFragment) encode() ([]byte, error) {
+	body, err := dumpYAML(installFragment{TrustBundle: f.TrustBundle, Sources: f.Sources[:1]})
+	for i := 1; i < len(f.Sources) && err == nil; i++ {
+		// The list comes last and is not indented, so a list of one continues it.
+		var item []byte
+		item, err = dumpYAML(f.Sources[i : i+1])
+		body = append(body, item...)
+	}
+	return body, err
 }

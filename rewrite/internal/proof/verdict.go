@@ -72,7 +72,7 @@ func holdsImage(p place) bool {
 var (
 	proseExtensions = []string{".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc", ".html"}
 	proseNames      = []string{"readme", "license", "notice", "changelog", "notes", "contributing"}
-	proseKeys       = []string{"description", "longDescription", "displayName", "summary", "documentation"}
+	proseKeys       = []string{"description", "longDescription", "displayName", "summary", "documentation", "readme", "_example"}
 
 	historyKeys = []string{"kubectl.kubernetes.io/last-applied-configuration", "managedFields", "lastTriggeredImage", "lastTriggeredImageID"}
 	buildKinds  = []string{"Build", "BuildConfig", "KafkaConnect"}
