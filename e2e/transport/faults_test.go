@@ -189,6 +189,21 @@ func TestRetriesAreBounded(t *testing.T) {
 	}
 }
 
+func TestTokensThatKeepFailing(t *testing.T) {
+	b := newLab(t)
+	b.hurry()
+	b.seed(1, kib)
+	b.up.Inject(manifests.First(12), expireTokens(b.up))
+	_, err := b.client().Head(t.Context(), b.ref(b.refs[0]))
+	b.check(err)
+
+	b.up.Inject(manifests, expireTokens(b.up))
+	b.up.ResetLog()
+	_, err = b.client().Head(t.Context(), b.ref(b.refs[0]))
+	b.wantError(err, payload.ErrDenied)
+	b.wantRequests(b.up.Log().Where(manifests), 25)
+}
+
 func TestRetryAfterHoldsBackTheWholeHost(t *testing.T) {
 	b := newLab(t)
 	b.seed(2, kib)

@@ -16,6 +16,9 @@ import (
 // freshFor is the age below which a rejected token is taken to lack rights, and not to have expired.
 const freshFor = time.Second
 
+// batchRenewals is how often a request renews a shared token before it suspects the sharing.
+const batchRenewals = 3
+
 // A login authorizes one request, and learns from each rejection.
 type login struct {
 	host    *host
@@ -29,7 +32,7 @@ type login struct {
 	account    *account
 	credential keychain.Credential
 	token      *token.Token
-	renewed    bool
+	renewals   int
 }
 
 func newLogin(h *host, r *request, u *url.URL) *login {
@@ -98,18 +101,18 @@ func (l *login) amend(resp *http.Response) bool {
 	stale := challenge.Error == "invalid_token" ||
 		(challenge.Error == "" && resp.StatusCode == http.StatusUnauthorized && time.Since(l.token.Fetched) > freshFor)
 	switch {
-	case stale && (!l.renewed || !l.token.Batched):
+	case stale && (l.renewals < batchRenewals || !l.token.Batched):
 		tokens.Expire(l.token)
-		l.renewed = true
+		l.renewals++
 	case l.token.Batched:
 		tokens.Unbatch(l.need)
 	case l.adopt(challenge.Scope):
 	case l.token.Fetched.Before(l.began) || l.request.stream != nil:
 		// A session was opened for the stream, so the rights are there.
 		tokens.Expire(l.token)
-	case challenge.Error == "" && !l.renewed:
+	case challenge.Error == "" && l.renewals == 0:
 		tokens.Expire(l.token)
-		l.renewed = true
+		l.renewals++
 	default:
 		return false
 	}

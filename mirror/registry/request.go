@@ -18,8 +18,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// maxLogins bounds the times that one attempt answers a challenge.
-const maxLogins = 6
+// maxLogins bounds the times that one attempt answers a challenge, and the attempts that end that way.
+const maxLogins = 5
 
 // A request is one call of the distribution API.
 type request struct {
@@ -185,10 +185,11 @@ func (h *host) sendAuthorized(ctx context.Context, r *request, u *url.URL) (*htt
 			return resp, nil
 		}
 		rejection := wire.Check(resp)
-		if round == maxLogins || !l.amend(resp) {
+		if !l.amend(resp) {
 			return nil, cmp.Or(l.checkPassword(ctx), rejection)
 		}
-		if r.stream != nil {
+		// A server that ends tokens as fast as it gives them out may do better after a pause.
+		if r.stream != nil || round == maxLogins {
 			return nil, wire.Again(rejection, maxLogins)
 		}
 	}
