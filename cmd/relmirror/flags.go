@@ -58,6 +58,7 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 	a.releaseFlags(f)
 	a.catalogFlags(f)
 	a.deepFlag(f)
+	a.clusterFlags(f)
 	a.helmFlags(f)
 	a.scanFlags(f)
 	a.accessFlags(f)

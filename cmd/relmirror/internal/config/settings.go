@@ -32,6 +32,8 @@ type Settings struct {
 	IncludeSecrets bool     `json:"includeSecrets"`
 	// Helm applies to every chart, after the chart's own options.
 	Helm HelmOptions `json:"helm"`
+	// Kubernetes chooses the cluster that Cluster reads.
+	Kubernetes Kubernetes `json:"kubernetes"`
 
 	// File is the file that the settings came from, if any.
 	File string `json:"-"`
@@ -47,6 +49,8 @@ type Inputs struct {
 	Releases []Release `json:"releases"`
 	Catalogs []Catalog `json:"catalogs"`
 	Deep     []Deep    `json:"deep"`
+	// Cluster takes the images that the objects of a live cluster name.
+	Cluster bool `json:"cluster"`
 }
 
 // An Image is one that the user named directly.

@@ -35,7 +35,7 @@ func (r *Run) hasInputs() bool { return !reflect.DeepEqual(r.Inputs, config.Inpu
 // gather reads every source. Before resolving, only it and --deep may use the network.
 func (r *Run) gather(ctx context.Context, rel *release) error {
 	if !r.hasInputs() {
-		return Usagef("no sources were named: give files, directories or - as arguments, or use --image, --chart, --release, --catalog or -c")
+		return Usagef("no sources were named: give files, directories or - as arguments, or use --image, --chart, --release, --catalog, --cluster or -c")
 	}
 	rel.sources = &payload.Sources{}
 	local := r.listLocal()
@@ -51,6 +51,9 @@ func (r *Run) gather(ctx context.Context, rel *release) error {
 		return err
 	}
 	if err := r.gatherCatalogs(ctx, rel); err != nil {
+		return err
+	}
+	if err := r.gatherCluster(ctx, rel); err != nil {
 		return err
 	}
 	for _, img := range r.Images {

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+func (a *app) auditCommand() *cobra.Command {
+	var opts pipeline.AuditOptions
+	cmd := &cobra.Command{
+		Use:   "audit [FILES] [--cluster]",
+		Short: "Find what still refers to upstream, and what has drifted",
+		Long: `Judge each image of some manifests, of a dump from kubectl get -o yaml, or of
+the live cluster. The last four states are findings:
+
+  mirrored    it names the mirror
+  redirected  it names upstream, and the lock or a mirror set covers the pull
+  upstream    neither
+  missing     the mirror lacks it (with --check-mirror)
+  changed     a pod runs something else than the locked image (with --lock)
+  foreign     it is outside allowedSources, or the release has its own build
+
+With --against, report each field of the manifests that the live objects lack
+or have otherwise. That needs no mirror.
+
+The cluster is only read, and its Secrets are not.`,
+		Example: `  relmirror audit --cluster --lock relmirror-out/lock.json --check-mirror
+  kubectl get pods -A -o yaml | relmirror audit - --to mirror.example/k8s
+  relmirror audit --cluster --against relmirror-out/manifests`,
+		Run: func(cmd *cobra.Command, args []string) {
+			// The configuration file's sources are what was to be mirrored, and name upstream by design.
+			a.pending = append(a.pending, func() error {
+				a.settings.Inputs = config.Inputs{Cluster: a.settings.Cluster}
+				return nil
+			})
+			a.addSources(args)
+			perform(a, cmd, task[pipeline.Audited]{
+				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Audited, error) {
+					if a.output == formatName && r.To == "" && r.Lock == "" {
+						return nil, pipeline.Usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
+					}
+					return r.Audit(ctx, opts)
+				},
+				print:   a.printAudit,
+				summary: summariseAudit,
+			})
+		},
+	}
+	f := cmd.Flags()
+	a.clusterFlags(f)
+	a.toFlag(f)
+	a.layoutFlag(f)
+	a.setting(f, "lock", "take the mirror, its mappings and its digests from this `LOCK` or release record", one(&a.settings.Lock))
+	f.BoolVar(&opts.CheckMirror, "check-mirror", false, "ask the mirror for each image that should come from it")
+	a.setting(f, "against", "report drift from these `MANIFESTS`: a file, directory, chart or Kustomize tree (repeatable)", many(&opts.Against))
+	a.setting(f, "previous", "also report the fields that these earlier `MANIFESTS` set, and the cluster kept (repeatable)", many(&opts.Previous))
+	a.helmFlags(f)
+	a.scanFlags(f)
+	a.accessFlags(f)
+	a.outputFlag(f, formatName)
+	return cmd
+}
+
+func (a *app) printAudit(w io.Writer, result *pipeline.Audited) {
+	if a.output == formatName {
+		printLacking(w, result.Images)
+		return
+	}
+	printVerdicts(w, result.Images)
+	if len(result.Images) > 0 && len(result.Drift) > 0 {
+		fmt.Fprintln(w)
+	}
+	var rows [][]string
+	for _, d := range result.Drift {
+		rows = append(rows, []string{string(d.Change), d.Object, d.Field, abridge(d.Want), abridge(d.Live)})
+	}
+	printTable(w, []string{"DRIFT", "OBJECT", "FIELD", "MANIFEST", "LIVE"}, rows)
+}
+
+func printLacking(w io.Writer, verdicts []rewrite.Verdict) {
+	var images []payload.Image
+	for _, v := range verdicts {
+		if !v.Lacking.IsZero() {
+			images = append(images, payload.Image{Source: v.Lacking})
+		}
+	}
+	printNames(w, payload.Merge(images))
+}
+
+// printVerdicts gives a row to each pod that fails to pull, then to each place of a finding, then to each other image.
+func printVerdicts(w io.Writer, verdicts []rewrite.Verdict) {
+	var failing, others [][]string
+	for _, v := range verdicts {
+		uses := v.Uses
+		for ; len(uses) > 0 && uses[0].PullFails(); uses = uses[1:] {
+			failing = append(failing, useRow(v, uses[:1]))
+		}
+		if v.State.IsFinding() {
+			for _, alike := range byTopOwner(uses) {
+				others = append(others, useRow(v, alike))
+			}
+		} else if len(uses) > 0 {
+			others = append(others, useRow(v, uses))
+		}
+	}
+	printTable(w, []string{"STATE", "IMAGE", "STATUS", "USED BY", "OWNERS", "FOUND AT"}, slices.Concat(failing, others))
+}
+
+// byTopOwner groups the uses that one edit would mend. The longest chain of owners leads each group.
+func byTopOwner(uses []payload.Use) (groups [][]payload.Use) {
+	index := map[string]int{}
+	for _, use := range uses {
+		top := cmp.Or(use.Object, use.Origin.String())
+		if n := len(use.Owners); n > 0 {
+			top = use.Owners[n-1]
+		}
+		i, seen := index[top]
+		if !seen {
+			i, index[top], groups = len(groups), len(groups), append(groups, nil)
+		}
+		if groups[i] = append(groups[i], use); len(use.Owners) > len(groups[i][0].Owners) {
+			groups[i][0], groups[i][len(groups[i])-1] = use, groups[i][0]
+		}
+	}
+	return groups
+}
+
+// useRow describes the first of uses, and counts the other objects.
+func useRow(v rewrite.Verdict, uses []payload.Use) []string {
+	objects, more := map[string]bool{}, -1
+	for _, use := range uses {
+		if name := cmp.Or(use.Object, use.Origin.String()); !objects[name] {
+			objects[name], more = true, more+1+len(use.Peers)
+		}
+	}
+	first := uses[0]
+	user, status := first.Object, first.Waiting
+	if more > 0 {
+		user += fmt.Sprintf(" (+%d)", more)
+	}
+	if first.Guess {
+		status = "guess"
+	}
+	return []string{string(v.State), v.Image.String(), status, user, strings.Join(first.Owners, " < "), first.Origin.String()}
+}
+
+// abridge keeps both ends of a value, since images and paths tend to differ at the last. JSON has it whole.
+func abridge(value string) string {
+	const half = 36
+	if runes := []rune(value); len(runes) > 2*half+3 {
+		return string(runes[:half]) + "..." + string(runes[len(runes)-half:])
+	}
+	return value
+}
+
+func summariseAudit(c *ui.Console, result *pipeline.Audited, end ending) {
+	sayWaivers(c, result.Waivers)
+	partly := ""
+	if end.exit == exitFailed {
+		partly = "; not all could be checked"
+	}
+	if result.Mirror != "" {
+		c.Say("audited %s%s", describeVerdicts(result), partly)
+	}
+	if result.Compared > 0 || result.Mirror == "" {
+		drift := "no drift"
+		if len(result.Drift) > 0 {
+			drift = ui.Count(len(result.Drift), "difference")
+		}
+		c.Say("compared %s: %s%s", ui.Count(result.Compared, "object"), drift, partly)
+	}
+}
+
+func describeVerdicts(result *pipeline.Audited) string {
+	images, counts := map[payload.Ref]bool{}, map[rewrite.State]int{}
+	for _, v := range result.Images {
+		images[v.Image] = true
+		counts[v.State]++
+	}
+	text := fmt.Sprintf("%s in %s (%s)", ui.Count(len(images), "image"), ui.Count(result.Objects, "object"), ui.Count(result.Pods, "pod"))
+	if result.Namespace != "" {
+		text += " of the namespace " + result.Namespace
+	}
+	separator := ":"
+	for _, state := range []rewrite.State{
+		rewrite.StateMirrored, rewrite.StateRedirected, rewrite.StateUpstream, rewrite.StateMissing, rewrite.StateChanged, rewrite.StateForeign,
+	} {
+		if counts[state] > 0 {
+			text, separator = fmt.Sprintf("%s%s %d %s", text, separator, counts[state], state), ","
+		}
+	}
+	return text
+}

@@ -1,0 +1,260 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/cluster"
+	"github.com/relmirror/relmirror/payload/openshift"
+	"github.com/relmirror/relmirror/payload/scan"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+const (
+	codePullFails payload.Code = "pull-fails"
+)
+
+// AuditOptions choose what [Run.Audit] does.
+type AuditOptions struct {
+	// CheckMirror asks the mirror for each image that should come from it.
+	CheckMirror bool
+	// Against are the manifests to compare the live objects with, and Previous those of the release before.
+	Against, Previous []config.Path
+}
+
+// Audited is the result of [Run.Audit].
+type Audited struct {
+	// Mirror is empty if images were not audited.
+	Mirror string `json:"mirror,omitempty"`
+	// Namespace is set if only one was read.
+	Namespace string            `json:"namespace,omitempty"`
+	Objects   int               `json:"objects"`
+	Pods      int               `json:"pods"`
+	Images    []rewrite.Verdict `json:"images"`
+	// Compared counts the manifests' objects that were looked for.
+	Compared int                  `json:"compared"`
+	Drift    []rewrite.Difference `json:"drift"`
+	Waivers  []payload.Waiver     `json:"waivers,omitempty"`
+}
+
+// An audit is the state of one. Its parts are nil where the user did not ask for them.
+type audit struct {
+	*Run
+	Audited
+	lock     payload.Inventory
+	to       payload.Mirror
+	kube     *cluster.Client
+	surveyor *cluster.Surveyor
+	drift    *comparison
+}
+
+// Audit judges the images of the sources and the cluster if a mirror is named, and compares their objects
+// with manifests if some are.
+func (r *Run) Audit(ctx context.Context, opts AuditOptions) (*Audited, error) {
+	a := &audit{Run: r, Audited: Audited{Images: []rewrite.Verdict{}, Drift: []rewrite.Difference{}}}
+	if err := a.prepare(ctx, opts); err != nil {
+		return nil, err
+	}
+	if err := a.readFiles(ctx); err != nil || r.has(payload.BadInput) {
+		return nil, err
+	}
+	if a.surveyor != nil {
+		if err := a.judgeImages(ctx, opts); err != nil || r.has(payload.BadInput) {
+			return nil, err
+		}
+	}
+	if a.drift != nil {
+		if err := a.findDrift(ctx); err != nil {
+			return nil, err
+		}
+	}
+	a.Waivers = r.sortedWaivers()
+	return &a.Audited, nil
+}
+
+func (a *audit) prepare(ctx context.Context, opts AuditOptions) (err error) {
+	named := a.To != "" || a.Lock != ""
+	switch {
+	case len(a.Sources) == 0 && !a.Cluster:
+		return Usagef("nothing to audit: give manifests or dumps as arguments, - for standard input, or --cluster")
+	case len(opts.Previous) > 0 && len(opts.Against) == 0:
+		return Usagef("--previous needs this release's manifests: add --against MANIFESTS")
+	case !named && (len(opts.Against) == 0 || opts.CheckMirror):
+		return Usagef("no mirror was named: add --to HOST[/PATH] or --lock LOCK; for drift alone, --against MANIFESTS is enough")
+	case len(opts.Against) > 0 && a.Cluster && len(a.Sources) > 0:
+		return Usagef("--against compares with the cluster or with files, not both: each further path needs an --against of its own")
+	}
+	if named {
+		if err := a.findMirror(ctx); err != nil {
+			return err
+		}
+		a.Audited.Mirror, a.surveyor = a.to.String(), cluster.NewSurveyor(a.scanOptions())
+	}
+	if len(opts.Against) > 0 {
+		if a.drift, err = a.newComparison(ctx, opts); err != nil {
+			return err
+		}
+	}
+	if a.Cluster && !a.has(payload.BadInput) {
+		a.kube, err = a.connectCluster(ctx)
+	}
+	return err
+}
+
+func (a *audit) findMirror(ctx context.Context) (err error) {
+	if a.Lock == "" {
+		a.to, err = a.mirror()
+		return err
+	}
+	stored, err := a.open(ctx, a.Lock)
+	if err != nil {
+		return err
+	}
+	placement, err := a.placementOf(stored)
+	if err != nil {
+		return err
+	}
+	a.to, a.lock = placement.Mirror, stored.lock.Content
+	a.Options = mergeOptions(a.lock.Options, a.Options)
+	return nil
+}
+
+func (a *audit) readFiles(ctx context.Context) error {
+	others, err := a.readDumps(ctx, func(o payload.Object) error {
+		if a.drift != nil {
+			a.drift.offer(o)
+		}
+		if a.surveyor != nil {
+			return a.surveyor.Add(ctx, o)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	docs, err := a.readManifests(ctx, others)
+	if err != nil {
+		return err
+	}
+	if a.drift != nil {
+		for _, o := range a.objectsOf(docs) {
+			a.drift.offer(o)
+		}
+	}
+	if a.surveyor == nil {
+		return nil
+	}
+	scanned, err := scan.Scan(ctx, docs, a.scanOptions())
+	if err != nil {
+		return err
+	}
+	a.report(scanned.Problems()...)
+	a.surveyor.AddScanned(docs, scanned.Images())
+	return nil
+}
+
+func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
+	if a.kube != nil {
+		a.Namespace = a.kube.Namespace()
+		if err := a.surveyCluster(ctx, a.kube, a.surveyor); err != nil {
+			return err
+		}
+	}
+	survey, problems, err := a.surveyor.Finish(ctx)
+	if err != nil {
+		return err
+	}
+	a.report(problems...)
+	a.surveyor, a.Objects, a.Pods = nil, survey.Objects, survey.Pods
+	if len(survey.Uses) == 0 && !a.has(payload.Finding) {
+		a.report(payload.Problem{Severity: payload.Warning, Code: codeNoImage, Message: "what was read names no image"})
+	}
+	a.leaveOut(survey)
+	judging := rewrite.AuditOptions{Mirror: a.to, Locked: a.lock.Images}
+	if len(a.AllowedSources) > 0 || len(a.lock.Releases) > 0 {
+		judging.Foreign = a.foreign
+	}
+	if opts.CheckMirror {
+		client, err := a.connect()
+		if err != nil {
+			return err
+		}
+		judging.Check = func(ctx context.Context, ref payload.Ref) error {
+			_, err := client.Head(ctx, ref)
+			return err
+		}
+	}
+	verdicts, problems, err := rewrite.Audit(ctx, survey, judging)
+	a.report(problems...)
+	for _, v := range verdicts {
+		if a.reportVerdict(v) {
+			a.Audited.Images = append(a.Audited.Images, v)
+		}
+	}
+	return err
+}
+
+// leaveOut removes excluded images, as waivers, and the guesses that the lock knows to be no images.
+func (a *audit) leaveOut(survey *payload.Survey) {
+	dropped, excluded := bySource(a.lock.Dropped), map[payload.Ref]bool{}
+	survey.Uses = slices.DeleteFunc(survey.Uses, func(use payload.Use) bool {
+		if _, seen := excluded[use.Image]; !seen {
+			var pattern payload.Pattern
+			if pattern, excluded[use.Image] = payload.MatchAny(a.Exclude, use.Image); excluded[use.Image] {
+				a.waive(payload.CodeExcluded, use.Image.String(), []payload.Origin{use.Origin}, excludedBy(pattern))
+			}
+		}
+		_, isDropped := dropped[use.Image]
+		return excluded[use.Image] || (isDropped && use.Guess)
+	})
+}
+
+// foreign judges an image as a sync does. One that the lock holds has passed there, unless the allowed sources differ now.
+func (a *audit) foreign(img payload.Image) (payload.Problem, bool) {
+	allowed := a.AllowedSources
+	if a.to.Holds(img.Source.Repo) {
+		allowed = nil
+	}
+	for _, p := range openshift.CheckForeign([]payload.Image{img}, a.lock.Releases, allowed) {
+		reason, waived := a.waiverFor(p)
+		// The lock's waivers name places in the release's files, which a cluster does not have.
+		if i := slices.IndexFunc(a.lock.Waivers, func(w payload.Waiver) bool { return w.Code == p.Code && sameImage(w.Image, img.Source) }); i >= 0 {
+			reason, waived = a.lock.Waivers[i].Reason, true
+		}
+		if !waived {
+			return p, true
+		}
+		a.waive(p.Code, p.Image, p.Origins, reason)
+	}
+	return payload.Problem{}, false
+}
+
+// sameImage reports whether ref is the named image, as it was or pinned since.
+func sameImage(name string, ref payload.Ref) bool {
+	return name == ref.String() || name == (payload.Ref{Repo: ref.Repo, Tag: ref.Tag}).String()
+}
+
+// reportVerdict records what there is to say about v. It reports false if v is a finding that is waived.
+func (a *audit) reportVerdict(v rewrite.Verdict) bool {
+	p := payload.Problem{Severity: payload.Finding, Code: payload.Code(v.State), Image: v.Image.String(), Message: v.Reason, Hint: v.Hint}
+	if !v.State.IsFinding() {
+		if !v.PullFails() {
+			return true
+		}
+		p.Severity, p.Code, p.Message = payload.Warning, codePullFails, "it is "+string(v.State)+", and a node cannot pull it"
+		p.Hint = "--check-mirror tells whether the mirror has it; if so, check the node's mirror configuration, CA and credentials"
+	}
+	for _, use := range v.Uses {
+		p.Origins = append(p.Origins, use.Origin)
+	}
+	if first := v.Uses[0]; first.Object != "" {
+		p.Message += fmt.Sprintf(" (%s)", strings.Join(append([]string{first.Object}, first.Owners...), " < "))
+	}
+	_, waived := a.waiverFor(p)
+	a.report(p)
+	return !waived
+}

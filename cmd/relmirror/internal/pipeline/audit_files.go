@@ -1,0 +1,81 @@
+package pipeline
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/cluster"
+)
+
+// readDumps streams those of the sources that are dumps, which can be far larger than memory, and returns the others.
+func (r *Run) readDumps(ctx context.Context, visit func(payload.Object) error) (others []config.Path, err error) {
+	for _, source := range r.Sources {
+		isDump, err := r.readIfDump(ctx, string(source), visit)
+		if err != nil {
+			return nil, badInput(err)
+		}
+		if !isDump {
+			others = append(others, source)
+		}
+	}
+	return others, nil
+}
+
+func (r *Run) readIfDump(ctx context.Context, name string, visit func(payload.Object) error) (bool, error) {
+	var in *bufio.Reader
+	if name == "-" {
+		in = bufio.NewReader(r.Stdin)
+		r.Stdin = in
+	} else if f := openRegular(name); f != nil {
+		defer f.Close()
+		in = bufio.NewReader(f)
+	} else {
+		return false, nil
+	}
+	// An error comes again when the file is read as any other.
+	if head, _ := in.Peek(cluster.DumpHeadSize); !cluster.IsDump(head) {
+		return false, nil
+	}
+	return true, cluster.ReadDump(ctx, name, in, r.Limits.Effective(), visit)
+}
+
+// openRegular returns nil for what cannot be opened, and for a pipe, which looking into would use up.
+func openRegular(name string) io.ReadCloser {
+	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+		if f, err := os.Open(name); err == nil {
+			return f
+		}
+	}
+	return nil
+}
+
+// readManifests returns the files under sources, with charts and Kustomize trees rendered, under the names
+// that the user knows them by.
+func (r *Run) readManifests(ctx context.Context, sources []config.Path) ([]payload.Document, error) {
+	if len(sources) == 0 {
+		return nil, nil
+	}
+	// Nothing is written, so two sources may well have one name.
+	defer func(inputs config.Inputs) { r.Inputs, r.given = inputs, nil }(r.Inputs)
+	var all []payload.Document
+	for _, source := range sources {
+		r.Inputs, r.given = config.Inputs{Sources: []config.Path{source}}, nil
+		rel := &release{}
+		if err := r.gather(ctx, rel); err != nil {
+			return nil, err
+		}
+		rendered, _ := r.render(ctx, rel)
+		for _, doc := range slices.Concat(rel.sources.Documents, rendered) {
+			if given, ok := r.given[doc.Path]; ok {
+				doc.Path = given
+			}
+			all = append(all, doc)
+		}
+	}
+	return all, nil
+}

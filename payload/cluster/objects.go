@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/cluster/internal/blockyaml"
+	"github.com/relmirror/relmirror/payload/cluster/internal/raw"
+)
+
+// Objects returns the Kubernetes objects of a YAML or JSON file, with lists taken apart. A document that
+// has a kind and does not parse is a problem; other documents are no objects, and are passed over.
+func Objects(doc payload.Document) ([]payload.Object, payload.Problems) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), doc.Data)
+	if err != nil || !bytes.Contains(text, []byte("kind")) {
+		return nil, nil
+	}
+	var objects []payload.Object
+	var problems payload.Problems
+	for _, part := range splitStream(text) {
+		values, err := parse(part.text)
+		if err != nil && bytes.Contains(part.text, []byte("apiVersion")) {
+			problems = append(problems, unparsable(doc.Path, part.line, err))
+		}
+		for _, v := range values {
+			objects = appendObjects(objects, v, payload.Object{File: doc.Path, Line: part.line})
+		}
+	}
+	return objects, problems
+}
+
+func unparsable(file string, line int, err error) payload.Problem {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeUnreadable, Origins: []payload.Origin{{File: file, Line: line}},
+		Message: "the object that starts here does not parse: " + err.Error(), Err: err,
+		Hint: "line numbers in the message count from the object's start; render a template first",
+	}
+}
+
+// A part is one document of a YAML stream, or one item of a list.
+type part struct {
+	text []byte
+	line int
+}
+
+func splitStream(text []byte) []part {
+	parts := []part{{line: 1}}
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if rest, found := bytes.CutPrefix(line, []byte("---")); found && (len(rest) == 0 || rest[0] <= ' ') {
+			parts, line = append(parts, part{}), bytes.TrimLeft(rest, " ")
+		}
+		last := &parts[len(parts)-1]
+		if len(last.text) == 0 {
+			line = bytes.TrimPrefix(line, []byte("\ufeff"))
+			if content := bytes.TrimSpace(line); len(content) == 0 || content[0] == '#' || content[0] == '%' {
+				continue
+			}
+			last.line = number
+		}
+		last.text = append(last.text, line...)
+	}
+	return parts
+}
+
+// parse reads one YAML document, or JSON values that follow each other.
+func parse(text []byte) ([]raw.Value, error) {
+	var values []raw.Value
+	for dec := json.NewDecoder(bytes.NewReader(text)); bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")); {
+		var v json.RawMessage
+		if dec.Decode(&v) != nil {
+			break
+		}
+		if values = append(values, raw.Value(v)); !dec.More() {
+			return values, nil
+		}
+	}
+	v, err := blockyaml.ToJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	return []raw.Value{v}, nil
+}
+
+func appendObjects(objects []payload.Object, v raw.Value, like payload.Object) []payload.Object {
+	o := identify(v, like)
+	if kind, isList := strings.CutSuffix(o.Kind, "List"); isList && o.Name == "" {
+		o.Kind = kind
+		for item := range v.Get("items").Elements() {
+			objects = appendObjects(objects, item, o)
+		}
+	} else if o.Kind != "" && o.APIVersion != "" {
+		objects = append(objects, o)
+	}
+	return objects
+}
+
+// identify makes an object of v. It takes its place from like, and also its type if it has none, as the
+// items of a server's list do not.
+func identify(v raw.Value, like payload.Object) payload.Object {
+	o := payload.Object{File: like.File, Line: like.Line, JSON: v}
+	named := false
+	for key, value := range v.Members() {
+		switch string(key) {
+		case "apiVersion":
+			o.APIVersion = value.Text()
+		case "kind":
+			o.Kind = value.Text()
+		case "metadata":
+			o.Name, o.Namespace, named = value.Get("name").Text(), value.Get("namespace").Text(), true
+		}
+		if named && cmp.Or(o.Kind, like.Kind) != "" && cmp.Or(o.APIVersion, like.APIVersion) != "" && (o.Kind == "") == (o.APIVersion == "") {
+			break
+		}
+	}
+	o.APIVersion, o.Kind = cmp.Or(o.APIVersion, like.APIVersion), cmp.Or(o.Kind, like.Kind)
+	return o
+}
+
+// IsHook reports whether o is a hook of Helm or Argo CD, which runs at an event and may be deleted afterwards.
+func IsHook(o payload.Object) bool {
+	annotations := raw.Value(o.JSON).Get("metadata", "annotations")
+	return annotations.Get("helm.sh/hook") != nil || annotations.Get("argocd.argoproj.io/hook") != nil
+}

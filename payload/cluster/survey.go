@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan"
+)
+
+// CodeRetired marks the note about the earlier revisions that a survey leaves out.
+const CodeRetired payload.Code = "retired"
+
+// A Surveyor collects what objects say about images: which they name, who owns them, and what their pods run.
+// It keeps no object, and pods that are alike cost it little more than their names.
+type Surveyor struct {
+	survey    payload.Survey
+	templates templates
+	groups    []*group
+	alike     map[likeness]*group
+	// owners has an entry for each object but the pods, which is zero if it has no owner.
+	owners  map[id]id
+	retired int
+}
+
+// A group is an object, or pods that differ in their names alone.
+type group struct {
+	origin     payload.Origin
+	peers      []string
+	owner      id
+	containers []container
+	template   *template
+}
+
+type likeness struct {
+	template       *template
+	owner          id
+	file, statuses string
+}
+
+// NewSurveyor returns a surveyor that finds images as a scan with opts does.
+func NewSurveyor(opts scan.Options) *Surveyor {
+	return &Surveyor{
+		templates: templates{opts: opts, known: map[[sha256.Size]byte]*template{}},
+		alike:     map[likeness]*group{}, owners: map[id]id{},
+	}
+}
+
+// Add takes an object of a cluster or a dump. It does not look into a Secret. The error is as [scan.Scan]'s.
+func (s *Surveyor) Add(ctx context.Context, o payload.Object) error {
+	if o.IsSecret() {
+		return nil
+	}
+	parts := sectionsOf(o)
+	owner, retired := s.note(o, parts)
+	if retired {
+		return nil
+	}
+	g := &group{origin: o.Origin(), owner: owner, template: s.templates.of(o, parts)}
+	if isPod(o) {
+		statuses := parts.statuses()
+		key := likeness{g.template, owner, o.File, fingerprint(statuses)}
+		if first := s.alike[key]; first != nil {
+			first.peers = append(first.peers, o.Name)
+			return nil
+		}
+		if g.containers = parts.containers(statuses); owner != (id{}) {
+			s.alike[key] = g
+		}
+	}
+	s.groups = append(s.groups, g)
+	if s.templates.size < batchSize {
+		return nil
+	}
+	return s.templates.flush(ctx)
+}
+
+func fingerprint(statuses []container) string {
+	var text []byte
+	for _, c := range statuses {
+		text = fmt.Appendln(text, c.name, c.imageID, c.waiting)
+	}
+	sum := sha256.Sum256(text)
+	return string(sum[:])
+}
+
+// note records what o says about other objects.
+func (s *Surveyor) note(o payload.Object, parts sections) (owner id, retired bool) {
+	owner, retired = parts.owner(o.Namespace), parts.isRetired(o)
+	s.survey.Objects++
+	s.survey.Redirects = append(s.survey.Redirects, parts.redirects(o)...)
+	if isPod(o) {
+		s.survey.Pods++
+	} else {
+		s.owners[id{o.Kind, o.Namespace, o.Name}] = owner
+	}
+	if retired {
+		s.retired++
+	}
+	return owner, retired
+}
+
+// AddScanned takes files that were scanned as text, which gives each image its own line, and the images
+// that the scan found. The objects among the files add their owners, their status and their mirror sets.
+func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
+	type place struct{ file, object string }
+	groups, retired := map[place]*group{}, map[place]bool{}
+	for _, doc := range docs {
+		// The scan has reported what is broken, and has read the templates.
+		objects, _ := Objects(doc)
+		for _, o := range objects {
+			at, parts, g := place{o.File, o.String()}, sectionsOf(o), &group{template: &template{}}
+			if g.owner, retired[at] = s.note(o, parts); isPod(o) {
+				g.containers = parts.containers(parts.statuses())
+			}
+			groups[at], s.groups = g, append(s.groups, g)
+		}
+	}
+	loose := &group{template: &template{}}
+	s.groups = append(s.groups, loose)
+	for _, img := range images {
+		for _, origin := range img.Origins {
+			at := place{origin.File, origin.Object}
+			if !retired[at] && !strings.Contains(origin.Field, lastApplied) {
+				t := cmp.Or(groups[at], loose).template
+				t.sightings = append(t.sightings, sighting{img.Source, origin})
+			}
+		}
+	}
+}
+
+// Finish returns the survey, and what is wrong with the references in the objects given to [Surveyor.Add].
+func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problems, error) {
+	if err := s.templates.flush(ctx); err != nil {
+		return nil, nil, err
+	}
+	survey, count := s.survey, 0
+	for _, g := range s.groups {
+		count += len(g.template.sightings)
+	}
+	survey.Uses = make([]payload.Use, 0, count)
+	// The resources of a cluster arrive in any order.
+	slices.SortStableFunc(s.groups, func(a, b *group) int { return strings.Compare(a.origin.Object, b.origin.Object) })
+	slices.SortStableFunc(survey.Redirects, func(a, b payload.Redirect) int { return strings.Compare(a.Object, b.Object) })
+	var problems payload.Problems
+	for _, g := range s.groups {
+		survey.Uses = g.appendUses(survey.Uses, s.chain(g.owner))
+		for _, p := range g.template.problems {
+			p.Origins, p.Message = []payload.Origin{g.place(p.Origins[0])}, p.Message+", in "+g.origin.Object
+			problems = append(problems, p)
+		}
+	}
+	if s.retired > 0 {
+		problems = append(problems, payload.Problem{
+			Severity: payload.Note, Code: CodeRetired,
+			Message: fmt.Sprintf("revisions of deployments that have no replicas were left out (%d); a rollback would pull their images", s.retired),
+		})
+	}
+	return &survey, problems, nil
+}
+
+// chain names an owner and its owners in turn, as far as they were seen.
+func (s *Surveyor) chain(owner id) (names []string) {
+	for owner != (id{}) {
+		next, seen := s.owners[owner]
+		if global := (id{owner.kind, "", owner.name}); !seen {
+			if next, seen = s.owners[global]; seen {
+				owner = global
+			}
+		}
+		if slices.Contains(names, owner.String()) {
+			break
+		}
+		names, owner = append(names, owner.String()), next
+	}
+	return names
+}
+
+// place moves an origin from a template to the group's object. One from a file's text stays.
+func (g *group) place(origin payload.Origin) payload.Origin {
+	if g.origin.File != "" {
+		origin.File, origin.Line, origin.Object = g.origin.File, g.origin.Line, g.origin.Object
+	}
+	return origin
+}
+
+func (g *group) appendUses(uses []payload.Use, owners []string) []payload.Use {
+	for _, seen := range g.template.sightings {
+		use := payload.Use{Image: seen.image, Origin: g.place(seen.origin), Peers: g.peers, Owners: owners}
+		if c := g.containerAt(seen.origin.Field); c != nil {
+			use.Container, use.ImageID, use.Waiting = c.name, c.imageID, c.waiting
+		}
+		uses = append(uses, use)
+	}
+	return uses
+}
+
+// containerAt returns the container whose image is the given field, if there is one.
+func (g *group) containerAt(field string) *container {
+	for i := range g.containers {
+		if g.containers[i].field == field {
+			return &g.containers[i]
+		}
+	}
+	return nil
+}
