@@ -53,6 +53,7 @@ type outcome struct {
 type result struct {
 	tool
 	elapsed, cpu     time.Duration
+	steps            []step
 	peak             int64
 	upstream, mirror traffic
 	// stopped is set for a peer that was cut short, and err for a failed run.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,7 +24,11 @@ func shardRows(l *lab.Lab, opts *options) []row {
 			return "", false
 		}
 		got := ratio(one.elapsed, sharded.elapsed)
-		return fmt.Sprintf("%.2f ×", got), got >= 3
+		var steps []string
+		for _, s := range sharded.steps {
+			steps = append(steps, fmt.Sprintf("%s %.2f s", s.name, s.elapsed.Seconds()))
+		}
+		return fmt.Sprintf("%.2f × (%s)", got, strings.Join(steps, ", ")), got >= 3
 	}}
 	return []row{{
 		name: "shards", network: slow, images: newRelease(opts, releaseImages).publish(l),
@@ -47,6 +52,7 @@ func runShards(count int) func(context.Context, *trial) error {
 		if err := t.write("lock.json", lock); err != nil {
 			return err
 		}
+		t.lap("lock")
 		sync := func(flags ...string) []string {
 			return slices.Concat([]string{"sync", list, "--to", t.mirror.Host, "--no-attachments", "--lock", "lock.json"}, flags, t.opts.extra)
 		}
@@ -64,6 +70,8 @@ func runShards(count int) func(context.Context, *trial) error {
 		if err := shards.Wait(); err != nil {
 			return err
 		}
+		t.lap("shards")
+		defer t.lap("final run")
 		return t.exec(ctx, sync()...)
 	}
 }

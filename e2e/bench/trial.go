@@ -24,6 +24,21 @@ type trial struct {
 	opts    *options
 	program string
 	meter   meter
+	// steps are the parts of the run so far, and lapped is when the last one ended.
+	steps  []step
+	lapped time.Time
+}
+
+// A step is a part of a run that takes several commands.
+type step struct {
+	name    string
+	elapsed time.Duration
+}
+
+// lap records the time since the last lap, or since the start.
+func (t *trial) lap(name string) {
+	now := time.Now()
+	t.steps, t.lapped = append(t.steps, step{name, now.Sub(t.lapped)}), now
 }
 
 func (t *trial) measure(ctx context.Context, tl tool, limit time.Duration) *result {
@@ -36,8 +51,9 @@ func (t *trial) measure(ctx context.Context, tl tool, limit time.Duration) *resu
 	defer cancel()
 	go t.meter.watch(ctx)
 	start := time.Now()
+	t.lapped = start
 	err := tl.run(ctx, t)
-	r := &result{tool: tl, elapsed: time.Since(start), err: err}
+	r := &result{tool: tl, elapsed: time.Since(start), steps: t.steps, err: err}
 
 	r.peak, r.cpu = t.meter.read()
 	r.upstream, r.mirror = summarize(t.lab.Upstream.Log()), summarize(t.mirror.Log())
