@@ -126,15 +126,21 @@ mount -o remount,ro disk || exit
 pack "$@"
 `
 
-func TestFullAndReadOnlyDisk(t *testing.T) {
+// inNamespace returns relmirror's path, if this machine lets the test make that kind of namespace.
+func inNamespace(t *testing.T, kind string) string {
 	lab.Root(t)
-	if out, err := exec.Command(lab.Program(t, "unshare"), "--mount", "true").CombinedOutput(); err != nil {
-		lab.Unavailable(t, fmt.Sprintf("no mount namespace: %s", out))
+	if out, err := exec.Command(lab.Program(t, "unshare"), kind, "true").CombinedOutput(); err != nil {
+		lab.Unavailable(t, fmt.Sprintf("unshare %s: %s", kind, out))
 	}
 	binary, err := cli.Binary()
 	if err != nil {
 		t.Fatal(err)
 	}
+	return binary
+}
+
+func TestFullAndReadOnlyDisk(t *testing.T) {
+	binary := inNamespace(t, "--mount")
 	eachMediaForm(t, func(t *testing.T, g *gap) {
 		result := g.Program("unshare", append([]string{"--mount", "sh", "-c", smallDisk, binary}, g.form...)...)
 		if want := "exit 1\nleft: filler\nexit 1\nexit 3\nexit 0\nexit 0\nexit 0\nexit 2\n"; result.Stdout != want {
@@ -142,4 +148,38 @@ func TestFullAndReadOnlyDisk(t *testing.T) {
 		}
 		g.wantSaid(result, "the release needs 3.0 MB more", "the disk is full", "read-only file system")
 	})
+}
+
+// beyondLoopback runs in a network namespace of its own, with relmirror as $0.
+const beyondLoopback = `
+ip link set lo up && ip address add 10.99.0.1/32 dev lo || exit
+export NO_PROXY='*' no_proxy='*'
+serve() {
+	"$0" serve usb "$@" 2>log &
+	until grep -q serving log; do kill -0 $! && sleep 0.05 || exit; done
+}
+pull() { skopeo inspect --raw "$@" >/dev/null 2>&1 && echo pulled || echo refused; }
+
+serve
+pull --tls-verify=false docker://127.0.0.1:5000/shop/web:1
+pull --tls-verify=false docker://10.99.0.1:5000/shop/web:1
+kill $! && wait $! && rm log
+
+"$0" serve usb --listen :5000 --out boot; echo "exit $?"
+serve --listen :5000
+pull --cert-dir relmirror-tls docker://10.99.0.1:5000/shop/web:1
+pull docker://10.99.0.1:5000/shop/web:1
+kill $! && wait $!
+`
+
+func TestServeStaysOnLoopbackOrUsesTLS(t *testing.T) {
+	binary := inNamespace(t, "--net")
+	lab.Program(t, "ip")
+	lab.Program(t, "skopeo")
+	g := newGap(t)
+	g.Want(0, g.pack("1")...)
+	result := g.Program("unshare", "--net", "sh", "-c", beyondLoopback, binary)
+	if want := "pulled\nrefused\nexit 2\npulled\nrefused\n"; result.Stdout != want {
+		t.Errorf("got\n%s\nwant\n%s", result, want)
+	}
 }

@@ -78,9 +78,10 @@ func TestHandlerCutsADamagedBlobShort(t *testing.T) {
 	flip(r.webFile(dir, media.WriteOptions{}), 0)
 	var log bytes.Buffer
 	server := httptest.NewServer(handlerFor(t, dir, "boot.test", slog.New(slog.NewTextHandler(&log, nil))))
-	resp := must(server.Client().Get(server.URL + "/v2/shop/web/blobs/" + r.webLayer().Digest.String()))
+	resp, err := server.Client().Get(server.URL + "/v2/shop/web/blobs/" + r.webLayer().Digest.String())
+	check(err)
 	defer resp.Body.Close()
-	_, err := io.ReadAll(resp.Body)
+	_, err = io.ReadAll(resp.Body)
 	server.Close()
 	if wantError(t, err, io.ErrUnexpectedEOF); !strings.Contains(log.String(), r.webLayer().Digest.Encoded()) {
 		t.Errorf("the log does not name the file: %s", &log)
