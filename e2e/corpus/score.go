@@ -106,9 +106,10 @@ func (s *score) compare(result *scan.Result, required map[string]bool) {
 		}
 	}
 	for _, p := range result.Problems() {
-		if p.Severity == payload.BadInput {
+		switch p.Severity {
+		case payload.BadInput:
 			s.fault("refused: %v", p)
-		} else if p.Severity == payload.Finding {
+		case payload.Finding:
 			s.unresolved++
 		}
 	}

@@ -171,7 +171,7 @@ func judge(name shape.Written, p place) (certain, plausible bool) {
 	case p.evidence == hinted && name.Pinned():
 		return true, name.Evident() || (name.Likely() && (slashed || name.Official()) && !p.inText)
 	case name.Pinned():
-		return false, name.Evident()
+		return false, name.Evident() || (!p.inText && name.OnHub())
 	}
 	// With no tag, a name may be only a prefix, unless it is long enough and nothing calls it one.
 	whole := name.OnRegistry() && !name.IsFile() &&

@@ -73,6 +73,14 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 	if own, fallback := byStem[""], byStem["default"]; own != nil && fallback != nil {
 		own.fallBackOn(fallback)
 	}
+	if base := byStem["base"]; base != nil && base.keys[shape.Image] == "baseImage" && base.tag() == nil {
+		// Operators mean by this a name that takes the nearest version as its tag.
+		for _, parent := range w.parents {
+			if version := parent.node.Get("version"); version.Filled() && w.object.kind != "" {
+				base.fields[shape.Version], base.keys[shape.Version] = version, "version"
+			}
+		}
+	}
 	return groups
 }
 

@@ -9,6 +9,9 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 )
 
+// assignments stand between a name and its value. The last ends an XML element's tag.
+var assignments = []string{"=", ":", "=>", ":=", "?=", ">"}
+
 var pullCommands = []string{"podman run", "podman pull", "podman create", "docker run", "docker pull", "crictl pull", "ctr run", "images pull"}
 
 func isAlnum(c byte) bool {
@@ -83,7 +86,7 @@ func (w *walker) wordPlace(previous, gap string, last, outer place) place {
 		return outer
 	case separator == "," && last.label.Plural:
 		return last
-	case separator == "=" || separator == ":" || separator == "=>" || separator == ":=" || separator == "?=":
+	case slices.Contains(assignments, separator):
 		p = w.named(previous, "setting", outer)
 	case separator == "" && previous[0] == '-':
 		p = w.named(previous, "flag", outer)

@@ -78,7 +78,3 @@
 
 # Products of builds
 - {kind: KafkaConnect, path: spec.build.output, is: notImage, why: "the build's product"}
-
-# The Prometheus operator's older fields
-- {group: monitoring.coreos.com, path: spec, join: "{baseImage}:{version}"}
-- {group: monitoring.coreos.com, path: spec.thanos, join: "{baseImage}:{version}"}

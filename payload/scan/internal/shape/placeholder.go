@@ -45,6 +45,9 @@ func PlaceholderAt(text string, at int) (Placeholder, bool) {
 		return Placeholder{}, false
 	}
 	if m := marked.FindStringSubmatch(rest); m != nil {
+		if isElement := m[2] != "" && strings.Contains(rest, "</"+m[2]+">"); isElement {
+			return Placeholder{}, false
+		}
 		return Placeholder{Start: at, End: at + len(m[0]), Name: strings.Join(m[1:], "")}, true
 	}
 	return Placeholder{}, false

@@ -81,6 +81,13 @@ func (w Written) Evident() bool {
 	return versionTag.MatchString(w.Tag) && (w.Official() || strings.Count(w.Name, "/") == 1)
 }
 
+// OnHub reports whether this looks like "user/name:build" on Docker Hub. A tag of letters and digits is
+// neither the number nor the name of a port, which follow "namespace/service" in the same way.
+func (w Written) OnHub() bool {
+	mixed := strings.ContainsAny(w.Tag, "0123456789") && strings.Trim(w.Tag, "0123456789.") != "" && len(w.Tag) > 5
+	return w.Host == "" && strings.Count(w.Name, "/") == 1 && !w.IsFile() && mixed && !addressOrAge.MatchString(w.Tag)
+}
+
 // Likely reports whether a valid reference can be believed, given a name that calls it an image.
 func (w Written) Likely() bool {
 	switch {
@@ -101,6 +108,8 @@ func Attempted(text string) bool {
 }
 
 // official holds the Docker Official Images that clusters run.
+//
+//nolint:misspell // Mosquitto is a name.
 var official = set(`adminer aerospike almalinux alpine amazoncorretto amazonlinux arangodb archlinux bash buildpack-deps busybox
 	caddy cassandra centos chronograf clickhouse clojure composer consul couchbase couchdb crate dart debian docker drupal
 	eclipse-mosquitto eclipse-temurin elasticsearch elixir emqx erlang fedora flink fluentd gcc ghost golang gradle groovy haproxy
