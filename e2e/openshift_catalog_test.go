@@ -125,3 +125,24 @@ mirror:
 	o.Write("set.yaml", strings.Replace(o.Read("set.yaml"), "    release:", "    graph: true\n    release:", 1))
 	o.contains(o.Want(2, "list", "-c", "set.yaml").Stderr, `set.yaml:5: the field "graph" is not supported`)
 }
+
+func TestCatalogAndStandInAreCopiedOnFromTheMirror(t *testing.T) {
+	o := newOCPLab(t)
+	o.putCatalog()
+	upstream, downstream := o.Upstream.Seed("quay.io/up/job:v1"), o.Upstream.Seed("registry.test/own/job:v7")
+	o.Upstream.Put("registry.test/own/manager:v1", lab.NewImage(lab.Image{Files: map[string]string{"manager": "failedquay.io/up/job:v1then"}}))
+	sync := []string{"sync", "--to", "mirror.test", "--catalog", operatorIndex, "--package", "db", "--image", "registry.test/own/manager:v1", "--deep=*/manager"}
+	o.Want(0, sync...)
+	o.holds("mirror.test/up/job:v1", upstream)
+
+	o.Write("relmirror.yaml", "substitute: {image: quay.io/up/job, with: 'registry.test/own/job:v7'}")
+	o.Want(0, append(sync, "-c", "relmirror.yaml")...)
+	o.holds("mirror.test/up/job:v1", downstream)
+
+	o.Upstream.Stop()
+	first := o.mirror
+	o.mirror = o.Mirror(t, lab.MirrorOptions{Host: "second.test"})
+	o.Want(0, "sync", "--from", "relmirror-out/lock.json", "--to", "second.test", "--out", "second")
+	o.holds("second.test/up/job:v1", downstream)
+	o.check(o.mirror.AllWhole("second.test/ops/index:v4.20@" + first.Digest("mirror.test/ops/index:v4.20").String()))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
@@ -19,7 +20,8 @@ const cacheBudget = 32 << 20
 
 // A cache holds content that was made locally, or read once and is needed again.
 type cache struct {
-	made map[digest.Digest][]byte
+	made  map[digest.Digest][]byte
+	large map[digest.Digest]io.ReaderAt
 	// read is by repository, so that whether an image exists never depends on which was asked for first.
 	read work.Table[payload.Ref, []byte]
 	size atomic.Int64

@@ -66,6 +66,9 @@ func (f *feed) open(ctx context.Context, offset int64) (io.ReadCloser, error) {
 		}
 	}
 	f.fromSource.Store(true)
+	if file, ok := r.cache.large[d.Digest]; ok {
+		return &feedReader{ReadCloser: io.NopCloser(io.NewSectionReader(file, offset, d.Size-offset)), feed: f, offset: offset}, nil
+	}
 	if data, ok := r.cache.get(j.at(d.Digest)); ok && offset <= int64(len(data)) {
 		return &feedReader{ReadCloser: io.NopCloser(bytes.NewReader(data[offset:])), feed: f, offset: offset}, nil
 	}

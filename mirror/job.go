@@ -52,6 +52,9 @@ type job struct {
 
 func (r *run) newJob(img payload.Image) *job {
 	j := &job{image: img, from: r.src, read: cmp.Or(img.From, img.Source), repo: img.Source.Repo, missing: map[digest.Digest]bool{}}
+	if r.opts.Stored {
+		j.read = img.Source
+	}
 	j.artifact = r.artifacts[img.Source]
 	if r.to != nil {
 		j.repo = r.to.Repo(img.Source.Repo)

@@ -40,6 +40,8 @@ type Options struct {
 	// digest refers to, and suggest where the destination may hold a blob. They are never trusted for
 	// what a tag means now, or for what the destination has.
 	Known []payload.Image
+	// Stored says that the source is an earlier copy. It holds every image under its Source, so From is not read.
+	Stored bool
 	// Artifacts were made locally. An image with the Source of one is read from it.
 	Artifacts []payload.Artifact
 	Limits    payload.Limits

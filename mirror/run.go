@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"context"
+	"io"
+	"maps"
 	"slices"
 	"sync"
 
@@ -51,7 +53,9 @@ func newRun(dst Destination, src Source, images []payload.Image, to *payload.Mir
 	opts.Jobs, opts.Limits = jobsOrDefault(opts.Jobs), opts.Limits.OrDefault()
 	r := &run{opts: opts, platforms: platforms, to: to, src: newEndpoint(src, sourceSide, opts.Jobs), known: newKnown(opts.Known, to)}
 	r.artifacts, r.cache.made = map[payload.Ref]*payload.Artifact{}, map[digest.Digest][]byte{}
+	r.cache.large = map[digest.Digest]io.ReaderAt{}
 	for _, a := range opts.Artifacts {
+		maps.Copy(r.cache.large, a.Large)
 		r.artifacts[a.Source] = &a
 		for d, data := range a.Content {
 			r.cache.made[d] = data

@@ -35,6 +35,8 @@ type Artifact struct {
 	Root ocispec.Descriptor
 	// Content holds the manifests and blobs that were made. Any others are read from Source's repository.
 	Content map[digest.Digest][]byte
+	// Large holds the blobs that were made and are too large for memory.
+	Large map[digest.Digest]io.ReaderAt
 	// UpstreamDigest is the image that it was made from, if any.
 	UpstreamDigest digest.Digest
 }

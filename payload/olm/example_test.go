@@ -19,6 +19,7 @@ func ExampleRead() {
 		fmt.Println(err)
 		return
 	}
+	defer result.Close()
 	for _, img := range result.Images {
 		fmt.Println(img.Source, img.Origins[0].Role)
 	}

@@ -98,6 +98,10 @@ func chosen(result *olm.Result) string {
 // publish stores the filtered catalog, as a mirror would.
 func publish(r *imagetest.Registry, result *olm.Result) payload.Ref {
 	maps.Copy(r.Content, result.Artifact.Content)
+	for d, file := range result.Artifact.Large {
+		r.Content[d] = imagetest.Must(io.ReadAll(io.NewSectionReader(file, 0, 1<<30)))
+	}
+	imagetest.Must(0, result.Close())
 	return r.Tag("reg.test/filtered:v1", result.Artifact.Root)
 }
 

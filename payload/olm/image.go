@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +32,8 @@ type imageBuilder struct {
 
 func buildImage(ctx context.Context, source payload.Ref, root *layers.Root, dir string, added ...layer) (*payload.Artifact, error) {
 	b := &imageBuilder{dir: dir, added: added}
-	b.Artifact = payload.Artifact{Source: source, UpstreamDigest: root.Digest, Content: map[digest.Digest][]byte{}}
+	b.Artifact = payload.Artifact{Source: source, UpstreamDigest: root.Digest}
+	b.Content, b.Large = map[digest.Digest][]byte{}, map[digest.Digest]io.ReaderAt{}
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: root.MediaType}
 	for _, img := range root.Images {
 		desc, err := b.addImage(ctx, img)
@@ -79,7 +81,8 @@ func (b *imageBuilder) addImage(ctx context.Context, img layers.Image) (ocispec.
 		layerType = dockerLayer
 	}
 	for _, l := range b.added {
-		manifest.Layers = append(manifest.Layers, b.put(layerType, l.data))
+		b.Large[l.digest] = l.content
+		manifest.Layers = append(manifest.Layers, ocispec.Descriptor{MediaType: layerType, Digest: l.digest, Size: l.content.Size()})
 	}
 	body, err := json.Marshal(manifest)
 	return b.put(manifest.MediaType, body), err

@@ -2,7 +2,7 @@ package olm
 
 import (
 	"archive/tar"
-	"bytes"
+	"bufio"
 	"cmp"
 	"compress/gzip"
 	"fmt"
@@ -18,13 +18,16 @@ import (
 
 // A layer is a gzipped tar archive that was made here.
 type layer struct {
-	data   []byte
-	diffID digest.Digest
+	content        *io.SectionReader
+	digest, diffID digest.Digest
 }
 
 // A layerWriter makes a layer whose bytes depend on its files alone.
 type layerWriter struct {
-	out        bytes.Buffer
+	file       *tempFile
+	start      int64
+	out        *bufio.Writer
+	digest     digest.Digester
 	compressor *gzip.Writer
 	diffID     digest.Digester
 	archive    *tar.Writer
@@ -33,9 +36,11 @@ type layerWriter struct {
 	parents map[string]*tar.Header
 }
 
-func newLayerWriter(parents map[string]*tar.Header) *layerWriter {
-	w := &layerWriter{diffID: digest.Canonical.Digester(), written: nameSet{".": true}, parents: parents}
-	w.compressor = gzip.NewWriter(&w.out)
+// newLayerWriter starts a layer at the end of file.
+func newLayerWriter(file *tempFile, parents map[string]*tar.Header) *layerWriter {
+	w := &layerWriter{file: file, start: file.size, out: bufio.NewWriterSize(file, 64<<10), written: nameSet{".": true}, parents: parents}
+	w.digest, w.diffID = digest.Canonical.Digester(), digest.Canonical.Digester()
+	w.compressor = gzip.NewWriter(io.MultiWriter(w.out, w.digest.Hash()))
 	w.archive = tar.NewWriter(io.MultiWriter(w.compressor, w.diffID.Hash()))
 	return w
 }
@@ -86,14 +91,14 @@ func (w *layerWriter) addObject(dir string, h header, raw []byte) error {
 }
 
 func (w *layerWriter) finish() (layer, error) {
-	err := cmp.Or(w.archive.Close(), w.compressor.Close())
-	return layer{data: w.out.Bytes(), diffID: w.diffID.Digest()}, err
+	err := cmp.Or(w.archive.Close(), w.compressor.Close(), w.out.Flush())
+	return layer{content: w.file.since(w.start), digest: w.digest.Digest(), diffID: w.diffID.Digest()}, err
 }
 
 // eraser returns a layer that empties the catalog's directory. It says so twice, since some unpackers
 // know no opaque whiteouts, and keeps inside the directory, since others unpack nothing else.
-func eraser(s *spool) (layer, error) {
-	w := newLayerWriter(s.parents)
+func eraser(file *tempFile, s *spool) (layer, error) {
+	w := newLayerWriter(file, s.parents)
 	names := []string{layers.OpaqueWhiteout}
 	for _, child := range sortedKeys(s.children) {
 		names = append(names, layers.WhiteoutPrefix+child)

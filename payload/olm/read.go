@@ -40,13 +40,13 @@ type Options struct {
 	Scan scan.Options
 	// Jobs is how many bundles are read at once; 8 by default.
 	Jobs int
-	// TempDir holds the catalog while it is read. The default is the system's.
+	// TempDir holds the catalog while it is read, and the filtered one until [Result.Close]. The default is the system's.
 	TempDir string
 	// Origin is where the catalog was named.
 	Origin payload.Origin
 }
 
-// A Result is the chosen part of one catalog.
+// A Result is the chosen part of one catalog. Close it when its artifact has been copied.
 type Result struct {
 	Catalog payload.Catalog
 	// Images are the catalog image, the bundles, and all that they name.
@@ -56,6 +56,17 @@ type Result struct {
 	Artifact *payload.Artifact
 	// Problems did not stop the reading. A bundle that could not be read is a failure among them.
 	Problems payload.Problems
+
+	// made holds the artifact's new layers.
+	made *tempFile
+}
+
+// Close removes the temporary file behind the artifact, which cannot be copied afterwards.
+func (r *Result) Close() error {
+	if r.made == nil {
+		return nil
+	}
+	return r.made.Close()
 }
 
 // Read reads the catalog that sel names. The same catalog and selection give the same artifact.
@@ -67,6 +78,9 @@ func Read(ctx context.Context, r payload.Reader, sel Selection, opts Options) (*
 	run.image = payload.Image{Source: sel.Catalog, Kind: payload.KindCatalog, Origins: []payload.Origin{origin}}
 	run.Catalog = payload.Catalog{Source: sel.Catalog, Name: objectName(sel.Catalog)}
 	err := run.read(ctx)
+	if err != nil {
+		_ = run.Close()
+	}
 	if many, ok := errors.AsType[payload.Problems](err); ok {
 		return nil, many
 	}
@@ -111,7 +125,7 @@ func (run *reading) read(ctx context.Context) error {
 	if run.spool, err = newSpool(ctx, root.Images[0], dir, run.opts.TempDir); err != nil {
 		return err
 	}
-	defer run.spool.close()
+	defer run.spool.disk.Close()
 	ch, err := run.choose(ctx)
 	if err != nil {
 		return err
@@ -161,8 +175,11 @@ func (run *reading) choose(ctx context.Context) (*choice, error) {
 	return ch, nil
 }
 
-func (run *reading) build(ctx context.Context, root *layers.Root, f filter) error {
-	w := newLayerWriter(run.spool.parents)
+func (run *reading) build(ctx context.Context, root *layers.Root, f filter) (err error) {
+	if run.made, err = newTempFile(run.opts.TempDir); err != nil {
+		return err
+	}
+	w := newLayerWriter(run.made, run.spool.parents)
 	if err := run.takeChosen(ctx, f, w); err != nil {
 		return err
 	}
@@ -170,7 +187,7 @@ func (run *reading) build(ctx context.Context, root *layers.Root, f filter) erro
 	if err != nil {
 		return err
 	}
-	erase, err := eraser(run.spool)
+	erase, err := eraser(run.made, run.spool)
 	if err != nil {
 		return err
 	}

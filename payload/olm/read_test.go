@@ -32,10 +32,11 @@ func TestCatalogFilesAreReadAsOpmWould(t *testing.T) {
 	if err != nil || chosen(got) != "a:1.0.0" {
 		t.Fatal(got, err)
 	}
+	filtered := publish(r, got)
 	if reads, left := r.Reads(lower.Layer()), imagetest.Must(os.ReadDir(temp)); reads != 1 || len(left) > 0 {
 		t.Errorf("a layer was read %d times, and %v was left behind", reads, left)
 	}
-	objects := objectsOf(t, imagetest.Must(layers.Open(t.Context(), r, publish(r, got))).Images[0])
+	objects := objectsOf(t, imagetest.Must(layers.Open(t.Context(), r, filtered)).Images[0])
 	if len(objects) != 4 || objects["olm.package a"].Description != "2020-01-02" {
 		t.Errorf("got %+v", objects)
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"strings"
 
@@ -23,10 +22,10 @@ const (
 // A spool holds a catalog's files on disk, lightly compressed, so that they are downloaded once and
 // read twice: to choose, and to copy what was chosen.
 type spool struct {
-	disk *os.File
+	disk *tempFile
 	// dir is the catalog's directory in the image. The paths below are relative to it.
 	dir   string
-	files map[string]span
+	files map[string]*io.SectionReader
 	// links holds the target of each link, as a path in the image.
 	links   map[string]string
 	ignores ignores
@@ -36,17 +35,13 @@ type spool struct {
 	parents map[string]*tar.Header
 }
 
-type span struct{ offset, size int64 }
-
 func newSpool(ctx context.Context, img layers.Image, dir, tempDir string) (*spool, error) {
-	disk, err := os.CreateTemp(tempDir, "relmirror-catalog-")
+	disk, err := newTempFile(tempDir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make room for the catalog; set TMPDIR: %w", err)
+		return nil, err
 	}
-	// Where an open file can be removed, not even a kill leaves it behind. Elsewhere close removes it.
-	_ = os.Remove(disk.Name())
 	s := &spool{
-		disk: disk, dir: dir, files: map[string]span{}, links: map[string]string{},
+		disk: disk, dir: dir, files: map[string]*io.SectionReader{}, links: map[string]string{},
 		ignores: ignores{}, children: nameSet{}, parents: map[string]*tar.Header{},
 	}
 	compressor := s2.NewWriter(nil, s2.WriterConcurrency(1))
@@ -55,15 +50,10 @@ func newSpool(ctx context.Context, img layers.Image, dir, tempDir string) (*spoo
 		err = s.resolveLinks()
 	}
 	if err != nil {
-		s.close()
+		_ = disk.Close()
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *spool) close() {
-	_ = s.disk.Close()
-	_ = os.Remove(s.disk.Name())
 }
 
 func (s *spool) add(f layers.File, compressor *s2.Writer) error {
@@ -96,20 +86,14 @@ func (s *spool) add(f layers.File, compressor *s2.Writer) error {
 }
 
 func (s *spool) store(name string, content io.Reader, compressor *s2.Writer) error {
-	start, err := s.disk.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
+	start := s.disk.size
 	compressor.Reset(s.disk)
 	// Hiding ReadFrom keeps the compressor to one buffer for all files.
 	if _, err := io.Copy(struct{ io.Writer }{compressor}, content); err != nil {
 		return err
 	}
-	if err := compressor.Flush(); err != nil {
-		return err
-	}
-	end, err := s.disk.Seek(0, io.SeekCurrent)
-	s.files[name] = span{start, end - start}
+	err := compressor.Flush()
+	s.files[name] = s.disk.since(start)
 	return err
 }
 
@@ -141,7 +125,7 @@ func (s *spool) each(ctx context.Context, limit int64, wanted func(file string) 
 		if s.ignores.has(name) || !wanted(file) {
 			continue
 		}
-		decompressor.Reset(io.NewSectionReader(s.disk, s.files[name].offset, s.files[name].size))
+		decompressor.Reset(io.NewSectionReader(s.files[name], 0, s.files[name].Size()))
 		for raw, err := range objects(decompressor, limit) {
 			if errors.Is(err, errObjectTooLarge) {
 				return layers.TooLarge("an object in "+file, limit)

@@ -31,6 +31,7 @@ func (r *Run) gatherCatalogs(ctx context.Context, rel *release) error {
 			rel.incomplete = true
 			continue
 		}
+		r.scratch = append(r.scratch, result)
 		r.addCatalog(rel, entry, result)
 	}
 	return nil

@@ -42,8 +42,10 @@ type Run struct {
 	Progress  func(mirror.Progress)
 	UserAgent string
 
-	client    *registry.Client
-	opened    *media.Media
+	client *registry.Client
+	opened *media.Media
+	// scratch holds the temporary files of artifacts.
+	scratch   []io.Closer
 	unlockOut func()
 	problems  payload.Problems
 	waivers   []payload.Waiver
@@ -66,6 +68,9 @@ func (r *Run) Close() {
 	}
 	if r.opened != nil {
 		r.opened.Close()
+	}
+	for _, files := range r.scratch {
+		_ = files.Close()
 	}
 	if r.unlockOut != nil {
 		r.unlockOut()

@@ -26,6 +26,7 @@ func (r *Run) newTransfer(rel *release) (*transfer, error) {
 		Platforms:     r.Platforms,
 		NoAttachments: r.NoAttachments,
 		OverwriteTags: r.OverwriteTags,
+		Stored:        rel.store != nil,
 		Artifacts:     rel.artifacts,
 		Limits:        r.Limits.Effective(),
 		Progress:      r.Progress,
