@@ -49,6 +49,14 @@ func TestVerboseShowsNoSecret(t *testing.T) {
 	}
 }
 
+func TestNodesGetTheAuthorityFromTheEnvironment(t *testing.T) {
+	b := newFakeBed(t)
+	b.seed(1, kib)
+	u, args := b.user() // The lab's authority is known through SSL_CERT_FILE alone.
+	u.Want(0, args...)
+	b.wantWords(u.Read("relmirror-out/config/install-config.yaml"), "additionalTrustBundle", "BEGIN CERTIFICATE")
+}
+
 // Each run is killed after some more writes, until one is left to finish.
 func TestKilledRunsLoseNothing(t *testing.T) {
 	b := newBed(t)

@@ -56,7 +56,7 @@ func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descript
 		if !errors.Is(err, payload.ErrCorrupt) || wire.IsFinal(err) || attempt == corruptAttempts {
 			return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
 		}
-		c.log.InfoContext(ctx, "retrying", "error", err)
+		c.log.InfoContext(ctx, "retrying: "+err.Error())
 	}
 }
 

@@ -126,7 +126,7 @@ func plainHosts(names []string) (map[string]bool, error) {
 	for _, name := range names {
 		u, err := url.Parse("http://" + name)
 		if err != nil || name == "" || u.Host != name {
-			return nil, fmt.Errorf("the plain HTTP host %q is not HOST[:PORT]: leave out any scheme and path", name)
+			return nil, fmt.Errorf("--plain-http: %q is not HOST[:PORT]: leave out any scheme and path", name)
 		}
 		plain[strings.TrimSuffix(strings.ToLower(name), ":80")] = true
 	}
@@ -153,7 +153,8 @@ func (c *Client) HTTPClient() *http.Client {
 // An Endpoint says how a registry was reached.
 type Endpoint struct {
 	PlainHTTP bool
-	// CA is the PEM of the authority that verified the registry, if it came from CAFiles or CertDirs.
+	// CA is the PEM of the authority that verified the registry, if it came from CAFiles, CertDirs or
+	// SSL_CERT_FILE.
 	CA []byte
 }
 
@@ -163,7 +164,7 @@ func (c *Client) Endpoint(ctx context.Context, host string) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	return Endpoint{PlainHTTP: contact.base.Scheme == "http", CA: contact.authority}, nil
+	return Endpoint{PlainHTTP: contact.base.Scheme == "http", CA: c.trust.Authority(wire.Host(contact.base), contact.tls)}, nil
 }
 
 // Prepare begins to connect to the repositories' hosts and to fetch tokens for many of them at once.

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/http"
 	"net/url"
@@ -47,11 +48,11 @@ type plan struct {
 
 // A ping is the one first request to a host.
 type ping struct {
-	done      chan struct{}
-	base      *url.URL
-	authority []byte
-	err       error
-	failed    time.Time // guarded by the host's mutex
+	done   chan struct{}
+	base   *url.URL
+	tls    *tls.ConnectionState
+	err    error
+	failed time.Time // guarded by the host's mutex
 }
 
 func (c *Client) host(name string) *host {
@@ -120,7 +121,7 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 	if resp.StatusCode == http.StatusBadRequest && h.client.listedPlain(p.base) {
 		return &failure{kind: payload.ErrUnreachable, message: h.name + " refuses plain HTTP", hint: "it seems to speak TLS: take it out of --plain-http"}
 	}
-	p.authority = h.client.trust.Authority(wire.Host(p.base), resp.TLS)
+	p.tls = resp.TLS
 	h.learn(token.ParseChallenge(resp.Header))
 	return nil
 }

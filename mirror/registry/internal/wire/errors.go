@@ -123,7 +123,11 @@ func Discard(resp *http.Response) {
 func (e *StatusError) Error() string {
 	text := e.Host + " answered " + statusText(e.Status)
 	if len(e.Diagnostics) > 0 {
-		text += " (" + printable(strings.TrimPrefix(e.Diagnostics[0].String(), ": ")) + ")"
+		first := e.Diagnostics[0]
+		if _, readable := first.Detail.(string); !readable {
+			first.Detail = nil
+		}
+		text += " (" + printable(strings.TrimPrefix(first.String(), ": ")) + ")"
 	}
 	return text
 }

@@ -92,7 +92,7 @@ func (a *Attempts) Failed(ctx context.Context, err error) error {
 	}
 	a.lastFailure = time.Now()
 	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.odd-1))
-	a.transport.config.Logger.InfoContext(ctx, "retrying", "error", err, "wait", wait.Round(time.Millisecond))
+	a.transport.config.Logger.InfoContext(ctx, fmt.Sprintf("retrying in %s: %v", wait.Round(time.Millisecond), err))
 	return sleep(ctx, wait)
 }
 

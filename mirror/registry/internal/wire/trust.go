@@ -26,13 +26,13 @@ func LoadTrust(caFiles, certDirs []string) (*Trust, error) {
 	for _, path := range caFiles {
 		certs, err := readAuthorities(path)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--ca-file: %w", err)
 		}
 		t.everywhere = append(t.everywhere, certs...)
 	}
 	for _, dir := range certDirs {
 		if err := t.loadCertDir(dir); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--cert-dir: %w", err)
 		}
 	}
 	return t, nil
@@ -41,7 +41,7 @@ func LoadTrust(caFiles, certDirs []string) (*Trust, error) {
 func (t *Trust) loadCertDir(dir string) error {
 	hosts, err := os.ReadDir(dir)
 	if err != nil {
-		return fmt.Errorf("certificate directory: %w", err)
+		return err
 	}
 	for _, host := range hosts {
 		path := filepath.Join(dir, host.Name())
@@ -53,7 +53,7 @@ func (t *Trust) loadCertDir(dir string) error {
 		}
 		files, err := os.ReadDir(path)
 		if err != nil {
-			return fmt.Errorf("certificate directory: %w", err)
+			return err
 		}
 		for _, file := range files {
 			if err := t.loadHostFile(strings.TrimSuffix(strings.ToLower(host.Name()), ":443"), filepath.Join(path, file.Name())); err != nil {
@@ -88,7 +88,7 @@ func (t *Trust) loadHostFile(host, path string) error {
 func readAuthorities(path string) ([]*x509.Certificate, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("CA file: %w", err)
+		return nil, err
 	}
 	var certs []*x509.Certificate
 	data = []byte(strings.TrimPrefix(string(data), "\ufeff"))
@@ -99,7 +99,7 @@ func readAuthorities(path string) ([]*x509.Certificate, error) {
 		}
 	}
 	if len(certs) == 0 {
-		return nil, fmt.Errorf("CA file %s holds no PEM certificate", path)
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return certs, nil
 }
@@ -145,13 +145,16 @@ func (t *Trust) config(host string, askedIdentity *atomic.Bool) *tls.Config {
 	return config
 }
 
-// Authority returns the PEM of the added authority that verified a connection to host, or nil.
+// Authority returns the PEM of the authority that verified a connection to host, if that is an added one
+// or in SSL_CERT_FILE. Otherwise it returns nil.
 func (t *Trust) Authority(host string, state *tls.ConnectionState) []byte {
 	if state == nil {
 		return nil
 	}
+	named, _ := readAuthorities(os.Getenv("SSL_CERT_FILE")) // A file that cannot be read verified nothing.
+	named = append(named, t.added(host)...)
 	for _, chain := range state.VerifiedChains {
-		if root := chain[len(chain)-1]; slices.ContainsFunc(t.added(host), root.Equal) {
+		if root := chain[len(chain)-1]; slices.ContainsFunc(named, root.Equal) {
 			return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Raw})
 		}
 	}

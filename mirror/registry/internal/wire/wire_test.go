@@ -80,8 +80,9 @@ func TestRetryAfter(t *testing.T) {
 
 func TestStatusErrorsAreSafeToPrint(t *testing.T) {
 	for body, want := range map[string]string{
-		`<Error><Signature>secret</Signature></Error>`:              "r.test answered 403 Forbidden",
-		`{"errors": [{"code": "DENIED", "message": "a\n\u001bb"}]}`: "r.test answered 403 Forbidden (DENIED: a  b)",
+		`{"errors": [{"code": "A", "message": "b", "detail": [{}]}]}`: "r.test answered 403 Forbidden (A: b)",
+		`<Error><Signature>secret</Signature></Error>`:                "r.test answered 403 Forbidden",
+		`{"errors": [{"code": "DENIED", "message": "a\n\u001bb"}]}`:   "r.test answered 403 Forbidden (DENIED: a  b)",
 	} {
 		err := Check(&http.Response{
 			StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader(body)),
