@@ -46,7 +46,9 @@ func TestLockFormat1OpensWhole(t *testing.T) {
 func TestBadLocksAreRefused(t *testing.T) {
 	stored := string(sample(t, "lock-1.json"))
 	for want, change := range map[string][2]string{
-		"newer relmirror":        {`"formatVersion": 1`, `"formatVersion": 2`},
+		"newer relmirror": {`"formatVersion": 1`, `"formatVersion": 2`},
+		"line 2: invalid": {`"formatVersion"`, `<<<<<<< HEAD`},
+		"line 2: formatVersion cannot be a JSON string": {`"formatVersion": 1`, `"formatVersion": "1"`},
 		"no formatVersion":       {`"formatVersion"`, `"version"`},
 		"not an image reference": {`"quay.io/calico/cni:v3"`, `"quay.io/../cni:v3"`},
 		"not a valid descriptor": {digestB.String(), "sha256:../../etc/passwd"},

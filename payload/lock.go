@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func DecodeLock(data []byte) (*Lock, error) {
 	}
 	var stored storedLock
 	if err := json.Unmarshal(data, &stored); err != nil {
-		return nil, fmt.Errorf("damaged lock: %w", err)
+		return nil, fmt.Errorf("damaged lock: %w", atLine(data, err))
 	}
 	if err := stored.validate(); err != nil {
 		return nil, fmt.Errorf("damaged lock: %w", err)
@@ -65,13 +66,27 @@ func checkFormat(data []byte, what string, newest int) error {
 	}
 	switch err := json.Unmarshal(data, &head); {
 	case err != nil:
-		return fmt.Errorf("not a relmirror %s: %w", what, err)
+		return fmt.Errorf("not a relmirror %s: %w", what, atLine(data, err))
 	case head.FormatVersion < 1:
 		return fmt.Errorf("not a relmirror %s: it has no formatVersion", what)
 	case head.FormatVersion > newest:
 		return fmt.Errorf("%s format %d (this release reads up to %d): %w", what, head.FormatVersion, newest, ErrNewerFormat)
 	}
 	return nil
+}
+
+// atLine adds the line to an error in decoding data, such as a merge's conflict marker.
+func atLine(data []byte, err error) error {
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset, err = mismatch.Offset, fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mismatch.Field, "the whole"), mismatch.Value)
+	}
+	if offset < 1 || offset > int64(len(data)) {
+		return err
+	}
+	return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:offset-1], []byte("\n")), err)
 }
 
 func (l *Lock) validate() error {

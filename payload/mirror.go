@@ -46,11 +46,17 @@ type MapRule struct {
 
 // ParseMirror reads "HOST[/PATH]". The first part is always the host. The result has the default layout and owner.
 func ParseMirror(s string) (Mirror, error) {
+	if err := refuseLogin(s); err != nil {
+		return Mirror{}, err
+	}
 	if _, rest, found := strings.Cut(s, "://"); found {
 		return Mirror{}, fmt.Errorf("%q has a scheme: write %s", s, rest)
 	}
 	host, prefix, _ := strings.Cut(strings.TrimRight(s, "/"), "/")
 	m := Mirror{Host: strings.ToLower(host), Path: prefix, Layout: LayoutPath, Owner: DefaultOwner}
+	if m.Host == "index."+DockerHub {
+		m.Host = DockerHub
+	}
 	return m, m.Validate()
 }
 

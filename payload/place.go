@@ -49,12 +49,15 @@ const (
 // input; images not yet resolved count as different.
 func Place(images []Image, m Mirror) (*Placement, Problems) {
 	p := &Placement{Mirror: m, Targets: make([]Target, len(images))}
-	claims := map[Ref][]claimant{}
+	wanting, owning := map[Ref][]*Image{}, map[Ref][]*Image{}
 	for i, img := range images {
 		p.Targets[i] = m.target(img)
 		for _, tag := range p.Targets[i].Tags {
 			name := Ref{Repo: p.Targets[i].Repo, Tag: tag.Name}
-			claims[name] = append(claims[name], claimant{img, tag.Claim})
+			wanting[name] = append(wanting[name], &images[i])
+			if tag.Claim != ClaimIfAbsent {
+				owning[name] = append(owning[name], &images[i])
+			}
 		}
 	}
 	var problems Problems
@@ -62,12 +65,11 @@ func Place(images []Image, m Mirror) (*Placement, Problems) {
 		t := &p.Targets[i]
 		t.Tags = slices.DeleteFunc(t.Tags, func(tag Tag) bool {
 			name := Ref{Repo: t.Repo, Tag: tag.Name}
-			rivals := rivalsOf(img, claims[name])
 			if tag.Claim == ClaimIfAbsent {
-				return len(rivals) > 0
+				return slices.ContainsFunc(wanting[name], img.differsFrom)
 			}
-			if owner := slices.IndexFunc(rivals, claimant.owns); owner >= 0 {
-				problems = append(problems, collision(img, rivals[owner].image, name))
+			if rival := slices.IndexFunc(owning[name], img.differsFrom); rival >= 0 {
+				problems = append(problems, collision(img, *owning[name][rival], name))
 			}
 			return false
 		})
@@ -75,22 +77,8 @@ func Place(images []Image, m Mirror) (*Placement, Problems) {
 	return p, problems
 }
 
-type claimant struct {
-	image Image
-	claim Claim
-}
-
-func (c claimant) owns() bool { return c.claim != ClaimIfAbsent }
-
-func rivalsOf(img Image, claimants []claimant) []claimant {
-	var rivals []claimant
-	for _, c := range claimants {
-		same := c.image.Source == img.Source || (img.knownDigest() != "" && img.knownDigest() == c.image.knownDigest())
-		if !same {
-			rivals = append(rivals, c)
-		}
-	}
-	return rivals
+func (img Image) differsFrom(other *Image) bool {
+	return other.Source != img.Source && (img.knownDigest() == "" || img.knownDigest() != other.knownDigest())
 }
 
 func (img Image) knownDigest() digest.Digest {

@@ -124,3 +124,38 @@ func TestPlaceSettlesClaims(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordInANameReachesNoError(t *testing.T) {
+	for _, s := range []string{"bot:hunter2@mirror.test", "https://bot:hunter2@mirror.test/k8s", "bot:a@hunter2/b@mirror:5000/k8s", "bot:hunter2@192.0.2.7:5000/a:1"} {
+		_, asMirror := payload.ParseMirror(s)
+		_, asRef := payload.ParseRef(s)
+		for _, err := range []error{asMirror, asRef} {
+			if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "--authfile") {
+				t.Errorf("%s: got %v", s, err)
+			}
+		}
+	}
+	for _, s := range []string{"nginx:1.25@sha256:123", "nginx:1.25@sha256:abc", "nginx:1.25@latest"} {
+		if _, err := payload.ParseRef(s); err == nil || !strings.Contains(err.Error(), "the digest must be") {
+			t.Errorf("%s: got %v", s, err)
+		}
+	}
+}
+
+func TestDockerHubsOtherNameIsAMirror(t *testing.T) {
+	if m, err := payload.ParseMirror("index.docker.io/me"); err != nil || m.String() != "docker.io/me" {
+		t.Errorf("got %s, %v", m, err)
+	}
+}
+
+func BenchmarkPlaceManyDigestsOfOneTag(b *testing.B) {
+	var images []payload.Image
+	for i := range 5000 {
+		images = append(images, payload.Image{Source: payload.Ref{
+			Repo: payload.Repo{Host: "quay.io", Path: "shop/web"}, Tag: "latest", Digest: digest.FromString(fmt.Sprint(i)),
+		}})
+	}
+	for b.Loop() {
+		payload.Place(images, payload.Mirror{Host: "mirror.test"})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -67,6 +68,9 @@ func ParseRef(s string) (Ref, error) {
 func parse(s string) (Ref, error) {
 	named, err := reference.ParseNormalizedNamed(s)
 	if err != nil {
+		if err := refuseLogin(s); err != nil {
+			return Ref{}, err
+		}
 		return Ref{}, fmt.Errorf("%q is not an image reference: %w", s, explain(s, err))
 	}
 	ref := Ref{Repo: Repo{Host: reference.Domain(named), Path: reference.Path(named)}}
@@ -90,6 +94,17 @@ func parse(s string) (Ref, error) {
 	return ref, nil
 }
 
+// loginForm is USER:PASSWORD@HOST, which a tag and a mistyped digest resemble but for the host's dot or port.
+var loginForm = regexp.MustCompile(`^(?:\w+://)?[^/@:\s]+:\S*@((?:[\w-]+\.[\w.-]+(?::\d+)?|[\w-]+:\d{2,5}|localhost)(?:/[^@]*)?)$`)
+
+// refuseLogin keeps a password that was written into a name out of the error, and so out of logs.
+func refuseLogin(s string) error {
+	if parts := loginForm.FindStringSubmatch(s); parts != nil && !strings.HasPrefix(parts[1], "sha256:") {
+		return fmt.Errorf("a name cannot hold a user and password: write %s, and put those in a credential file (--authfile)", parts[1])
+	}
+	return nil
+}
+
 // explain replaces the grammar's one error for everything with the usual causes.
 func explain(s string, err error) error {
 	_, sum, pinned := strings.Cut(s, "@")
@@ -102,6 +117,8 @@ func explain(s string, err error) error {
 		return errors.New("the tag after the colon is empty")
 	case pinned && digest.Digest(sum).Validate() != nil:
 		return errors.New("the digest must be sha256: and 64 hexadecimal digits")
+	case reference.ReferenceRegexp.MatchString(strings.ToLower(s)) && !reference.ReferenceRegexp.MatchString(s):
+		return errors.New("the name must be lower case")
 	case errors.Is(err, reference.ErrReferenceInvalidFormat):
 		return errors.New("the form is [HOST/]PATH[:TAG][@DIGEST]")
 	}

@@ -50,7 +50,7 @@ func TestParseRefSaysWhatIsWrong(t *testing.T) {
 		"NOT a ref!!":          "white space",
 		"quay.io/a/b:":         "tag after the colon is empty",
 		"quay.io/a/b@sha256:1": "64 hexadecimal digits",
-		"quay.io/A/b":          "lowercase",
+		"quay.io/A/b":          "lower case",
 		"Acme/app":             "lower case",
 		"r.io/a/../b":          "the form is",
 		"r.io/a//b":            "the form is",
