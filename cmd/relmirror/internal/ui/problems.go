@@ -2,14 +2,16 @@ package ui
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 
 	"github.com/relmirror/relmirror/payload"
 )
 
-// notesShown is how many notes about places a code gets without --verbose.
-const notesShown = 3
+// How many notes about places, and how many hints, a code gets without --verbose.
+const (
+	notesShown = 3
+	hintsShown = 10
+)
 
 var severities = map[payload.Severity]struct {
 	label string
@@ -32,11 +34,20 @@ func (c *Console) Problems(problems payload.Problems) {
 		return
 	}
 	problems = c.shown(problems)
+	hints, hidden := map[payload.Code]int{}, 0
 	for i, p := range problems {
 		c.line(severities[p.Severity].label, p.Error())
-		if p.Hint != "" && (i+1 == len(problems) || problems[i+1].Hint != p.Hint) {
+		switch {
+		case p.Hint == "" || (i+1 < len(problems) && problems[i+1].Hint == p.Hint):
+		case !c.opts.Verbose && hints[p.Code] >= hintsShown:
+			hidden++
+		default:
+			hints[p.Code]++
 			c.line("hint", p.Hint)
 		}
+	}
+	if hidden > 0 {
+		c.line("hint", Count(hidden, "more hint")+" like the first ones; --verbose shows all")
 	}
 }
 
@@ -57,7 +68,7 @@ func (c *Console) shown(problems payload.Problems) payload.Problems {
 		}
 	}
 	if hidden > 0 {
-		notes = append(notes, payload.Problem{Message: fmt.Sprintf("%d more like these; --verbose shows all", hidden)})
+		notes = append(notes, payload.Problem{Message: Count(hidden, "more note") + "; --verbose shows all"})
 	}
 	return append(notes, others...)
 }

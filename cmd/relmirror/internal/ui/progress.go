@@ -3,12 +3,14 @@ package ui
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
 )
 
 const (
@@ -92,7 +94,7 @@ func (c *Console) show(t *transfer) {
 	totals, current := t.totals, c.transfer == t
 	text := totals.describe(time.Since(t.started))
 	if current && t.bar != nil {
-		t.bar.Describe(text + "\x1b[K")
+		t.bar.Describe(fit(text, c.columns()-barColumns) + "\x1b[K")
 		// Short of the end, at which the bar would stop drawing. A terminal that fails to draw is no reason to stop.
 		_ = t.bar.Set64(min(barSteps-1, barSteps*totals.BytesDone/max(totals.Bytes, 1)))
 	}
@@ -105,6 +107,27 @@ func (c *Console) show(t *transfer) {
 	default:
 		c.Log.Info(text)
 	}
+}
+
+// barColumns are taken by the percentage, the bar and the spaces around them.
+const barColumns = 24
+
+// columns is asked at each redraw, because a window can be resized.
+func (c *Console) columns() int {
+	if f, ok := c.w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+			return width
+		}
+	}
+	return 80
+}
+
+// fit drops figures from the left until text is no wider than room: a line that wraps cannot be redrawn.
+func fit(text string, room int) string {
+	for text != "" && len(text) > room {
+		_, text, _ = strings.Cut(text, ", ")
+	}
+	return text
 }
 
 // hide clears the bar's line until its next redraw. The console is locked.

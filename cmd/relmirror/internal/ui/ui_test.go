@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ func TestProblemsAreNeverBuried(t *testing.T) {
 	}
 	var out strings.Builder
 	New(&out, Options{}).Problems(problems.Sorted())
-	for text, want := range map[string]int{": a comment\n": 3, "2 more like these": 1, "relmirror: error: a.yaml:": 5, "relmirror: hint: log in\n": 1, "\x1b": 0} {
+	for text, want := range map[string]int{": a comment\n": 3, "2 more notes": 1, "relmirror: error: a.yaml:": 5, "relmirror: hint: log in\n": 1, "\x1b": 0} {
 		if got := strings.Count(out.String(), text); got != want {
 			t.Errorf("%q stands %d times, not %d, in:\n%s", text, got, want, &out)
 		}
@@ -45,5 +46,29 @@ func TestBarFitsEightyColumns(t *testing.T) {
 	drawn := strings.Split(strings.NewReplacer("\x1b[K", "", "\x1b[0K", "", "\x1b[2K", "").Replace(out.String()), "\r")
 	if last := drawn[len(drawn)-1]; !strings.Contains(last, "999h left") || len(last) >= 80 {
 		t.Errorf("%d columns: %q", len(last), drawn)
+	}
+}
+
+func TestFiguresShrinkToANarrowTerminal(t *testing.T) {
+	const text = "0/6 images, 1.2 MB/25 MB, 2.0 MB/s, 12s left"
+	for room, want := range map[int]string{56: text, 36: "1.2 MB/25 MB, 2.0 MB/s, 12s left", 26: "2.0 MB/s, 12s left", 5: "", -4: ""} {
+		if got := fit(text, room); got != want {
+			t.Errorf("in %d columns: got %q, want %q", room, got, want)
+		}
+	}
+}
+
+func TestAThousandProblemsKeepTheirLinesAndShedTheirHints(t *testing.T) {
+	var problems payload.Problems
+	for i := range 1000 {
+		problems = append(problems, payload.Problem{Severity: payload.Failure, Code: payload.CodeNotFound, Hint: "check " + strconv.Itoa(i)})
+	}
+	problems = append(problems, payload.Problem{Severity: payload.Failure, Code: payload.CodeDenied, Hint: "log in"})
+	var out strings.Builder
+	New(&out, Options{}).Problems(problems)
+	for text, want := range map[string]int{"error: ": 1001, "hint: check ": 10, "hint: log in": 1, "990 more hints": 1} {
+		if got := strings.Count(out.String(), text); got != want {
+			t.Errorf("%q stands %d times, not %d", text, got, want)
+		}
 	}
 }
