@@ -97,3 +97,31 @@ func TestOverlappingRunsTakeTurns(t *testing.T) {
 		t.Error("the tag and the lock do not both have the newest image")
 	}
 }
+
+func TestSignalWhileTagsMoveLetsThemFinish(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	mirror, user := l.Mirror(t, lab.MirrorOptions{}), cli.New(t, l)
+	l.Upstream.Seed("quay.io/shop/web:1")
+	user.Want(0, syncWeb...)
+	moved := l.Upstream.Put("quay.io/shop/web:1", lab.Sample("moved"))
+	released := make(chan struct{})
+	movesTag := func(r lab.Request) bool { return r.Method == http.MethodPut && r.Reference == "1" }
+	held := mirror.Inject(movesTag, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		select {
+		case <-released:
+			next.ServeHTTP(w, r)
+		case <-t.Context().Done():
+		}
+	})
+
+	run := user.Start(syncWeb...)
+	run.Until(func() bool { return held.Load() > 0 })
+	run.Signal(os.Interrupt)
+	run.Until(func() bool { return strings.Contains(run.Output(), "interrupt again") })
+	close(released)
+	run.Want(0)
+	if mirror.Digest("mirror.test/shop/web:1") != moved.Digest || !strings.Contains(user.Read("relmirror-out/lock.json"), moved.Digest.String()) {
+		t.Error("the tag and the lock do not both have the new image")
+	}
+}

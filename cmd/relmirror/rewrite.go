@@ -27,7 +27,10 @@ its digests; without, each keeps its own tag and digest.`,
 			perform(a, cmd, task[pipeline.Rewritten]{
 				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Rewritten, error) { return r.Rewrite(ctx) },
 				// The writer is buffered, and reports its error when it is flushed.
-				print:   func(w io.Writer, result *pipeline.Rewritten) { _, _ = w.Write(result.Text) },
+				print: func(w io.Writer, result *pipeline.Rewritten) {
+					_, _ = io.WriteString(w, result.Text)
+					_, _ = w.Write(result.Base64)
+				},
 				summary: a.summariseRewrite,
 			})
 		},
@@ -36,6 +39,7 @@ its digests; without, each keeps its own tag and digest.`,
 	a.sourceFlags(f)
 	a.toFlag(f)
 	a.emitFlags(f)
+	a.outputFlag(f)
 	a.setting(f, "out", "write manifests and configuration to `DIR`", one(&a.settings.Out))
 	return cmd
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
-	"github.com/relmirror/relmirror/payload"
 )
 
 // An app is one invocation of the program.
@@ -77,9 +76,7 @@ func (a *app) main(ctx context.Context, args []string) int {
 	// Commands report their own problems, so an error here is one that cobra found in the command line.
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil {
-		usage := payload.Problem{Severity: payload.BadInput, Code: "usage", Message: err.Error(), Hint: "see " + cmd.CommandPath() + " --help"}
-		ui.New(a.stderr, a.display).Problems(payload.Problems{usage})
-		return exitBadInput
+		return a.refuseUsage(cmd, args, err)
 	}
 	return a.exit
 }

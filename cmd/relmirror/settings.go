@@ -71,6 +71,11 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	for _, apply := range a.pending {
 		problems = append(problems, usageProblems(apply())...)
 	}
+	// The command will not run, so this is the only chance to tell of a mistake in the mirror's name.
+	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {
+		_, err := a.settings.Mirror()
+		problems = append(problems, usageProblems(err)...)
+	}
 	return problems
 }
 

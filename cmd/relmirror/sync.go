@@ -39,7 +39,7 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 				print: func(w io.Writer, s *pipeline.Synced) {
 					fmt.Fprint(w, s.Missing)
 					if s.DryRun || a.output == formatTable {
-						printMoved(w, s.Moved)
+						printMoved(w, s.Moved, s.DryRun)
 					}
 				},
 				summary: func(c *ui.Console, s *pipeline.Synced, end ending) { summariseSync(c, s, opts.Shard, end) },
@@ -81,10 +81,14 @@ func parseShard(value string) (mirror.Shard, error) {
 	return mirror.Shard{Index: index, Count: count}, nil
 }
 
-func printMoved(w io.Writer, moved pipeline.Moved) {
+func printMoved(w io.Writer, moved pipeline.Moved, dryRun bool) {
 	var rows [][]string
 	for _, img := range moved.Images {
-		rows = append(rows, []string{img.Source.String(), img.Target, string(img.Outcome), ui.Bytes(img.Bytes)})
+		outcome := string(img.Outcome)
+		if dryRun && img.Outcome == mirror.OutcomeCopied {
+			outcome = "to-copy"
+		}
+		rows = append(rows, []string{img.Source.String(), img.Target, outcome, ui.Bytes(img.Bytes)})
 	}
 	printTable(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
 }

@@ -44,6 +44,8 @@ type ending struct {
 	took time.Duration
 }
 
+const reportFormat = 1
+
 // A report is what every command prints for -o json, also when it fails.
 type report[T any] struct {
 	FormatVersion int              `json:"formatVersion"`
@@ -59,6 +61,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 	ctx, started := cmd.Context(), time.Now()
 	problems := a.loadSettings(cmd)
 	console := ui.New(a.stderr, a.display)
+	defer tellOfSlowStop(ctx, console)()
 	var result *T
 	var interrupted bool
 	if problems.Worst() < payload.BadInput {
@@ -85,7 +88,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 		fail(t.finally(result, end))
 	}
 	fail(printResult(a, t, report[T]{
-		FormatVersion: 1, Command: cmd.Name(), ExitCode: end.exit, Seconds: end.took.Round(time.Millisecond).Seconds(),
+		FormatVersion: reportFormat, Command: cmd.Name(), ExitCode: end.exit, Seconds: end.took.Round(time.Millisecond).Seconds(),
 		Result: result, Problems: append(payload.Problems{}, problems...),
 	}))
 	console.Problems(problems)
@@ -95,6 +98,14 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 		t.summary(console, result, end)
 	}
 	a.exit = end.exit
+}
+
+// tellOfSlowStop says how to insist if an interrupt does not end the work soon: tags may be moving, or a
+// read from a pipe or a network drive may hang. The result ends the watch.
+func tellOfSlowStop(ctx context.Context, console *ui.Console) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		time.AfterFunc(2*time.Second, func() { console.Log.Warn("still stopping; interrupt again to end at once") })
+	})
 }
 
 func printResult[T any](a *app, t task[T], r report[T]) error {

@@ -53,7 +53,7 @@ func (d *decoder) parse() *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			d.fail(nil, err.Error(), "correct the YAML")
+			d.failSyntax(err)
 			return nil
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
@@ -63,6 +63,14 @@ func (d *decoder) parse() *yaml.Node {
 			root = doc.Content[0]
 		}
 	}
+}
+
+func (d *decoder) failSyntax(err error) {
+	at, message := &yaml.Node{}, err.Error()
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		at.Line, message = load.Mark.Line, load.Message
+	}
+	d.fail(at, "not valid YAML: "+message, "check the indentation and quotes on that line and the one before")
 }
 
 func lookup(mapping *yaml.Node, key string) *yaml.Node {

@@ -108,7 +108,7 @@ func TestRefusedFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"formatVersion: 2\nfuture: x": "newer relmirror",
 		"to: a.test\n---\nto: b.test": "second YAML document",
-		"to: [":                       "line",
+		"to: [":                       "relmirror.yaml:2: not valid YAML",
 		"&self {<<: *self}":           "too many values",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -63,24 +64,22 @@ func (d Dir) owned() ([]string, error) {
 	return list.Files, nil
 }
 
-// Check reports a file that writing names would overwrite although relmirror did not write it.
-func (d Dir) Check(names []string) error {
-	if info, err := os.Stat(string(d)); err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is not a directory", d)
+// Foreign returns an entry at the top of an output folder that relmirror did not write, if there is one.
+func (d Dir) Foreign() (name string, found bool) {
+	// What cannot be read is foreign, or is reported when it is written to.
+	owned, _ := d.owned()
+	entries, _ := os.ReadDir(string(d))
+	ours := map[string]bool{stateDir: true}
+	for _, file := range owned {
+		top, _, _ := strings.Cut(file, "/")
+		ours[top] = true
 	}
-	owned, err := d.owned()
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if _, ours := slices.BinarySearch(owned, name); ours {
-			continue
-		}
-		if info, err := os.Lstat(d.Join(name)); err == nil && !info.IsDir() {
-			return fmt.Errorf("%s was not written by relmirror, and would be overwritten", d.Join(name))
+	for _, e := range entries {
+		if !ours[e.Name()] && !strings.HasPrefix(e.Name(), ".") {
+			return e.Name(), true
 		}
 	}
-	return nil
+	return "", false
 }
 
 // A Staged output is on disk beside the present one, which it has not touched yet.
@@ -189,6 +188,9 @@ func (s *Staged) Commit() error {
 
 // remove deletes a file, and the folders that this leaves empty.
 func (s *Staged) remove(name string) error {
+	if info, err := s.root.Lstat(name); err == nil && info.IsDir() {
+		return nil // The user has put a folder in the file's place.
+	}
 	if err := s.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -125,3 +125,46 @@ func TestSecondWriterWaits(t *testing.T) {
 	must(t, err)
 	second()
 }
+
+func TestAnObstacleShowsBeforeAnythingIsReplaced(t *testing.T) {
+	for want, obstruct := range map[string]func(outdir.Dir) error{
+		"config is not a directory": func(d outdir.Dir) error { return os.WriteFile(d.Join("config"), nil, 0o644) },
+		"config is a link":          func(d outdir.Dir) error { return os.Symlink(t.TempDir(), d.Join("config")) },
+		"c.yaml was not written by": func(d outdir.Dir) error { return os.MkdirAll(d.Join("config/k3s/c.yaml"), 0o755) },
+		"notes was not written by":  func(d outdir.Dir) error { return os.WriteFile(d.Join("turns/notes"), nil, 0o644) },
+		"unused was not written by": func(d outdir.Dir) error { return os.Mkdir(d.Join("turns/unused"), 0o755) },
+		"stale is not a directory": func(d outdir.Dir) error {
+			return errors.Join(os.RemoveAll(d.Join("stale")), os.WriteFile(d.Join("stale"), nil, 0o644))
+		},
+	} {
+		d := outdir.Dir(t.TempDir())
+		must(t, write(d, []payload.Document{doc("a", "1"), doc("turns/b", "1"), doc("stale/b", "1")}))
+		next := []string{"a", "config/k3s/c.yaml", "turns"}
+		must(t, d.Check(next))
+		must(t, obstruct(d))
+		if err := d.Check(next); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAReadOnlyFolderIsRefused(t *testing.T) {
+	if os.Geteuid() <= 0 {
+		t.Skip("permissions do not bind this user")
+	}
+	parent := t.TempDir()
+	must(t, os.Chmod(parent, 0o555))
+	if err := outdir.Dir(filepath.Join(parent, "new", "out")).Check(nil); !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFolderInAStaleFilesPlaceStays(t *testing.T) {
+	d := outdir.Dir(t.TempDir())
+	must(t, write(d, []payload.Document{doc("a", "1"), doc("stale", "1")}))
+	must(t, errors.Join(os.Remove(d.Join("stale")), os.Mkdir(d.Join("stale"), 0o755), os.WriteFile(d.Join("stale/notes"), []byte("mine"), 0o644)))
+	must(t, write(d, []payload.Document{doc("a", "2")}))
+	if got := contents(t, d); got != "a=2 stale/notes=mine" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,24 +81,72 @@ func (r *Run) emit(ctx context.Context, rel *release, to payload.Mirror, opts re
 	return append(files, configuration...), lock, nil
 }
 
-// checkOut refuses, before any work is done, an output folder where the output would harm the user's files.
+// checkOut refuses, before any work is done, an output folder that cannot be written, or where the
+// output would harm the user's files or take the place of a release with nothing.
 func (r *Run) checkOut(rel *release, alsoWritten ...string) {
 	out := r.out()
-	const hint = "give --out a folder of its own"
 	for _, source := range config.Strings(r.Sources) {
 		within, err := filepath.Rel(realPath(string(out)), realPath(source))
 		top, _, _ := strings.Cut(filepath.ToSlash(within), "/")
-		if err == nil && slices.Contains([]string{".", "manifests", "rendered", "charts", "config"}, top) {
-			r.reportAt(source, payload.BadInput, codeOutput, fmt.Sprintf("the output in %s would be written over or into this source", out), hint)
+		if err == nil && slices.Contains([]string{".", "manifests", "rendered", "charts", "config", mappingName}, top) {
+			r.reportAt(source, payload.BadInput, codeOutput, fmt.Sprintf("the output in %s would be written over or into this source", out), outHint)
 			return
 		}
 	}
-	names := append(alsoWritten, mappingName)
+	if err := out.Check(append(alsoWritten, foreseenFiles(rel)...)); err != nil {
+		r.report(unfitOut(err))
+	}
+	// The usual cause is a command that failed at the other end of a pipe.
+	if len(rel.inventory.Images)+len(r.waivers) == 0 && !r.has(payload.Finding) && r.outHoldsImages() {
+		r.reportAt("--out", payload.BadInput, codeNoImage, fmt.Sprintf("a release with no image would replace the one in %s", out),
+			fmt.Sprintf("check the sources; if that is meant, remove %s or give another --out", out))
+	}
+}
+
+func (r *Run) outHoldsImages() bool {
+	mapping, err := os.Stat(r.out().Join(mappingName))
+	return err == nil && mapping.Size() > 0 && r.out().IsOutput()
+}
+
+// foreseenFiles are the files of the output whose names follow from the sources alone.
+func foreseenFiles(rel *release) []string {
+	names := []string{mappingName}
 	for _, doc := range rel.sources.Documents {
 		names = append(names, manifestsDir+doc.Path)
 	}
-	if err := out.Check(names); err != nil {
-		r.reportAt("--out", payload.BadInput, codeOutput, err.Error(), hint)
+	for _, doc := range rel.sources.Builds {
+		names = append(names, renderedDir+doc.Path)
+	}
+	for _, chart := range rel.charts {
+		names = append(names, "charts/"+chart.Name+"/chart.tgz", "charts/"+chart.Name+"/values.yaml")
+	}
+	return names
+}
+
+// foreseenConfig names the configuration for rel, if a first output has to share its folder with someone's config/.
+func (r *Run) foreseenConfig(rel *release, to payload.Mirror) (names []string) {
+	if _, err := os.Lstat(r.out().Join("config")); err == nil && !r.out().IsOutput() {
+		// The problems of both steps are reported when the real configuration is made.
+		placement, _ := payload.Place(rel.inventory.Images, to)
+		files, _ := rewrite.Config([]*payload.Lock{{Content: rel.inventory, Placement: placement}}, rewrite.ConfigOptions{})
+		names = pathsOf(files)
+	}
+	return names
+}
+
+func pathsOf(files []payload.Document) []string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	return paths
+}
+
+const outHint = "give --out a writable folder of its own"
+
+func unfitOut(err error) payload.Problem {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: codeOutput, Origins: []payload.Origin{{File: "--out"}}, Message: err.Error(), Hint: outHint, Err: err,
 	}
 }
 
@@ -116,7 +165,9 @@ func (r *Run) writeOut(ctx context.Context, files []payload.Document, commit fun
 	}
 	staged, err := r.out().Stage(files, keep...)
 	if err != nil {
-		return err
+		late := unfitOut(err)
+		late.Severity = payload.Failure // Images may have been copied, and a full disk may pass.
+		return late
 	}
 	defer staged.Close()
 	if err := commit(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/payload"
@@ -14,12 +15,15 @@ import (
 
 // Rewritten is the result of [Run.Rewrite].
 type Rewritten struct {
-	// Text is the one source rewritten, when there is no output folder.
-	Text []byte
-	// Out is the folder that was written, if one was.
-	Out     string
-	Images  int
-	Waivers []payload.Waiver
+	// Text is the one source rewritten, when there is no output folder. If it is not UTF-8, which a
+	// JSON string cannot hold, it is in Base64 instead.
+	Text   string `json:"text,omitempty"`
+	Base64 []byte `json:"base64,omitempty"`
+	// Out is the folder that was written, if one was, and Files are the files in it.
+	Out     string           `json:"out,omitempty"`
+	Files   []string         `json:"files,omitempty"`
+	Images  int              `json:"images"`
+	Waivers []payload.Waiver `json:"waivers,omitempty"`
 }
 
 // Rewrite points the sources at the mirror without copying anything.
@@ -50,10 +54,13 @@ func (r *Run) Rewrite(ctx context.Context) (*Rewritten, error) {
 	if r.has(payload.Finding) && r.out().IsOutput() {
 		return result, nil
 	}
+	if err := r.out().Check(pathsOf(files)); err != nil {
+		return nil, unfitOut(err)
+	}
 	if err := r.writeOut(ctx, files, ctx.Err, lockName); err != nil {
 		return nil, err
 	}
-	result.Out = string(r.out())
+	result.Out, result.Files = string(r.out()), pathsOf(files)
 	return result, nil
 }
 
@@ -68,7 +75,13 @@ func (r *Run) rewriteOne(ctx context.Context, rel *release, to payload.Mirror) (
 	if err != nil || r.has(payload.Failure) {
 		return nil, err
 	}
-	return &Rewritten{Text: files[0].Data, Images: len(rel.inventory.Images), Waivers: rel.inventory.Waivers}, nil
+	result := &Rewritten{Images: len(rel.inventory.Images), Waivers: rel.inventory.Waivers}
+	if data := files[0].Data; utf8.Valid(data) {
+		result.Text = string(data)
+	} else {
+		result.Base64 = data
+	}
+	return result, nil
 }
 
 // takeMirrorDigests replaces the upstream digests that pin gave by those in the mirror, which differ for a trimmed index.

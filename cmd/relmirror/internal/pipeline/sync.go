@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
 	"github.com/relmirror/relmirror/mirror"
@@ -87,7 +88,9 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 	s.shelf = record.In(client, s.to)
 	// Taken before any tag is resolved, so that of two overlapping runs the later one's view wins.
 	if s.commits() && s.out().IsOutput() {
-		if err := s.lockOut(ctx); err != nil {
+		if err := s.lockOut(ctx); err != nil && ctx.Err() == nil {
+			return false, unfitOut(err)
+		} else if err != nil {
 			return false, err
 		}
 	}
@@ -107,7 +110,7 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 	s.opts.DryRun, s.opts.Repair, s.opts.Shard = s.DryRun, s.Repair, s.Shard
 	s.opts.Known = append(s.opts.Known, s.previous...)
 	if s.commits() {
-		s.checkOut(rel, lockName)
+		s.checkOut(rel, append(s.foreseenConfig(rel, s.to), lockName)...)
 	}
 	if err := s.checkPublication(ctx); err != nil {
 		return false, err
@@ -177,12 +180,24 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 	if err := s.checkUnpruned(ctx, lock); err != nil {
 		return err
 	}
-	if err := s.writeOut(ctx, files, func() error { return copied.Commit(ctx) }); err != nil {
+	if err := s.writeOut(ctx, files, func() error { return moveTags(ctx, copied) }); err != nil {
 		return err
 	}
-	s.result.Committed = true
-	for _, f := range files {
-		s.result.Files = append(s.result.Files, f.Path)
-	}
+	s.result.Committed, s.result.Files = true, pathsOf(files)
 	return s.publish(ctx, staged, lock)
+}
+
+// commitGrace is how long tags may go on moving after an interrupt.
+const commitGrace = 20 * time.Second
+
+// moveTags commits a copy. Once begun it outlasts an interrupt, since stopping would leave some tags
+// on the old release and some on the new.
+func moveTags(ctx context.Context, copied *mirror.Result) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })()
+	return copied.Commit(graced)
 }

@@ -39,13 +39,15 @@ type walker struct {
 	*Run
 	listing
 	skip []fs.FileInfo
+	// outInfo is nil while the output folder does not exist.
+	outInfo fs.FileInfo
 }
 
 // listLocal walks the local sources, following links. Whatever it leaves out, it reports.
 func (r *Run) listLocal() listing {
 	w := &walker{Run: r}
-	own := slices.Concat(r.private, config.Strings(r.AuthFiles), config.Strings(r.Helm.Values),
-		[]string{r.File, string(r.Lock), string(r.out())})
+	w.outInfo, _ = os.Stat(string(r.out()))
+	own := slices.Concat(r.private, config.Strings(r.AuthFiles), config.Strings(r.Helm.Values), []string{r.File, string(r.Lock)})
 	for _, chart := range r.Charts {
 		own = append(append(own, string(chart.Chart)), config.Strings(chart.Values)...)
 	}
@@ -67,11 +69,7 @@ func (w *walker) root(given string) {
 	}
 	info, err := os.Stat(given)
 	if err != nil {
-		hint := "check the path"
-		if _, notRef := payload.ParseRef(strings.TrimPrefix(given, "oci://")); notRef == nil && strings.ContainsAny(given, ":@") {
-			hint = "arguments are local paths: name an image with --image, and a remote chart with --chart"
-		}
-		w.reportAt(given, payload.BadInput, payload.CodeUnreadable, cause(err).Error(), hint)
+		w.reportAt(given, payload.BadInput, payload.CodeUnreadable, cause(err).Error(), absentHint(given))
 		return
 	}
 	placed := filepath.Base(given)
@@ -79,6 +77,18 @@ func (w *walker) root(given string) {
 		placed = "."
 	}
 	w.visit(localEntry{given: filepath.Clean(given), placed: placed}, info, nil)
+}
+
+// absentHint tells a mistyped path from something that is no path at all.
+func absentHint(given string) string {
+	_, notRef := payload.ParseRef(strings.TrimPrefix(given, "oci://"))
+	switch {
+	case strings.HasPrefix(given, "https://") || strings.HasPrefix(given, "http://"):
+		return "arguments are local paths: download a manifest first, or pipe it to -; name a remote chart with --chart"
+	case notRef == nil && strings.ContainsAny(given, ":@"):
+		return "arguments are local paths: name an image with --image, and a remote chart with --chart"
+	}
+	return "check the path"
 }
 
 func (w *walker) visit(e localEntry, info fs.FileInfo, parents []fs.FileInfo) {
@@ -109,11 +119,23 @@ func (w *walker) directory(dir localEntry, parents []fs.FileInfo) {
 		info, err := os.Stat(e.given)
 		if err != nil {
 			w.brokenLink(e, err)
+		} else if info.IsDir() && (os.SameFile(info, w.outInfo) || outdir.Dir(e.given).IsOutput()) {
+			w.skipOutput(outdir.Dir(e.given))
 		} else if reason := w.reasonToSkip(e, info, parents); reason != "" {
 			w.reportAt(e.given, payload.Note, codeSkipped, "not scanned: "+reason, "")
 		} else {
 			w.visit(e, info, parents)
 		}
+	}
+}
+
+// skipOutput warns if more than relmirror's own files go unscanned with an output folder.
+func (w *walker) skipOutput(dir outdir.Dir) {
+	if name, found := dir.Foreign(); found {
+		w.reportAt(string(dir), payload.Warning, codeSkipped, fmt.Sprintf("not scanned: it is an output folder, but also holds %s", name),
+			"if that is part of the release, name it as a source, and keep the output in a folder of its own")
+	} else {
+		w.reportAt(string(dir), payload.Note, codeSkipped, "not scanned: it is an output folder", "")
 	}
 }
 
@@ -130,13 +152,11 @@ func (w *walker) reasonToSkip(e localEntry, info fs.FileInfo, parents []fs.FileI
 	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
 	switch {
 	case slices.ContainsFunc(w.skip, same):
-		return "it has another part in this run"
+		return "this run reads it as settings, a lock, credentials, a chart or media"
 	case slices.ContainsFunc(parents, same):
 		return "it links to a directory that contains it"
 	case slices.Contains([]string{".git", ".hg", ".svn"}, info.Name()):
 		return "it belongs to version control"
-	case info.IsDir() && outdir.Dir(e.given).IsOutput():
-		return "it is an earlier output"
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return "it is not a regular file"
 	}
