@@ -58,6 +58,7 @@ Flags win over variables, and variables over the file given to --config.
 		a.packCommand(),
 		a.serveCommand(),
 		a.verifyCommand(),
+		a.auditCommand(),
 		a.diffCommand(),
 		a.releasesCommand(),
 		a.configCommand(),
