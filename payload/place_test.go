@@ -156,6 +156,8 @@ func BenchmarkPlaceManyDigestsOfOneTag(b *testing.B) {
 		}})
 	}
 	for b.Loop() {
-		payload.Place(images, payload.Mirror{Host: "mirror.test"})
+		if _, problems := payload.Place(images, payload.Mirror{Host: "mirror.test"}); problems != nil {
+			b.Fatal(problems)
+		}
 	}
 }

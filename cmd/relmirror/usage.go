@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"strings"
@@ -15,10 +16,11 @@ import (
 
 // refuseUsage reports a command line that could not be parsed, in the formats that it asks for.
 func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
-	problems := payload.Problems{{
-		Severity: payload.BadInput, Code: pipeline.CodeUsage,
-		Message: strings.Join(strings.Fields(err.Error()), " "), Hint: "see " + cmd.CommandPath() + " --help",
-	}}
+	// Below the first line, cobra lists the commands that may have been meant.
+	message, suggestion, _ := strings.Cut(err.Error(), "\n")
+	hint := cmp.Or(strings.Join(strings.Fields(suggestion), " "), "see "+cmd.CommandPath()+" --help")
+	problems := payload.Problems{{Severity: payload.BadInput, Code: pipeline.CodeUsage, Message: message, Hint: hint}}
+
 	// Parsing stopped at the mistake, which may come before these flags.
 	formats := pflag.NewFlagSet("", pflag.ContinueOnError)
 	formats.SetOutput(io.Discard)

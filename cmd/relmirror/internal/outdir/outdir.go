@@ -194,12 +194,17 @@ func (s *Staged) remove(name string) error {
 	if err := s.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+	s.removeEmpty(path.Dir(name))
+	return nil
+}
+
+// removeEmpty removes dir and the folders above it, as far as they are empty.
+func (s *Staged) removeEmpty(dir string) {
+	for ; dir != "."; dir = path.Dir(dir) {
 		if info, err := s.root.Lstat(dir); err != nil || !info.IsDir() || s.root.Remove(dir) != nil {
-			break
+			return
 		}
 	}
-	return nil
 }
 
 func (s *Staged) writeList(names []string) error {

@@ -21,7 +21,23 @@ func (r *Run) Problems(failure error) payload.Problems {
 			p.Hint = h.Hint()
 		}
 	}
-	return all.Sorted()
+	return withoutEchoes(all).Sorted()
+}
+
+// withoutEchoes drops each note about an image on a line for which there is more than a note to tell.
+func withoutEchoes(problems payload.Problems) payload.Problems {
+	type subject struct{ image, place string }
+	told := map[subject]bool{}
+	for _, p := range problems {
+		for _, o := range p.Origins {
+			if p.Severity > payload.Note && p.Image != "" {
+				told[subject{p.Image, o.String()}] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(problems, func(p payload.Problem) bool {
+		return p.Severity == payload.Note && len(p.Origins) == 1 && told[subject{p.Image, p.Origins[0].String()}]
+	})
 }
 
 func (r *Run) asGiven(origins []payload.Origin) []payload.Origin {

@@ -121,7 +121,7 @@ func (w *walker) directory(dir localEntry, parents []fs.FileInfo) {
 			w.brokenLink(e, err)
 		} else if info.IsDir() && (os.SameFile(info, w.outInfo) || outdir.Dir(e.given).IsOutput()) {
 			w.skipOutput(outdir.Dir(e.given))
-		} else if reason := w.reasonToSkip(e, info, parents); reason != "" {
+		} else if reason := w.reasonToSkip(info, parents); reason != "" {
 			w.reportAt(e.given, payload.Note, codeSkipped, "not scanned: "+reason, "")
 		} else {
 			w.visit(e, info, parents)
@@ -148,7 +148,7 @@ func (w *walker) brokenLink(e localEntry, err error) {
 	w.reportAt(e.given, severity, payload.CodeUnreadable, "cannot be followed: "+cause(err).Error(), "mend or remove the link")
 }
 
-func (w *walker) reasonToSkip(e localEntry, info fs.FileInfo, parents []fs.FileInfo) string {
+func (w *walker) reasonToSkip(info fs.FileInfo, parents []fs.FileInfo) string {
 	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
 	switch {
 	case slices.ContainsFunc(w.skip, same):
