@@ -103,7 +103,7 @@ func printDiffMarkdown(w io.Writer, d *diff.Diff) {
 		if older, newer, ok := commits(c); ok {
 			span = code(fmt.Sprintf("%.12s..%.12s", older, newer))
 			link := fmt.Sprintf("%s/compare/%s...%s", strings.TrimSuffix(c.New.Repository, ".git"), older, newer)
-			if githubComparison.MatchString(link) {
+			if c.Old.Repository == c.New.Repository && githubComparison.MatchString(link) {
 				span = "[" + span + "](" + link + ")"
 			}
 		}

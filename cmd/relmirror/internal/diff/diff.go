@@ -18,7 +18,7 @@ type Kind string
 const (
 	Added   Kind = "added"
 	Removed Kind = "removed"
-	Changed Kind = "changed" // the release names another version of it
+	Changed Kind = "changed" // the release names another version of it, or takes another part
 	Moved   Kind = "moved"   // the release names the same tag, which upstream has moved
 )
 
@@ -46,6 +46,9 @@ type Version struct {
 	// Repository and Commit are the source code of a payload's component.
 	Repository string `json:"repository,omitempty"`
 	Commit     string `json:"commit,omitempty"`
+
+	// upstream differs from Digest for a trimmed index and a filtered catalog.
+	upstream digest.Digest
 }
 
 // Compare returns the changes in order of their names.
@@ -77,7 +80,7 @@ func versions(inv payload.Inventory) map[string][]*Version {
 			named = []payload.Component{{Name: img.Source.Repo.String()}}
 		}
 		for _, c := range named {
-			v := &Version{Image: img.Source, Digest: cmp.Or(img.UpstreamDigest, img.Digest), Repository: c.Repository, Commit: c.Commit}
+			v := &Version{Image: img.Source, Digest: img.Digest, Repository: c.Repository, Commit: c.Commit, upstream: cmp.Or(img.UpstreamDigest, img.Digest)}
 			groups[c.Name] = append(groups[c.Name], v)
 		}
 	}
@@ -86,27 +89,20 @@ func versions(inv payload.Inventory) map[string][]*Version {
 
 // pair matches one name's versions by reference, then by tag. What is left is a change if it is one for one.
 func (d *Diff) pair(name string, before, after []*Version) {
-	match := func(same func(a, b payload.Ref) bool, found func(older, newer *Version)) {
+	match := func(same func(a, b payload.Ref) bool) {
 		before = slices.DeleteFunc(before, func(older *Version) bool {
 			i := slices.IndexFunc(after, func(newer *Version) bool { return same(older.Image, newer.Image) })
 			if i >= 0 {
-				found(older, after[i])
+				d.compare(name, older, after[i])
 				after = slices.Delete(after, i, i+1)
 			}
 			return i >= 0
 		})
 	}
-	changed := func(older, newer *Version) { d.Changes = append(d.Changes, Change{Changed, name, older, newer}) }
-	match(func(a, b payload.Ref) bool { return a == b }, func(older, newer *Version) {
-		if older.Digest == newer.Digest {
-			d.Unchanged++
-		} else {
-			d.Changes = append(d.Changes, Change{Moved, name, older, newer})
-		}
-	})
-	match(func(a, b payload.Ref) bool { return a.Tag != "" && a.Tag == b.Tag }, changed)
+	match(func(a, b payload.Ref) bool { return a == b })
+	match(func(a, b payload.Ref) bool { return a.Tag != "" && a.Tag == b.Tag })
 	if len(before) == 1 && len(after) == 1 {
-		changed(before[0], after[0])
+		d.compare(name, before[0], after[0])
 		return
 	}
 	for _, older := range before {
@@ -114,5 +110,16 @@ func (d *Diff) pair(name string, before, after []*Version) {
 	}
 	for _, newer := range after {
 		d.Changes = append(d.Changes, Change{Kind: Added, Name: name, New: newer})
+	}
+}
+
+func (d *Diff) compare(name string, older, newer *Version) {
+	switch {
+	case older.Image == newer.Image && older.upstream != newer.upstream:
+		d.Changes = append(d.Changes, Change{Moved, name, older, newer})
+	case older.Digest == newer.Digest && older.Image.Tag == newer.Image.Tag:
+		d.Unchanged++
+	default:
+		d.Changes = append(d.Changes, Change{Changed, name, older, newer})
 	}
 }

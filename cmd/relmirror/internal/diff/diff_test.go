@@ -58,3 +58,18 @@ func TestCompare(t *testing.T) {
 		t.Errorf("got the commits %s and %s", etcd.Old.Commit, etcd.New.Commit)
 	}
 }
+
+func TestCompareOneImage(t *testing.T) {
+	whole, trimmed := image(t, "a.test/web:1", "whole"), image(t, "a.test/web:1", "trimmed")
+	trimmed.UpstreamDigest = whole.Digest
+	pinned := image(t, "a.test/web:1@"+whole.Digest.String(), "whole")
+	compare := func(newer payload.Image) *diff.Diff {
+		return diff.Compare(payload.Inventory{Images: []payload.Image{whole}}, payload.Inventory{Images: []payload.Image{newer}})
+	}
+	if d := compare(trimmed); len(d.Changes) != 1 || d.Changes[0].Kind != diff.Changed || d.Changes[0].New.Digest != trimmed.Digest {
+		t.Errorf("another part of the same upstream image: %+v", d)
+	}
+	if d := compare(pinned); len(d.Changes) != 0 || d.Unchanged != 1 {
+		t.Errorf("the same image, now pinned: %+v", d)
+	}
+}
