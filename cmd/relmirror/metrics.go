@@ -1,21 +1,19 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/metrics"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
-	"github.com/relmirror/relmirror/payload"
 )
 
 // writeMetrics records a sync for --metrics-file. A dry run is not one, and must not pass for a success.
-func (a *app) writeMetrics(s *pipeline.Synced, dryRun bool, end ending) error {
-	if a.metricsFile == "" || dryRun {
+func (a *app) writeMetrics(s *pipeline.Synced, opts pipeline.SyncOptions, end ending) error {
+	if a.metricsFile == "" || opts.DryRun {
 		return nil
 	}
-	run := metrics.Run{Name: cmp.Or(a.settings.Name, payload.DefaultOwner), Ended: time.Now(), Took: end.took, ExitCode: end.exit}
+	run := metrics.Run{Name: a.settings.Name, Shard: opts.Shard.Count > 0, Ended: time.Now(), Took: end.took, ExitCode: end.exit}
 	if s != nil {
 		run.Images = metrics.Outcomes{Copied: int64(s.Copied), Present: int64(s.Present), Failed: int64(s.Failed)}
 		run.Bytes = metrics.Outcomes{Copied: s.BytesCopied, Present: s.BytesPresent, Failed: s.BytesFailed}

@@ -43,7 +43,7 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 					}
 				},
 				summary: func(c *ui.Console, s *pipeline.Synced, end ending) { summariseSync(c, s, opts.Shard, end) },
-				finally: func(s *pipeline.Synced, end ending) error { return a.writeMetrics(s, opts.DryRun, end) },
+				finally: func(s *pipeline.Synced, end ending) error { return a.writeMetrics(s, opts, end) },
 			})
 		},
 	}

@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,13 +11,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 const lastSuccess = "relmirror_last_success_timestamp_seconds"
 
 // A Run is one sync.
 type Run struct {
-	Name          string
+	// Name is empty if the run has none, or failed before it knew.
+	Name string
+	// Shard marks a run that copied a share and committed nothing, which is no success of the release.
+	Shard         bool
 	Ended         time.Time
 	Took          time.Duration
 	ExitCode      int
@@ -31,11 +37,15 @@ type Outcomes struct {
 // Write replaces the file at once, so that a collector never reads half of it. After a failed run it
 // still holds the time of the last success, which is what alerts are written against.
 func Write(path string, run Run) error {
-	name := fmt.Sprintf("name=%q", run.Name)
-	succeeded := float64(run.Ended.Unix())
-	if run.ExitCode != 0 {
-		succeeded = previous(path, lastSuccess+"{"+name+"}")
+	owner, succeeded := cmp.Or(run.Name, payload.DefaultOwner), float64(run.Ended.Unix())
+	if run.ExitCode != 0 || run.Shard {
+		succeeded = 0
+		// A run whose configuration is broken has no name, and must not end the series that is watched.
+		if earlier, at := lastSucceeded(path); earlier != "" && (run.Name == "" || run.Name == earlier) {
+			owner, succeeded = earlier, at
+		}
 	}
+	name := fmt.Sprintf("name=%q", owner)
 	var text bytes.Buffer
 	header := func(metric, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s gauge\n", metric, help) }
 	single := func(metric, help string, value float64) {
@@ -58,16 +68,15 @@ func Write(path string, run Run) error {
 	return replace(path, text.Bytes())
 }
 
-// previous returns a series' value in the file, or 0 if it has none.
-func previous(path, series string) float64 {
+// lastSucceeded returns the name in the file and the time of its last success, if it has them.
+func lastSucceeded(path string) (name string, at float64) {
 	data, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(data)) {
-		if value, ok := strings.CutPrefix(line, series+" "); ok {
-			n, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
-			return n
+		if _, err := fmt.Sscanf(line, lastSuccess+"{name=%q} %f", &name, &at); err == nil {
+			return name, at
 		}
 	}
-	return 0
+	return "", 0
 }
 
 func replace(path string, data []byte) error {

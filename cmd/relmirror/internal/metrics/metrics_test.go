@@ -16,10 +16,15 @@ import (
 func TestFailureKeepsTheLastSuccess(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "relmirror.prom")
 	for _, step := range []struct {
+		name        string
+		shard       bool
 		ended, exit int
 		lastSuccess float64
-	}{{100, 1, 0}, {200, 0, 200}, {300, 3, 200}, {400, 1, 200}, {500, 0, 500}} {
-		run := metrics.Run{Name: "nightly", Ended: time.Unix(int64(step.ended), 0), ExitCode: step.exit, Images: metrics.Outcomes{Present: 7}}
+	}{
+		{"nightly", false, 100, 1, 0}, {"nightly", false, 200, 0, 200}, {"nightly", false, 300, 3, 200},
+		{"", false, 400, 2, 200}, {"nightly", true, 450, 0, 200}, {"nightly", false, 500, 0, 500},
+	} {
+		run := metrics.Run{Name: step.name, Shard: step.shard, Ended: time.Unix(int64(step.ended), 0), ExitCode: step.exit, Images: metrics.Outcomes{Present: 7}}
 		if err := metrics.Write(path, run); err != nil {
 			t.Fatal(err)
 		}
