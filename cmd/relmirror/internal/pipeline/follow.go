@@ -12,7 +12,7 @@ import (
 // followedField marks the origins of followed tags, by which the next run knows them.
 const followedField = "follow"
 
-// gatherFollowed adds the tags that the follow rules select upstream.
+// gatherFollowed adds the tags that the follow rules select upstream. If a rule fails, nothing is copied.
 func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 	for _, rule := range r.Follow {
 		reader, err := r.reader(rel)
@@ -24,6 +24,7 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 		tags, err := reader.Tags(ctx, rule.Repository)
 		if err != nil {
 			r.reportSource(origin.String(), fmt.Errorf("listing the tags of %s: %w", rule.Repository, err))
+			rel.incomplete = true
 			continue
 		}
 		chosen, err := rule.Select(r.candidates(rule, tags))
@@ -31,6 +32,7 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 			return badInput(err)
 		}
 		if len(chosen) == 0 {
+			rel.incomplete = true
 			r.report(payload.Problem{
 				Severity: payload.Failure, Code: payload.CodeNotFound, Image: rule.Repository.String(), Origins: []payload.Origin{origin},
 				Message: fmt.Sprintf("the rule selects none of its %d tags", len(tags)),
@@ -39,6 +41,12 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 		}
 		for _, tag := range chosen {
 			img := payload.Image{Source: payload.Ref{Repo: rule.Repository, Tag: tag}, Origins: []payload.Origin{origin}}
+			if !slices.Contains(tags, tag) {
+				rel.incomplete = true
+				r.report(img.Problem(payload.Failure, payload.CodeNotFound, "upstream has dropped this tag, which the last run followed",
+					"accept its loss with --exclude "+img.Source.String()))
+				continue
+			}
 			rel.sources.Images = append(rel.sources.Images, img)
 		}
 	}
