@@ -115,12 +115,15 @@ func TestSignalWhileTagsMoveLetsThemFinish(t *testing.T) {
 		}
 	})
 
-	run := user.Start(syncWeb...)
+	run := user.Start(append([]string{syncWeb[0], "--publish", "1"}, syncWeb[1:]...)...)
 	run.Until(func() bool { return held.Load() > 0 })
 	run.Signal(os.Interrupt)
 	run.Until(func() bool { return strings.Contains(run.Output(), "interrupt again") })
 	close(released)
 	run.Want(0)
+	if mirror.Digest(records+":default_1") == "" {
+		t.Error("the tag moved and the release is not listed")
+	}
 	if mirror.Digest("mirror.test/shop/web:1") != moved.Digest || !strings.Contains(user.Read("relmirror-out/lock.json"), moved.Digest.String()) {
 		t.Error("the tag and the lock do not both have the new image")
 	}

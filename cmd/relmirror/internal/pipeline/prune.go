@@ -44,7 +44,12 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (*Pruned, error) {
 	if policy.Protect, err = r.openLocks(ctx, opts.Protect); err != nil {
 		return nil, err
 	}
-	pruner := &prune.Pruner{Store: r.client, Mirror: to, Policy: policy}
+	for _, name := range opts.Protect {
+		if ref, err := payload.ParseRef(name); err == nil {
+			policy.ProtectRecords = append(policy.ProtectRecords, ref)
+		}
+	}
+	pruner := prune.New(r.client, to, policy)
 	plan, err := pruner.Plan(ctx)
 	if err != nil {
 		return nil, err

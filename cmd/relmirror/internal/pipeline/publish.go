@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/rewrite"
 )
@@ -76,16 +77,21 @@ func (s *syncRun) checkPublication(ctx context.Context) error {
 	if s.Publish == "" || s.Shard.Count > 0 {
 		return nil
 	}
+	existing := s.published(s.Publish)
+	if existing != nil && s.Force {
+		// A floating tag follows its version, or it would be left on a release that is no longer listed.
+		s.Float = union(s.Float, existing.Floats)
+	}
 	s.checkSecrets()
 	s.checkFloats(ctx)
-	if s.published(s.Publish) == nil || s.Force || s.has(payload.Failure) {
+	if existing == nil || s.Force || s.has(payload.Failure) {
 		return nil
 	}
 	if err := s.resolve(ctx, s.transfer); err != nil || s.has(payload.Failure) {
 		s.incomplete = true
 		return err
 	}
-	_, _, err := s.draft(&payload.Lock{Content: s.inventory, Placement: placement})
+	_, _, err := s.draft(&payload.Lock{Content: s.inventory, Placement: placement}, existing)
 	return err
 }
 
@@ -116,8 +122,8 @@ func (s *syncRun) checkSecrets() {
 	}
 }
 
-// draft describes this run's release. same is the published one with its version and content, if there is one.
-func (s *syncRun) draft(lock *payload.Lock) (d record.Draft, same *record.Record, err error) {
+// draft describes this run's release. same is existing, the one published under its version, if that has its content.
+func (s *syncRun) draft(lock *payload.Lock, existing *record.Record) (d record.Draft, same *record.Record, err error) {
 	d = record.Draft{Version: s.Publish, Published: time.Now(), Lock: lock}
 	// The order of releases must not depend on the clocks of the machines that publish them.
 	if n := len(s.releases); n > 0 && !d.Published.After(s.releases[n-1].Published) {
@@ -127,7 +133,7 @@ func (s *syncRun) draft(lock *payload.Lock) (d record.Draft, same *record.Record
 		return d, nil, err
 	}
 	content, err := d.Content()
-	switch existing := s.published(s.Publish); {
+	switch {
 	case err != nil || existing == nil:
 		return d, nil, err
 	case existing.Content == content:
@@ -135,10 +141,14 @@ func (s *syncRun) draft(lock *payload.Lock) (d record.Draft, same *record.Record
 	case s.Force:
 		return d, nil, nil
 	default:
-		return d, nil, payload.Problem{
-			Severity: payload.BadInput, Code: codePublished, Message: fmt.Sprintf("%s is already published, with other content", existing),
-			Hint: "publish under a new version, or replace that one with --force",
-		}
+		return d, nil, alreadyPublished(existing, payload.BadInput)
+	}
+}
+
+func alreadyPublished(existing *record.Record, severity payload.Severity) payload.Problem {
+	return payload.Problem{
+		Severity: severity, Code: codePublished, Message: fmt.Sprintf("%s is already published, with other content", existing),
+		Hint: "publish under a new version, or replace that one with --force",
 	}
 }
 
@@ -148,15 +158,39 @@ func (s *syncRun) stageRecord(ctx context.Context, lock *payload.Lock) (*record.
 		return nil, nil
 	}
 	// Another run may have published while this one copied.
-	var err error
-	if s.releases, err = s.shelf.Releases(ctx, s.to.Owner); err != nil {
+	existing, err := s.shelf.Release(ctx, s.to.Owner, s.Publish)
+	if err != nil {
 		return nil, err
 	}
-	draft, same, err := s.draft(lock)
+	draft, same, err := s.draft(lock, existing)
 	if err != nil || same != nil {
 		return same, err
 	}
 	return s.shelf.Stage(ctx, draft)
+}
+
+// recordAttempt stores an unlisted record of what a failed run copied. Without one, no prune could tell
+// those images from an unpublished sync's, and so none would free them.
+func (s *syncRun) recordAttempt(ctx context.Context, copied *mirror.Result) {
+	if s.Publish == "" || !s.commits() || s.result.Committed || copied.Stats.ImagesCopied == 0 {
+		return
+	}
+	var images []payload.Image
+	resolved := bySource(copied.Images)
+	for _, o := range copied.Stats.Outcomes {
+		if o.Outcome == mirror.OutcomeCopied {
+			images = append(images, resolved[o.Source])
+		}
+	}
+	placement, _ := payload.Place(images, s.to) // Images that collide are not copied.
+	lock := &payload.Lock{Content: payload.Inventory{Images: images}, Placement: placement}
+	sources, err := (&payload.Sources{}).Encode()
+	if err == nil {
+		_, err = s.shelf.Stage(ctx, record.Draft{Version: s.Publish, Published: time.Now(), Lock: lock, Sources: sources})
+	}
+	if err != nil {
+		s.Log.Debug("what this run copied has no record", "cause", err)
+	}
 }
 
 func (s *syncRun) checkUnpruned(ctx context.Context, lock *payload.Lock) error {
@@ -175,22 +209,54 @@ func (s *syncRun) publish(ctx context.Context, staged *record.Record, lock *payl
 	if staged == nil {
 		return nil
 	}
-	if replaced := s.published(s.Publish); replaced != nil && replaced != staged {
-		if err := s.shelf.Retire(ctx, replaced); err != nil {
-			return err
-		}
-	}
-	if err := s.shelf.List(ctx, staged); err != nil {
+	listed, err := s.list(ctx, staged)
+	if err != nil {
 		return err
 	}
-	s.result.Record = staged
+	s.result.Record = listed
 	for _, float := range s.Float {
-		if err := s.shelf.Float(ctx, staged, float); err != nil {
+		if err := s.shelf.Float(ctx, listed, float); err != nil {
 			return err
 		}
 		if err := s.floatReleaseImages(ctx, lock, float); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(s.Float) == 0 {
+		return nil
+	}
+	// A prune that began before an old release had its floating tag does not spare it.
+	if current, err := s.shelf.Release(ctx, listed.Name, listed.Version); err != nil || current != nil {
+		return err
+	}
+	s.result.Record = nil
+	return prunedMeanwhile(listed)
+}
+
+// list returns the record that the version then names. It looks once more, since moving the tags takes time.
+func (s *syncRun) list(ctx context.Context, staged *record.Record) (*record.Record, error) {
+	current, err := s.shelf.Release(ctx, staged.Name, staged.Version)
+	switch {
+	case err != nil:
+		return nil, err
+	case current == nil && staged.Listed:
+		return nil, prunedMeanwhile(staged)
+	case current == nil:
+	case current.Content == staged.Content:
+		return current, nil
+	case !s.Force:
+		return nil, alreadyPublished(current, payload.Failure)
+	default:
+		if err := s.shelf.Retire(ctx, current); err != nil {
+			return nil, err
+		}
+	}
+	return staged, s.shelf.List(ctx, staged)
+}
+
+func prunedMeanwhile(r *record.Record) payload.Problem {
+	return payload.Problem{
+		Severity: payload.Failure, Code: record.CodePruned, Message: fmt.Sprintf("%s was pruned during this run", r),
+		Hint: "run again once that prune has ended",
+	}
 }

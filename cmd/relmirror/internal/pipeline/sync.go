@@ -68,6 +68,7 @@ func (r *Run) Sync(ctx context.Context, opts SyncOptions) (*Synced, error) {
 	s.result = Synced{Mirror: s.to.String(), DryRun: opts.DryRun, Out: string(r.out())}
 	if opts.Shard.Count == 0 {
 		err = s.finish(ctx, copied)
+		s.recordAttempt(ctx, copied)
 	}
 	s.result.Moved = r.moved(s.release, copied, &s.to)
 	return &s.result, err
@@ -180,24 +181,32 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 	if err := s.checkUnpruned(ctx, lock); err != nil {
 		return err
 	}
-	if err := s.writeOut(ctx, files, func() error { return moveTags(ctx, copied) }); err != nil {
+	// Once begun, the commit outlasts an interrupt, since stopping would leave some tags on the old
+	// release and some on the new, or all on one that is not listed.
+	graced, cancel := withGrace(ctx)
+	defer cancel()
+	moveTags := func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return copied.Commit(graced)
+	}
+	if err := s.writeOut(ctx, files, moveTags); err != nil {
 		return err
 	}
 	s.result.Committed, s.result.Files = true, pathsOf(files)
-	return s.publish(ctx, staged, lock)
+	return s.publish(graced, staged, lock)
 }
 
-// commitGrace is how long tags may go on moving after an interrupt.
+// commitGrace is how long a commit may go on after an interrupt.
 const commitGrace = 20 * time.Second
 
-// moveTags commits a copy. Once begun it outlasts an interrupt, since stopping would leave some tags
-// on the old release and some on the new.
-func moveTags(ctx context.Context, copied *mirror.Result) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+// withGrace returns a context that ends commitGrace after ctx does.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })()
-	return copied.Commit(graced)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })
+	return graced, func() {
+		stop()
+		cancel()
+	}
 }

@@ -24,13 +24,13 @@ var ErrDeletionOff = errors.New("the registry has deletion switched off")
 // Apply deletes what a plan names, less whatever a sync has come to need since. Content goes first and
 // the records last, so that a rerun can finish the work. It returns the plan as carried out.
 func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
-	shelf, name := p.shelf(), p.Policy.Name
+	shelf, name := p.shelf, p.policy.Name
 	if len(first.records) == 0 && first.unfinished == nil {
 		return first, nil
 	}
 	// Asked of a manifest that cannot exist, before anything is written that could then not be removed.
-	probe := payload.Ref{Repo: record.Repo(p.Mirror), Digest: digest.FromString("no manifest")}
-	if err := p.Store.Delete(ctx, probe); errors.Is(err, errors.ErrUnsupported) {
+	probe := payload.Ref{Repo: record.Repo(p.mirror), Digest: digest.FromString("no manifest")}
+	if err := p.store.Delete(ctx, probe); errors.Is(err, errors.ErrUnsupported) {
 		return nil, ErrDeletionOff
 	}
 	notice := first.notice()
@@ -41,7 +41,7 @@ func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.standDown(ctx, first.unfinished))
 	}
-	work := &deleter{store: p.Store, announced: map[payload.Ref]bool{}, gone: map[payload.Ref]bool{}}
+	work := &deleter{store: p.store, announced: map[payload.Ref]bool{}, gone: map[payload.Ref]bool{}}
 	for _, ref := range notice.Deleting {
 		work.announced[ref] = true
 	}
@@ -77,7 +77,7 @@ func (p *Pruner) standDown(ctx context.Context, begun *record.Notice) error {
 	if begun != nil {
 		n.Records = begun.Records
 	}
-	return p.shelf().Post(ctx, p.Policy.Name, n)
+	return p.shelf.Post(ctx, p.policy.Name, n)
 }
 
 // dropRecords deletes each record, or only unlists it while something that it alone explains is left.
@@ -92,10 +92,10 @@ func (p *Pruner) dropRecords(ctx context.Context, plan *Plan, work *deleter) err
 		}
 	}
 	for _, r := range plan.records {
-		drop := p.shelf().Delete
+		drop := p.shelf.Delete
 		for img, t := range record.Placed(r.Lock) {
 			if _, tags := record.Names(img, t); slices.ContainsFunc(tags, func(tag payload.Ref) bool { return left[tag] == t.Digest }) {
-				drop = p.shelf().Unlist
+				drop = p.shelf.Unlist
 			}
 		}
 		if err := drop(ctx, r); err != nil {

@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -71,19 +72,63 @@ func written(records []*record.Record) catalogue {
 	return c
 }
 
-// needed returns what locks rely on. A lock of another mirror, or of none, counts as if it were placed in this one.
-func needed(locks []*payload.Lock, m payload.Mirror) catalogue {
+// needed returns what locks rely on, where they are placed.
+func needed(locks []*payload.Lock) catalogue {
 	c := catalogue{}
 	for _, lock := range locks {
-		if lock.Placement == nil || lock.Placement.Mirror.Host != m.Host {
-			placement, _ := payload.Place(lock.Content.Images, m) // Colliding names are all spared.
-			lock = &payload.Lock{Content: lock.Content, Placement: placement}
+		if lock.Placement == nil {
+			continue
 		}
 		for img, t := range record.Placed(lock) {
 			c.add(img, t)
 		}
 	}
 	return c
+}
+
+// pins are what must stay and may have no keep tag of its own to hold it against garbage collection.
+// They count in every repository.
+type pins struct {
+	// images are roots, and manifests all that those reach.
+	images, manifests map[digest.Digest]bool
+}
+
+// pinned returns all that protected locks name, and what retained ones borrow: references that already named the mirror.
+func pinned(retained, protected []*payload.Lock) pins {
+	p := pins{images: map[digest.Digest]bool{}, manifests: map[digest.Digest]bool{}}
+	pin := func(img payload.Image) {
+		p.images[img.Digest], p.images[cmp.Or(img.UpstreamDigest, img.Digest)] = true, true
+		for m := range img.AllManifests() {
+			p.manifests[m.Digest] = true
+		}
+	}
+	for _, lock := range retained {
+		for img, t := range record.Placed(lock) {
+			if t.Keep == "" {
+				pin(img)
+			}
+		}
+	}
+	for _, lock := range protected {
+		for _, img := range lock.Content.Images {
+			pin(img)
+		}
+	}
+	return p
+}
+
+// reaches reports whether d is one of wanted, or leads to one.
+func (h *holdings) reaches(d digest.Digest, wanted map[digest.Digest]bool) bool {
+	seen := map[digest.Digest]bool{}
+	var visit func(digest.Digest) bool
+	visit = func(d digest.Digest) bool {
+		if seen[d] {
+			return false
+		}
+		seen[d] = true
+		return wanted[d] || slices.ContainsFunc(slices.Concat(h.children[d], h.attachments[d]), visit)
+	}
+	return visit(d)
 }
 
 // parentsFirst orders manifests so that no index outlives what it lists, nor an image its signatures.

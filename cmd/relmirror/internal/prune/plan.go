@@ -44,12 +44,16 @@ type Deletion struct {
 
 // A Pruner applies a policy to a mirror.
 type Pruner struct {
-	Store  record.Store
-	Mirror payload.Mirror
-	Policy Policy
+	store  record.Store
+	mirror payload.Mirror
+	shelf  *record.Shelf
+	policy Policy
 }
 
-func (p *Pruner) shelf() *record.Shelf { return record.In(p.Store, p.Mirror) }
+// New returns a pruner for one mirror in store.
+func New(store record.Store, m payload.Mirror, policy Policy) *Pruner {
+	return &Pruner{store: store, mirror: m, shelf: record.In(store, m), policy: policy}
+}
 
 // Plan reads the records and the repositories that they name. It writes nothing.
 func (p *Pruner) Plan(ctx context.Context) (*Plan, error) {
@@ -58,18 +62,18 @@ func (p *Pruner) Plan(ctx context.Context) (*Plan, error) {
 
 // plan is Plan for the records that mayDrop allows.
 func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*Plan, error) {
-	records, notices, err := p.shelf().All(ctx)
+	records, notices, err := p.shelf.All(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("nothing is deleted while a record cannot be read: %w", err)
 	}
 	plan := &Plan{Dropped: []*record.Record{}, Retained: []*record.Record{}, Deletions: []Deletion{}}
-	if notice, ok := notices[p.Policy.Name]; ok {
+	if notice, ok := notices[p.policy.Name]; ok {
 		plan.unfinished = &notice
 	}
-	dropped := p.Policy.dropped(records, notices[p.Policy.Name])
+	dropped := p.policy.dropped(records, notices[p.policy.Name])
 	var locks []*payload.Lock
 	for _, r := range records {
-		listed := r.Listed && r.Name == p.Policy.Name
+		listed := r.Listed && r.Name == p.policy.Name
 		if dropped[r] && mayDrop(r) {
 			plan.records = append(plan.records, r)
 			if listed {
@@ -88,21 +92,24 @@ func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*
 	if len(plan.records) == 0 {
 		return plan, nil
 	}
-	kept, naming := slices.Concat(locks, p.Policy.Protect), plan.records[0].Lock.Placement.Mirror
-	if plan.sweeps, err = p.survey(ctx, written(plan.records), needed(locks, naming), needed(kept, naming)); err != nil {
+	if plan.sweeps, err = p.survey(ctx, written(plan.records), locks); err != nil {
 		return nil, err
 	}
-	plan.summarise(kept)
+	plan.summarise(slices.Concat(locks, p.policy.Protect))
 	return plan, nil
 }
 
-func (p *Pruner) survey(ctx context.Context, dropped, retained, kept catalogue) ([]*sweep, error) {
+func (p *Pruner) survey(ctx context.Context, dropped catalogue, locks []*payload.Lock) ([]*sweep, error) {
+	retained, kept, pins := needed(locks), needed(slices.Concat(locks, p.policy.Protect)), pinned(locks, p.policy.Protect)
 	repos := slices.SortedFunc(maps.Keys(dropped), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
 	sweeps := make([]*sweep, len(repos))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, repo := range repos {
-		s := &survey{store: p.Store, repo: repo, owner: p.Policy.Name, dropped: dropped.in(repo), retained: retained.in(repo), kept: kept.in(repo)}
+		s := &survey{
+			store: p.store, repo: repo, owner: p.policy.Name,
+			dropped: dropped.in(repo), retained: retained.in(repo), kept: kept.in(repo), pins: pins,
+		}
 		group.Go(func() (err error) {
 			sweeps[i], err = s.run(ctx)
 			return err

@@ -9,7 +9,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// stagedFor is how long a staged record is taken to belong to a sync that is still running.
+// stagedFor is how long a staged record is taken to belong to a sync that is still running, or will be tried again.
 const stagedFor = 24 * time.Hour
 
 // A Policy says which releases of a name may go. A release goes only if every part allows it.
@@ -22,6 +22,14 @@ type Policy struct {
 	Now       time.Time
 	// Protect retains what these locks name, in whichever repository.
 	Protect []*payload.Lock
+	// ProtectRecords retains the releases that these references name, so that the next prune can name them too.
+	ProtectRecords []payload.Ref
+}
+
+func (p Policy) protects(r *record.Record) bool {
+	return slices.ContainsFunc(p.ProtectRecords, func(ref payload.Ref) bool {
+		return ref.Repo == r.Ref.Repo && (ref.Digest == r.Digest() || (ref.Digest == "" && ref.Tag == r.Ref.Tag))
+	})
 }
 
 // dropped picks from a mirror's records, which are oldest first. A release that a floating tag names stays.
@@ -37,10 +45,10 @@ func (p Policy) dropped(records []*record.Record, unfinished record.Notice) map[
 		case unfinished.Covers(r):
 			drop[r] = true
 		case r.Listed:
-			drop[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan)
+			drop[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
 			newer++
 		default:
-			drop[r] = r.Retired || age >= stagedFor
+			drop[r] = (r.Retired || age >= stagedFor) && !p.protects(r)
 		}
 		drop[r] = drop[r] && len(r.Floats) == 0
 	}

@@ -28,6 +28,7 @@ type survey struct {
 	owner string
 	// dropped is what the dropped releases wrote, retained what the others need, and kept that and what is protected.
 	dropped, retained, kept *holdings
+	pins                    pins
 
 	tags map[string]digest.Digest // as they are now
 	// held is every manifest that something which stays reaches.
@@ -57,6 +58,11 @@ func (s *survey) run(ctx context.Context) (*sweep, error) {
 	}
 	result := &sweep{repo: s.repo, tagged: map[string]digest.Digest{}, unexplained: map[string]digest.Digest{}}
 	roots := slices.Collect(maps.Keys(s.kept.children))
+	for d := range s.dropped.children {
+		if s.pins.manifests[d] {
+			roots = append(roots, d)
+		}
+	}
 	s.held, s.shared = map[digest.Digest]bool{}, map[digest.Digest]bool{}
 	for tag, d := range s.tags {
 		keep, isKeep := payload.ParseKeepTag(tag)
@@ -67,9 +73,9 @@ func (s *survey) run(ctx context.Context) (*sweep, error) {
 		switch {
 		case attachmentTag.MatchString(tag), isKeep && keep.Owner == s.owner && s.dropped.attached[d]:
 			// These live and die with their subjects.
-		case ours && s.kept.tags[tag] == nil:
+		case ours && s.kept.tags[tag] == nil && !s.dropped.reaches(d, s.pins.images):
 			result.tagged[tag] = d
-		case s.kept.tags[tag] != nil:
+		case ours, s.kept.tags[tag] != nil:
 			roots = append(roots, d)
 		default:
 			roots = append(roots, d)

@@ -84,12 +84,29 @@ func (s *Shelf) Post(ctx context.Context, name string, n Notice) error {
 	}
 	a, err := s.upload(ctx, noticeType, map[string]string{nameKey: name}, layer{mediaType: noticeType, data: data})
 	if err == nil {
-		err = s.store.PutManifest(ctx, s.tag(noticePrefix+name), a.descriptor, a.body)
+		err = s.replaceNotice(ctx, name, a)
 	}
 	if err != nil {
 		return fmt.Errorf("announcing the prune in %s: %w", s.repo, err)
 	}
 	return nil
+}
+
+func (s *Shelf) replaceNotice(ctx context.Context, name string, a artifact) error {
+	tag := s.tag(noticePrefix + name)
+	refused := s.store.PutManifest(ctx, tag, a.descriptor, a.body)
+	if refused == nil || errors.Is(refused, payload.ErrUnreachable) {
+		return refused
+	}
+	// Where tags are immutable, the earlier notice has to go first.
+	present, err := s.store.Head(ctx, tag)
+	if err == nil && present.Digest == a.descriptor.Digest {
+		return nil
+	}
+	if err != nil || s.Withdraw(ctx, name) != nil {
+		return refused
+	}
+	return s.store.PutManifest(ctx, tag, a.descriptor, a.body)
 }
 
 // Withdraw removes the notice of a name's prune.

@@ -25,12 +25,17 @@ type Store interface {
 
 // A Shelf is the records of one mirror.
 type Shelf struct {
-	store Store
-	repo  payload.Repo
+	store  Store
+	mirror payload.Mirror
+	repo   payload.Repo
+	// locks are those read so far, by their layer's digest. Nights with nothing new share one.
+	locks map[digest.Digest]*payload.Lock
 }
 
 // In returns the shelf of a mirror.
-func In(store Store, m payload.Mirror) *Shelf { return &Shelf{store: store, repo: Repo(m)} }
+func In(store Store, m payload.Mirror) *Shelf {
+	return &Shelf{store: store, mirror: m, repo: Repo(m), locks: map[digest.Digest]*payload.Lock{}}
+}
 
 func (s *Shelf) tag(name string) payload.Ref { return payload.Ref{Repo: s.repo, Tag: name} }
 
@@ -63,6 +68,20 @@ func (s *Shelf) Releases(ctx context.Context, name string) ([]*Record, error) {
 	return slices.DeleteFunc(records, func(r *Record) bool { return !r.Listed || notices[r.Name].Covers(r) }), err
 }
 
+// Release returns what [Shelf.Releases] would for one version, less its floating tags, or nil.
+func (s *Shelf) Release(ctx context.Context, name, version string) (*Record, error) {
+	tag := tagOf(name, version)
+	records, err := s.read(ctx, []string{tag})
+	if err != nil || len(records) == 0 || !records[0].Listed {
+		return nil, err
+	}
+	notices, _, err := s.Notices(ctx)
+	if err != nil || notices[name].Covers(records[0]) {
+		return nil, err
+	}
+	return records[0], nil
+}
+
 // All returns every record with its lock, listed or not, and the notices of prunes by name. It fails if
 // anything in the repository cannot be read, since what an unread record holds is unknown.
 func (s *Shelf) All(ctx context.Context) ([]*Record, map[string]Notice, error) {
@@ -85,22 +104,44 @@ func (s *Shelf) All(ctx context.Context) ([]*Record, map[string]Notice, error) {
 func (s *Shelf) read(ctx context.Context, tags []string) ([]*Record, error) {
 	// Signatures that users attach to records live under tags of the form sha256-HEX[.sig].
 	tags = slices.DeleteFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, "sha256-") && !strings.Contains(tag, "_") })
+	// A staged tag spells its digest, so it is read only if no other tag led to its record.
+	staged := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return !isStaged(tag) })
+	tags = slices.DeleteFunc(tags, isStaged)
+	tagged, err := s.openTags(ctx, tags)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for _, r := range tagged {
+		if r != nil {
+			seen[r.stagedTag()] = true
+		}
+	}
+	staged = slices.DeleteFunc(staged, func(tag string) bool { return seen[tag] })
+	unlisted, err := s.openTags(ctx, staged)
+	if err != nil {
+		return nil, err
+	}
+	return mergeTags(slices.Concat(tags, staged), slices.Concat(tagged, unlisted)), nil
+}
+
+func isStaged(tag string) bool { return strings.HasPrefix(tag, stagedPrefix) }
+
+// openTags returns each tag's record, or nil for a tag that is gone.
+func (s *Shelf) openTags(ctx context.Context, tags []string) ([]*Record, error) {
 	tagged := make([]*Record, len(tags))
-	group, groupCtx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, tag := range tags {
 		group.Go(func() (err error) {
-			tagged[i], err = Open(groupCtx, s.store, s.tag(tag))
+			tagged[i], err = Open(ctx, s.store, s.tag(tag))
 			if errors.Is(err, payload.ErrNotFound) {
-				return s.confirmGone(groupCtx, tag, err)
+				return s.confirmGone(ctx, tag, err)
 			}
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return mergeTags(tags, tagged), nil
+	return tagged, group.Wait()
 }
 
 // confirmGone tells a tag that was deleted since it was listed from one whose manifest is lost.
@@ -140,16 +181,6 @@ func mergeTags(tags []string, tagged []*Record) []*Record {
 	return records
 }
 
-// ReadLocks sets each record's Lock.
-func (s *Shelf) ReadLocks(ctx context.Context, records []*Record) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for _, r := range records {
-		group.Go(func() error { return r.ReadLock(ctx, s.store) })
-	}
-	return group.Wait()
-}
-
 // Open reads the record that ref names, without its lock and sources.
 func Open(ctx context.Context, from payload.Reader, ref payload.Ref) (*Record, error) {
 	a, err := readArtifact(ctx, from, ref)
@@ -161,21 +192,6 @@ func Open(ctx context.Context, from payload.Reader, ref payload.Ref) (*Record, e
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	return r, nil
-}
-
-// ReadLock sets r.Lock, which then has a placement.
-func (r *Record) ReadLock(ctx context.Context, from payload.Reader) error {
-	data, err := readLayer(ctx, from, r.Ref.Repo, r.lock)
-	if err == nil {
-		r.Lock, err = payload.DecodeLock(data)
-	}
-	if err == nil && r.Lock.Placement == nil {
-		err = errors.New("it names no mirror")
-	}
-	if err != nil {
-		return fmt.Errorf("the lock of %s (%s): %w", r, r.Ref, err)
-	}
-	return nil
 }
 
 // ReadSources returns the release's original sources.

@@ -24,6 +24,9 @@ func Names(img payload.Image, t payload.Target) (manifests, tags []payload.Ref) 
 	}
 	if t.Keep != "" {
 		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: t.Keep})
+	} else if img.Source.Digest == "" {
+		// The reference already named the mirror, and relies on a tag of somebody else's.
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: img.Source.Tag})
 	}
 	for _, tag := range t.Tags {
 		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: tag.Name})
@@ -86,8 +89,6 @@ func (s *Shelf) checkImage(ctx context.Context, img payload.Image, t payload.Tar
 	}
 	// A tag that announces the release is written only after this check.
 	t.Tags = slices.DeleteFunc(slices.Clone(t.Tags), func(tag payload.Tag) bool { return tag.Claim == payload.ClaimLast })
-	// Attachments that replace earlier ones are written then too.
-	img.Attachments = nil
 	manifests, tags = Names(img, t)
 	for _, ref := range slices.Concat(manifests, tags) {
 		_, err := s.store.Head(ctx, ref)

@@ -102,7 +102,14 @@ func (s *Shelf) Unlist(ctx context.Context, r *Record) error {
 	if err := s.Retire(ctx, r); err != nil || !r.Listed {
 		return err
 	}
-	err := s.delete(ctx, r.Ref)
+	// The version may have been published anew since the prune began.
+	present, err := s.store.Head(ctx, r.Ref)
+	if errors.Is(err, payload.ErrNotFound) || (err == nil && present.Digest != r.Digest()) {
+		return nil
+	}
+	if err == nil {
+		err = s.delete(ctx, r.Ref)
+	}
 	if !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
