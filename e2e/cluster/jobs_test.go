@@ -34,7 +34,7 @@ type admin struct {
 // TestShippedJobs runs the Indexed Job, the Job that commits and the CronJob, from the image that `make image` packs.
 func TestShippedJobs(t *testing.T) {
 	t.Parallel()
-	buildRelmirror(t)
+	prepare(t, "../image", "../../docs", "../../examples")
 	if !lab.Isolated() {
 		if out, err := exec.Command("go", "build", "-o", imageTool, "../image").CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
@@ -63,7 +63,7 @@ func newAdmin(t *testing.T, m *lab.Machine) *admin {
 	}
 	a.Write("auth.json", authFile(a.mirror))
 	a.Write(filepath.Join(a.Home, ".docker/config.json"), authFile(a.mirror))
-	a.Program(absolute(t, imageTool), "-binary", binary, "-ca-bundle", m.CAFile, "-tag", "mirror.example/tools/relmirror:latest", "-push")
+	a.pushImage(t, binary, m.CAFile)
 
 	restartPolicy := regexp.MustCompile(`(?m)^( +)restartPolicy:`)
 	for _, name := range []string{"refresh/relmirror.yaml", "refresh/cronjob.yaml", "shards/shards.yaml", "shards/commit.yaml"} {
@@ -80,6 +80,16 @@ func newAdmin(t *testing.T, m *lab.Machine) *admin {
 		Settings: []string{`plugins."` + criPlugin + `".registry.config_path = "/etc/containerd/certs.d"`},
 	})
 	return a
+}
+
+// pushImage gives the image the lab's authority as its bundle, which is all that the pods then trust.
+func (a *admin) pushImage(t *testing.T, binary, bundle string) {
+	a.Program(absolute(t, imageTool), "-binary", binary, "-ca-bundle", bundle,
+		"-tag", "mirror.example/tools/relmirror:latest", "-push", "-archive", "image.tar")
+	user := a.Program("skopeo", "inspect", "--config", "--tmpdir", a.Dir, "--format", "{{.Config.User}}", "docker-archive:image.tar")
+	if strings.TrimSpace(user.Stdout) != "65532:65532" {
+		t.Errorf("the image's user: %s", user)
+	}
 }
 
 func absolute(t *testing.T, name string) string {

@@ -5,7 +5,9 @@ package cluster
 import (
 	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"testing"
 
@@ -35,14 +37,20 @@ func runnable(t *testing.T, name string) lab.Manifest {
 	}))
 }
 
-// buildRelmirror builds the binary while the network and the build cache are still the machine's.
-func buildRelmirror(t *testing.T) {
+// prepare does what must happen outside the namespaces. It builds relmirror, which may take a download, and
+// lists the directories that the test reads, so that go test does not serve a cached result after they change.
+func prepare(t *testing.T, inputs ...string) {
 	t.Helper()
 	if lab.Isolated() {
 		return
 	}
 	if _, err := cli.Binary(); err != nil {
 		t.Fatal(err)
+	}
+	for _, dir := range inputs {
+		if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
