@@ -120,6 +120,9 @@ func byImage(uses []payload.Use) []Verdict {
 	return verdicts
 }
 
+// A sync of the lacking images alone would write a configuration without the rest of the release.
+const syncHint = "save what audit -o name prints, and give that file to sync beside the release's sources"
+
 type auditor struct {
 	AuditOptions
 	locked *audit.Locked
@@ -141,8 +144,7 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 		v.Target.Repo = a.Mirror.Repo(ref.Repo)
 	default:
 		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and no mapping covers it"
-		v.Hint = "copy what is lacking with: relmirror audit ... -o name | relmirror sync - --to " + a.Mirror.String() +
-			"; then apply the configuration that it writes, or change the name"
+		v.Hint = syncHint + "; then apply the configuration that it writes, or change the name"
 		if route.WrongKind != "" && ref.Digest == "" {
 			v.Reason = "it is pulled by tag, and " + route.WrongKind + " serves only digests"
 		} else if route.WrongKind != "" {
@@ -179,7 +181,8 @@ func (a auditor) checkOne(ctx context.Context, v *Verdict) payload.Problems {
 	case errors.Is(err, payload.ErrNotFound):
 		a.markMissing(v, target)
 	case err != nil:
-		if unchecked.Message, unchecked.Err = "not checked: "+err.Error(), err; errors.Is(err, payload.ErrDenied) {
+		unchecked.Message, unchecked.Err = "not checked: "+err.Error(), err
+		if errors.Is(err, payload.ErrDenied) {
 			unchecked.Code = payload.CodeDenied
 		}
 		return payload.Problems{unchecked}
@@ -189,7 +192,7 @@ func (a auditor) checkOne(ctx context.Context, v *Verdict) payload.Problems {
 
 func (a auditor) markMissing(v *Verdict, target payload.Ref) {
 	v.Lacking, v.Reason = v.Image, "the mirror lacks "+target.String()
-	v.Hint = "copy what is lacking with: relmirror audit ... -o name | relmirror sync - --to " + a.Mirror.String()
+	v.Hint = syncHint
 	if v.State == StateMirrored {
 		var known bool
 		if v.Lacking, known = a.locked.Source(v.Image); !known {

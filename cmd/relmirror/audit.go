@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
@@ -198,7 +199,7 @@ func describeVerdicts(result *pipeline.Audited) string {
 		rewrite.StateMirrored, rewrite.StateRedirected, rewrite.StateUpstream, rewrite.StateMissing, rewrite.StateChanged, rewrite.StateForeign,
 	} {
 		if counts[state] > 0 {
-			text, separator = fmt.Sprintf("%s%s %d %s", text, separator, counts[state], state), ","
+			text, separator = fmt.Sprintf("%s%s %s %s", text, separator, humanize.Comma(int64(counts[state])), state), ","
 		}
 	}
 	return text

@@ -116,7 +116,9 @@ func identify(v raw.Value, like payload.Object) payload.Object {
 		case "metadata":
 			o.Name, o.Namespace, named = value.Get("name").Text(), value.Get("namespace").Text(), true
 		}
-		if named && cmp.Or(o.Kind, like.Kind) != "" && cmp.Or(o.APIVersion, like.APIVersion) != "" && (o.Kind == "") == (o.APIVersion == "") {
+		// The rest of an object is most of it.
+		hasType, inheritsType := o.Kind != "" && o.APIVersion != "", o.Kind == "" && o.APIVersion == "" && like.Kind != ""
+		if named && (hasType || inheritsType) {
 			break
 		}
 	}

@@ -134,10 +134,13 @@ func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
 }
 
 // Finish returns the survey, and what is wrong with the references in the objects given to [Surveyor.Add].
+// The surveyor takes no more objects afterwards.
 func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problems, error) {
 	if err := s.templates.flush(ctx); err != nil {
 		return nil, nil, err
 	}
+	// What the surveyor holds is let go as the survey grows, which keeps the peak low.
+	s.alike, s.templates.known = nil, nil
 	survey, count := s.survey, 0
 	for _, g := range s.groups {
 		count += len(g.template.sightings)
@@ -147,7 +150,8 @@ func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problem
 	slices.SortStableFunc(s.groups, func(a, b *group) int { return strings.Compare(a.origin.Object, b.origin.Object) })
 	slices.SortStableFunc(survey.Redirects, func(a, b payload.Redirect) int { return strings.Compare(a.Object, b.Object) })
 	var problems payload.Problems
-	for _, g := range s.groups {
+	for i, g := range s.groups {
+		s.groups[i] = nil
 		survey.Uses = g.appendUses(survey.Uses, s.chain(g.owner))
 		for _, p := range g.template.problems {
 			p.Origins, p.Message = []payload.Origin{g.place(p.Origins[0])}, p.Message+", in "+g.origin.Object

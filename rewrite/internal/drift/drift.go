@@ -117,7 +117,9 @@ func kept(path string, old, want, live value, s *payload.Schema) (found []Field)
 		wanted, _ := want.(map[string]value)
 		fields, _ := live.(map[string]value)
 		for _, name := range slices.Sorted(maps.Keys(old)) {
-			found = append(found, kept(fieldPath(path, name), old[name], wanted[name], fields[name], fieldSchema(s, name))...)
+			if field := fieldSchema(s, name); field.Alias == "" || wanted[field.Alias] == nil {
+				found = append(found, kept(fieldPath(path, name), old[name], wanted[name], fields[name], field)...)
+			}
 		}
 		// An empty structure can mean something by being there.
 		if len(old) > 0 || len(fields) > 0 {

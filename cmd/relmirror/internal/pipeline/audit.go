@@ -14,9 +14,7 @@ import (
 	"github.com/relmirror/relmirror/rewrite"
 )
 
-const (
-	codePullFails payload.Code = "pull-fails"
-)
+const codePullFails payload.Code = "pull-fails"
 
 // AuditOptions choose what [Run.Audit] does.
 type AuditOptions struct {
@@ -213,7 +211,7 @@ func (a *audit) leaveOut(survey *payload.Survey) {
 	})
 }
 
-// foreign judges an image as a sync does. One that the lock holds has passed there, unless the allowed sources differ now.
+// foreign judges an image as a sync does. The mirror itself is always an allowed source.
 func (a *audit) foreign(img payload.Image) (payload.Problem, bool) {
 	allowed := a.AllowedSources
 	if a.to.Holds(img.Source.Repo) {

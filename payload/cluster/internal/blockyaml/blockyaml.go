@@ -1,6 +1,6 @@
 // Package blockyaml turns YAML into JSON as kubectl does.
 //
-// A general parser needs most of a minute for a dump of a large cluster. So the plain block style that
+// A general parser is too slow for a dump of a large cluster. So the plain block style that
 // kubectl prints is converted here a line at a time. Each value that is less simple goes to the general
 // parser, as does the whole text if its structure is.
 package blockyaml
@@ -37,13 +37,8 @@ type converter struct {
 }
 
 func convert(text []byte) ([]byte, bool) {
-	for _, b := range text {
-		// Some characters beyond ASCII break lines.
-		if (b < ' ' && b != '\n') || b == 0x7f || (b >= 0x80 && hasOddRune(text)) {
-			return nil, false
-		} else if b >= 0x80 {
-			break
-		}
+	if !isPrintable(text) {
+		return nil, false
 	}
 	c := &converter{text: text, out: make([]byte, 0, len(text))}
 	c.advance()
@@ -51,8 +46,15 @@ func convert(text []byte) ([]byte, bool) {
 	return c.out, ok
 }
 
-func hasOddRune(text []byte) bool {
-	return bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && (!strconv.IsPrint(r) || r == '\uFFFD') })
+// isPrintable reports whether text is free of the characters that YAML forbids or takes for line breaks and spaces.
+func isPrintable(text []byte) bool {
+	isOdd := func(r rune) bool { return r != '\n' && (!strconv.IsPrint(r) || r == '\uFFFD') }
+	for i, b := range text {
+		if (b < ' ' && b != '\n') || b > '~' {
+			return !bytes.ContainsFunc(text[i:], isOdd)
+		}
+	}
+	return true
 }
 
 // advance moves to the next line that is not blank. At the end, indent is -1.

@@ -18,6 +18,7 @@ var defaults = map[string][]string{
 	"PodSpec.enableServiceLinks":            {`true`},
 	"PodSpec.preemptionPolicy":              {`"PreemptLowerPriority"`},
 	"PodSpec.serviceAccountName":            {`"default"`},
+	"PodSpec.serviceAccount":                {`"default"`},
 	"Container.imagePullPolicy":             {`"IfNotPresent"`, `"Always"`},
 	"Container.terminationMessagePath":      {`"/dev/termination-log"`},
 	"Container.terminationMessagePolicy":    {`"File"`},
@@ -129,7 +130,7 @@ var defaults = map[string][]string{
 // assigned are the fields whose value, when they are unset, depends on the object or on the cluster.
 var assigned = []string{
 	"TypeMeta.apiVersion", "TypeMeta.kind",
-	"PodSpec.nodeName", "PodSpec.priority", "PodSpec.serviceAccount", "JobSpec.selector", "ReplicationControllerSpec.selector",
+	"PodSpec.nodeName", "PodSpec.priority", "JobSpec.selector", "ReplicationControllerSpec.selector",
 	"ServiceSpec.clusterIP", "ServiceSpec.clusterIPs", "ServiceSpec.ipFamilies", "ServiceSpec.healthCheckNodePort",
 	"ServicePort.nodePort", "ServicePort.targetPort", "ServiceAccount.secrets",
 	"PersistentVolumeClaimSpec.volumeName", "PersistentVolumeClaimSpec.storageClassName", "PersistentVolumeSpec.claimRef",
@@ -151,9 +152,11 @@ var mergeKeys = map[string][]string{
 	"ServiceSpec.ipFamilies": nil,
 }
 
+var aliases = map[string]string{"PodSpec.serviceAccount": "serviceAccountName", "PodSpec.serviceAccountName": "serviceAccount"}
+
 func addServerRules(s *payload.Schema, typeName, field string) {
 	name := typeName + "." + field
-	s.Defaults, s.Assigned = defaults[name], slices.Contains(assigned, name)
+	s.Defaults, s.Assigned, s.Alias = defaults[name], slices.Contains(assigned, name), aliases[name]
 	if keys, ok := mergeKeys[name]; ok {
 		s.Unordered, s.MergeKeys = true, keys
 	}
