@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/e2e/internal/cli"
 	"github.com/relmirror/relmirror/e2e/internal/lab"
@@ -202,4 +205,61 @@ func TestCopyOfTrimmedIndexAndReferrersSurvivesGarbageCollection(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.user.Want(0, "verify", "--lock", "first/lock.json", "--authfile", "auth.json", "--rehash")
+}
+
+func TestRepairNeverPassesDamage(t *testing.T) {
+	flip := func(data []byte) []byte { data[len(data)-4] ^= 1; return data }
+	layer := func(*copyLab) digest.Digest { return lab.RandomLayer("base1", 200_000).Digest }
+	manifest := func(c *copyLab) digest.Digest { return c.mirror.Digest(c.want[0]) }
+	for name, tc := range map[string]struct {
+		piece  func(*copyLab) digest.Digest
+		damage func([]byte) []byte
+	}{
+		"flipped layer":   {layer, flip},
+		"truncated layer": {layer, func(data []byte) []byte { return data[:100] }},
+		"edited manifest": {manifest, func(data []byte) []byte { return append(data, ' ') }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCopyLab(t)
+			c.syncWhole()
+			file := c.mirror.BlobFile(tc.piece(c))
+			data, err := os.ReadFile(file)
+			if err == nil {
+				err = os.WriteFile(file, tc.damage(data), 0o644)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			// distribution takes an upload of a digest that it has a file for, and keeps the file.
+			said := c.user.Want(1, c.syncArgs("--repair")...).Stderr
+			if inStorage := strings.TrimPrefix(filepath.ToSlash(file), filepath.ToSlash(c.mirror.Dir)+"/"); !strings.Contains(said, inStorage) {
+				t.Errorf("%s is not named:\n%s", inStorage, said)
+			}
+			if err := os.Remove(file); err != nil {
+				t.Fatal(err)
+			}
+			c.syncWhole("--repair")
+		})
+	}
+}
+
+func TestMirrorNamesThatTheRunItselfCreates(t *testing.T) {
+	c := newCopyLab(t)
+	index := c.lab.Upstream.Seed("quay.io/ocp/multi:1", "linux/amd64", "linux/arm64")
+	c.want = []string{"mirror.test/ocp/multi:1@" + index.Digest.String()}
+	c.user.Write("images.txt", "quay.io/ocp/multi:1\nmirror.test/ocp/multi:1\nmirror.test/ocp/multi@"+index.Children[1].Digest.String()+"\n")
+	c.user.Want(0, c.syncArgs("--dry-run")...)
+	c.wantCount("writes", c.mirror.Log().Writes(), 0)
+	c.syncWhole("--out", "first")
+	c.syncWhole("--out", "second")
+	if err := cli.CompareTrees(c.user.Path("first"), c.user.Path("second")); err != nil {
+		t.Error(err)
+	}
+
+	c.mirror = c.lab.Mirror(t, lab.MirrorOptions{})
+	c.user.Want(0, c.syncArgs("--lock", "first/lock.json", "--shard", "0/2")...)
+	c.syncWhole("--lock", "first/lock.json")
+
+	c.user.Write("images.txt", "quay.io/ocp/multi:1\nmirror.test/ocp/multi:2\n")
+	c.user.Want(1, c.syncArgs("--dry-run")...)
 }

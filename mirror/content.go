@@ -158,11 +158,24 @@ func (r *run) tree(ctx context.Context, j *job, root payload.Manifest) ([]payloa
 			}
 		}
 		var err error
-		level, err = work.Map(children, fanOut, func(d digest.Digest) (payload.Manifest, error) { return r.node(ctx, j, d) })
+		level, err = work.Map(children, fanOut, func(d digest.Digest) (payload.Manifest, error) { return r.child(ctx, j, d) })
 		if err != nil {
-			return nil, fmt.Errorf("a manifest that its index lists: %w", err)
+			return nil, err
 		}
 		all = append(all, level...)
 	}
 	return all, nil
+}
+
+// child is node for a manifest that an index lists.
+func (r *run) child(ctx context.Context, j *job, d digest.Digest) (payload.Manifest, error) {
+	m, err := r.node(ctx, j, d)
+	if err == nil {
+		return m, nil
+	}
+	err = fmt.Errorf("a manifest that its index lists, %s: %w", d, err)
+	if errors.Is(err, payload.ErrNotFound) && !j.inMirror {
+		err = hinted{err, "registries refuse an index that lacks a part: have it pushed again, or name it by tag and keep the platforms that it has with --platform"}
+	}
+	return m, err
 }

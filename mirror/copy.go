@@ -142,7 +142,7 @@ func (r *run) resolveAll(ctx context.Context, order []*job, next func(*job)) {
 		defer close(arrivals)
 		r.eachByHost(order, func(j *job) {
 			if r.resolve(ctx, j); j.sound() {
-				j.fail(r.plan(ctx, j))
+				r.planOrPostpone(ctx, j)
 			}
 			r.meter.resolved.Add(1)
 			arrivals <- j.turn
@@ -196,7 +196,7 @@ func (r *run) publishAll(ctx context.Context, order []*job) {
 		publishers.Go(func() {
 			r.ready.Serve(work.Largest, func(j *job) {
 				defer unpublished.Done()
-				if j.sound() {
+				if j.sound() && !j.absent {
 					j.fail(r.publish(ctx, j))
 				}
 				r.meter.done.Add(1)
@@ -204,7 +204,7 @@ func (r *run) publishAll(ctx context.Context, order []*job) {
 		})
 	}
 	r.eachByHost(order, func(j *job) {
-		if j.sound() {
+		if j.sound() && !j.absent {
 			j.fail(r.admitAttachments(ctx, j))
 		}
 		r.release(j)
@@ -218,20 +218,5 @@ func (r *run) publishAll(ctx context.Context, order []*job) {
 func (r *run) release(j *job) {
 	if j.pending.Add(-1) == 0 {
 		r.ready.Push(j, 0)
-	}
-}
-
-// recheckAbsent looks again for the mirror's own names that were not there: a release may name one image
-// both by its upstream and by its place in the mirror.
-func (r *run) recheckAbsent(ctx context.Context) {
-	absent := where(r.jobs, func(j *job) bool { return j.absent })
-	r.eachByHost(absent, func(j *job) {
-		if r.resolve(ctx, j); j.sound() && j.discover {
-			j.fail(r.attach(ctx, j))
-		}
-		j.finished = j.sound()
-	})
-	if len(absent) > 0 {
-		r.place()
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -61,7 +62,7 @@ func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
 func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 	list := &tagList{at: time.Now()}
 	tags, err := e.tags(ctx, repo)
-	if !errors.Is(err, payload.ErrNotFound) {
+	if !errors.Is(err, payload.ErrNotFound) || errors.Is(err, errors.ErrUnsupported) {
 		list.err = err
 	}
 	if len(tags) > 0 {
@@ -79,6 +80,12 @@ func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 // keeps reports whether any owner has a keep tag like this one.
 func (l *tagList) keeps(keep payload.KeepTag) bool {
 	return slices.Contains(l.kept[keep.Hex], keep.Source)
+}
+
+// rulesOut reports whether a tag is known to be absent. Some registries leave cosign's tags out of their lists.
+func (l *tagList) rulesOut(tag string) bool {
+	mayBeHidden := cosign.IsTag(tag) && len(l.tags) > 0
+	return l.err == nil && !l.tags[tag] && !mayBeHidden && time.Since(l.at) < listLifetime
 }
 
 func (d *destination) list(repo payload.Repo) *tagList {
@@ -141,7 +148,7 @@ func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m dige
 
 // tag returns the digest that a tag had before the run, or none.
 func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
-	if list := d.list(ref.Repo); list.err == nil && !list.tags[ref.Tag] && time.Since(list.at) < listLifetime {
+	if d.list(ref.Repo).rulesOut(ref.Tag) {
 		return "", nil
 	}
 	return d.heads.Do(ref, func() (digest.Digest, error) {
@@ -182,22 +189,22 @@ func (d *destination) hasBlob(ctx context.Context, repo payload.Repo, blob ocisp
 	return has, err
 }
 
-// create stores a manifest under ref's tag, or by digest. Of the images that create one name only the
+// create has put store a manifest under ref's tag, or by digest. Of the images that create one name only the
 // first writes, and all learn which digest that was.
-func (d *destination) create(ctx context.Context, ref payload.Ref, m ocispec.Descriptor, body func() ([]byte, error)) (digest.Digest, error) {
+func (d *destination) create(ref payload.Ref, m digest.Digest, put func(payload.Ref) error) (digest.Digest, error) {
 	key := ref
 	if ref.Tag == "" {
-		ref.Digest = m.Digest
-		key = d.key(ref.Repo, m.Digest)
+		ref.Digest = m
+		key = d.key(ref.Repo, m)
 	}
 	return d.puts.Do(key, func() (digest.Digest, error) {
-		if err := d.put(ctx, ref, m, body); err != nil {
+		if err := put(ref); err != nil {
 			return "", err
 		}
 		if ref.Tag != "" {
 			d.tagsCreated.Add(1)
 		}
-		return m.Digest, nil
+		return m, nil
 	})
 }
 

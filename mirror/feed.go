@@ -26,6 +26,8 @@ type feed struct {
 	job       *job
 	// from is a repository of the destination that may have the blob, if it is not the job's own.
 	from payload.Repo
+	// replace is set where the destination's own copy is bad, so that a mount will not do.
+	replace bool
 
 	opened, fromSource atomic.Bool
 
@@ -38,7 +40,7 @@ func (f *feed) deliver(ctx context.Context) (mounted bool, err error) {
 	defer f.release()
 	dst, d, j := f.scheduler.run.dst, f.blob.Descriptor, f.job
 	err = dst.call(ctx, j.repo, func() (err error) {
-		if mounter, ok := dst.writer.(Mounter); ok {
+		if mounter, ok := dst.writer.(Mounter); ok && !f.replace {
 			mounted, err = mounter.MountBlob(ctx, j.repo, f.from, d, f.open)
 		} else {
 			err = dst.writer.PutBlob(ctx, j.repo, d, f.open)

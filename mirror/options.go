@@ -32,6 +32,8 @@ type Options struct {
 	OverwriteTags bool
 	// Repair checks every blob, even under a manifest that the destination has.
 	Repair bool
+	// Rehash is Repair that also reads every blob back, and uploads again what is damaged. A dry run reads none.
+	Rehash bool
 	// DryRun writes nothing, and reports what would be done.
 	DryRun bool
 	// Shard copies one share of the blobs, and writes no manifest and no tag.

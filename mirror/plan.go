@@ -27,7 +27,7 @@ func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payl
 	if r.to != nil && tag != "" && r.dst.list(j.repo).tags[tag] {
 		// The tag has to be looked at anyway, and mostly answers for the root too.
 		if _, err := r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: tag}); err != nil {
-			return err
+			return r.suspectIfRepairing(err, manifests[0].Digest)
 		}
 	}
 	if err := checkClosed(manifests); err != nil {
@@ -45,7 +45,7 @@ func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payl
 func (r *run) planManifest(ctx context.Context, j *job, m payload.Manifest) (present bool, err error) {
 	if r.mayHold(j) || j.inMirror {
 		if present, err = r.dst.hasManifest(ctx, j.repo, m.Digest); present || err != nil {
-			return present, err
+			return present, r.suspectIfRepairing(err, m.Digest)
 		}
 	}
 	switch {
@@ -109,8 +109,11 @@ func damagedLock(d digest.Digest) error {
 }
 
 func incomplete(what string, d digest.Digest) error {
-	return refusal(payload.CodeMissing, fmt.Sprintf("names the mirror, which lacks its %s %s", what, d),
-		"push the image there again, or name it by its upstream so that it is copied")
+	return payload.Problem{
+		Severity: payload.Failure, Code: payload.CodeMissing, Err: errIncomplete,
+		Message: fmt.Sprintf("names the mirror, which lacks its %s %s", what, d),
+		Hint:    "push the image there again, or name it by its upstream so that it is copied",
+	}
 }
 
 // admit asks the scheduler for the blobs that the given manifests of j need.
@@ -152,22 +155,6 @@ func (r *run) admitAttachments(ctx context.Context, j *job) error {
 			return err
 		}
 		r.admit(ctx, j, a.Manifests)
-	}
-	return nil
-}
-
-// checkBlobs is what repairing means for an image that only the mirror has.
-func (r *run) checkBlobs(ctx context.Context, j *job) error {
-	for m := range j.image.AllManifests() {
-		for _, blob := range m.Blobs {
-			has, err := r.dst.hasBlob(ctx, j.repo, blob)
-			if err != nil {
-				return err
-			}
-			if !has {
-				return incomplete("blob", blob.Digest)
-			}
-		}
 	}
 	return nil
 }

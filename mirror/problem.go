@@ -46,6 +46,15 @@ func blames(err error, s side) bool {
 	return ok && e.side == s
 }
 
+// hinted is an error with a better hint than its cause has.
+type hinted struct {
+	error
+	hint string
+}
+
+func (h hinted) Unwrap() error { return h.error }
+func (h hinted) Hint() string  { return h.hint }
+
 // refusal is a failure that the copy decides on itself.
 func refusal(code payload.Code, message, hint string) error {
 	return payload.Problem{Severity: payload.Failure, Code: code, Message: message, Hint: hint}

@@ -41,6 +41,11 @@ func (r *run) publish(ctx context.Context, j *job) error {
 	if err := r.publishAttachments(ctx, j); err != nil {
 		return err
 	}
+	if r.opts.Rehash {
+		if err := r.confirmManifests(ctx, j); err != nil {
+			return err
+		}
+	}
 	for _, tag := range j.target.Tags {
 		if err := r.claim(ctx, j, tag); err != nil {
 			return err
@@ -102,8 +107,12 @@ func (r *run) putKept(ctx context.Context, j *job, root payload.Manifest) error 
 }
 
 func (r *run) create(ctx context.Context, j *job, tag string, m payload.Manifest) (digest.Digest, error) {
+	return r.dst.create(payload.Ref{Repo: j.repo, Tag: tag}, m.Digest, func(ref payload.Ref) error { return r.put(ctx, j, ref, m) })
+}
+
+func (r *run) put(ctx context.Context, j *job, ref payload.Ref, m payload.Manifest) error {
 	body := func() ([]byte, error) { return r.body(ctx, j, m.Digest) }
-	return r.dst.create(ctx, payload.Ref{Repo: j.repo, Tag: tag}, m.Descriptor, body)
+	return r.withParts(ctx, j, []payload.Manifest{m}, func() error { return r.dst.put(ctx, ref, m.Descriptor, body) })
 }
 
 func (r *run) publishAttachments(ctx context.Context, j *job) error {
@@ -159,5 +168,5 @@ func (r *run) putReferrers(ctx context.Context, j *job, subject digest.Digest, r
 	if r.to != nil {
 		j.changed.Store(true)
 	}
-	return r.dst.putReferrers(ctx, j.repo, subject, unlisted)
+	return r.withParts(ctx, j, roots, func() error { return r.dst.putReferrers(ctx, j.repo, subject, unlisted) })
 }

@@ -51,6 +51,7 @@ func newRun(dst Destination, src Source, images []payload.Image, to *payload.Mir
 		return nil, badOption(err.Error(), "write --platform OS/ARCH[/VARIANT], such as linux/amd64")
 	}
 	opts.Jobs, opts.Limits = jobsOrDefault(opts.Jobs), opts.Limits.OrDefault()
+	opts.Repair, opts.Rehash = opts.Repair || opts.Rehash, opts.Rehash && !opts.DryRun
 	r := &run{opts: opts, platforms: platforms, to: to, src: newEndpoint(src, sourceSide, opts.Jobs), known: newKnown(opts.Known, to)}
 	r.artifacts, r.cache.made = map[payload.Ref]*payload.Artifact{}, map[digest.Digest][]byte{}
 	r.cache.large = map[digest.Digest]io.ReaderAt{}

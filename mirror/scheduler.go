@@ -184,6 +184,9 @@ func (s *scheduler) serveTransfer(ctx context.Context, b *blob) {
 	if !held {
 		err = s.transfer(ctx, b, first)
 	}
+	if err == nil && s.run.opts.Rehash {
+		err = s.mend(ctx, b, first)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -118,10 +117,9 @@ func (s *subject) report(piece string, err error) {
 	case errors.Is(err, payload.ErrNotFound):
 		s.add(payload.Finding, payload.CodeMissing, fmt.Sprintf("%s is missing from %s", piece, s.target.Repo), hint)
 	case errors.Is(err, payload.ErrCorrupt):
-		s.add(payload.Finding, payload.CodeDamaged, fmt.Sprintf("%s is damaged in %s", piece, s.target.Repo),
-			hint+"; a registry keeps the damaged copy unless it is first removed from its storage")
+		s.add(payload.Finding, payload.CodeDamaged, fmt.Sprintf("%s is damaged in %s", piece, s.target.Repo), hint)
 	case s.problems.Worst() < payload.Failure:
-		s.problems = append(s.problems, problemOf(s.image, err))
+		s.problems = append(s.problems, problemOf(s.image, fmt.Errorf("%s could not be checked: %w", piece, err)))
 	}
 }
 
@@ -146,7 +144,7 @@ func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, mani
 	repo := s.target.Repo
 	for _, m := range manifests {
 		_, _, err := v.store.manifest(ctx, payload.Ref{Repo: repo, Digest: m.Digest})
-		s.report(kind+"manifest "+m.Digest.String(), err)
+		s.report(kind+"manifest "+m.Digest.String(), suspect(err, m.Digest))
 		errs, _ := work.Map(m.Blobs, fanOut, func(b ocispec.Descriptor) (error, error) { return v.verifyBlob(ctx, repo, b), nil })
 		for i, b := range m.Blobs {
 			s.report(kind+"blob "+b.Digest.String(), errs[i])
@@ -171,18 +169,8 @@ func (v *verifier) verifyBlob(ctx context.Context, repo payload.Repo, b ocispec.
 	_, err = v.hashed.Do(b.Digest, func() (payload.Repo, error) {
 		v.streams <- struct{}{}
 		defer func() { <-v.streams }()
-		return repo, v.store.call(ctx, repo, func() error { return v.hash(ctx, repo, b) })
+		return repo, v.store.call(ctx, repo, func() error { return rehash(ctx, v.store.store, repo, b, meterWriter{&v.meter}) })
 	})
-	return err
-}
-
-func (v *verifier) hash(ctx context.Context, repo payload.Repo, b ocispec.Descriptor) error {
-	body, err := v.store.store.Blob(ctx, repo, b)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	_, err = io.Copy(meterWriter{&v.meter}, body)
 	return err
 }
 

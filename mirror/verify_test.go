@@ -69,7 +69,7 @@ func TestRehashReadsEachBlobOnceAndNamesEveryImage(t *testing.T) {
 	w.wantProblems(verify(mirror.VerifyOptions{}))
 	w.wantCalls(w.down, 0, "download")
 	w.wantProblems(verify(mirror.VerifyOptions{Rehash: true}), "finding damaged quay.io/ocp/app0000:1", "finding damaged quay.io/ocp/app0003:1")
-	w.wantCalls(w.down, 3+2*5, "download")
+	w.wantCalls(w.down, 3+2*5+1, "download") // Wrong bytes are read once more.
 }
 
 func TestVerifyTellsAStrangersTagFromAnOutage(t *testing.T) {

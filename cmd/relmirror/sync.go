@@ -58,7 +58,7 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+pipeline.DefaultOut+"\")", one(&a.settings.Out))
 	a.toggle(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
-	f.BoolVar(&opts.Repair, "repair", false, "check each blob of the images that the mirror has, and copy what is missing")
+	f.BoolVar(&opts.Repair, "repair", false, "read back each blob that the mirror has, and copy what is missing or damaged")
 	f.Func("shard", "copy only share `I/N` (from 0) of a --lock, and publish nothing", func(value string) (err error) {
 		opts.Shard, err = parseShard(value)
 		return err

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/relmirror/relmirror/e2e/internal/lab"
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -50,6 +52,9 @@ func TestOneRunSurvives(t *testing.T) {
 		},
 		"flipped bits in manifests": func(b *bed) *atomic.Int64 {
 			return b.up.Inject(lab.Is("GET", lab.KindManifest).OnceEach(), lab.FlipBit)
+		},
+		"flipped bits in lists": func(b *bed) *atomic.Int64 {
+			return b.up.Inject(lab.Is("GET", lab.KindReferrers).OnceEach(), lab.FlipBit)
 		},
 		"429 upstream": func(b *bed) *atomic.Int64 {
 			return b.up.Inject(anything.Every(30), lab.Refuse(http.StatusTooManyRequests, "TOOMANYREQUESTS", "Retry-After", "1"))
@@ -151,12 +156,24 @@ func TestCorruptSourceStoresNothing(t *testing.T) {
 	b.wantError(b.download(b.client(), bad), payload.ErrCorrupt)
 }
 
-func TestSmallBlobIsReadAgain(t *testing.T) {
+func TestBlobThatIsReadIsFetchedAgain(t *testing.T) {
 	b := newLab(t)
 	b.seed(1, kib)
-	b.up.Inject(downloads.First(1), lab.FlipBit)
+	b.seed(1, 2*mib)
+	b.up.PutBlob("quay.io/shop/app0", b.layers[1])
+	b.up.Inject(downloads.OnceEach(), lab.FlipBit)
+	for _, layer := range b.layers {
+		b.check(b.download(b.client(), layer))
+	}
+	b.wantRequests(b.up.Log().Kind(lab.KindCDN), 4)
+}
+
+func TestBlobIsStreamedWithoutATemporaryFolder(t *testing.T) {
+	l := lab.New(t)
+	b := &bed{T: t, Lab: l, up: l.Upstream, opts: registry.Options{Proxy: l.ProxyFunc, CAFiles: []string{l.CAFile}}}
+	b.seed(1, 2*mib)
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
 	b.check(b.download(b.client(), b.layers[0]))
-	b.wantRequests(b.up.Log().Kind(lab.KindCDN), 2)
 }
 
 func TestLostRepliesRepeatNothing(t *testing.T) {

@@ -3,7 +3,6 @@ package registry
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -13,7 +12,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/time/rate"
 
-	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -35,29 +33,6 @@ func (c *Client) HasBlob(ctx context.Context, repo payload.Repo, d ocispec.Descr
 		return false, nil
 	}
 	return false, c.explainRead(ctx, repo, err)
-}
-
-// heldBlob is the size up to which Blob checks a blob before it passes on any of it.
-const heldBlob = 1 << 20
-
-// Blob streams a blob. If the bytes do not match d, reading ends in [payload.ErrCorrupt]. A small blob
-// is fetched again first.
-func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
-	for attempt := 1; ; attempt++ {
-		body, err := c.verifiedBlob(ctx, repo, d)
-		if err != nil || d.Size > heldBlob {
-			return body, err
-		}
-		data, err := io.ReadAll(body)
-		body.Close()
-		if err == nil {
-			return io.NopCloser(bytes.NewReader(data)), nil
-		}
-		if !errors.Is(err, payload.ErrCorrupt) || wire.IsFinal(err) || attempt == corruptAttempts {
-			return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
-		}
-		c.log.InfoContext(ctx, "retrying: "+err.Error())
-	}
 }
 
 func (c *Client) verifiedBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
@@ -91,7 +66,16 @@ func (c *Client) BlobFrom(ctx context.Context, repo payload.Repo, d ocispec.Desc
 	if err := s.open(); err != nil {
 		return nil, err
 	}
-	return s, nil
+	if d.Size > smallBlob {
+		return s, nil
+	}
+	// An open reply holds one of its host's small requests, and an upload of it to that host needs another.
+	defer s.Close()
+	data := make([]byte, d.Size-offset)
+	if _, err := io.ReadFull(s, data); err != nil {
+		return nil, err
+	}
+	return io.NopCloser(bytes.NewReader(data)), nil
 }
 
 func checkDescriptor(d ocispec.Descriptor) error {

@@ -3,11 +3,15 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -17,7 +21,11 @@ const (
 	maxPages    = 100_000
 )
 
-// Tags lists all of a repository's tags.
+// notFoundErrorCode is what Harbor says of a repository that does not exist.
+const notFoundErrorCode transport.ErrorCode = "NOT_FOUND"
+
+// Tags lists all of a repository's tags. A 404 that does not say that the repository is unknown may come
+// from a registry without lists, so its error wraps [errors.ErrUnsupported] too.
 func (c *Client) Tags(ctx context.Context, repo payload.Repo) ([]string, error) {
 	var tags []string
 	// ECR refuses pages above 1000.
@@ -31,6 +39,10 @@ func (c *Client) Tags(ctx context.Context, repo payload.Repo) ([]string, error) 
 		tags = append(tags, list.Tags...)
 		return nil
 	})
+	if answered(err, http.StatusNotFound) && !statusOf(err).Has(transport.NameUnknownErrorCode, notFoundErrorCode) {
+		return nil, &failure{kind: errors.ErrUnsupported, cause: c.explainRead(ctx, repo, err), message: "no list of tags",
+			hint: "check the name " + repo.String() + ", and that its registry lists tags"}
+	}
 	if err != nil {
 		return nil, c.explainRead(ctx, repo, err)
 	}
@@ -45,6 +57,9 @@ func (c *Client) eachPage(ctx context.Context, r request, visit func(reply) erro
 		var page reply
 		err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
 			page, err = c.fetch(ctx, r, maxPageSize)
+			if err == nil && strings.HasSuffix(contentType(page.Header), "json") && len(page.body) > 0 && !json.Valid(page.body) {
+				return wire.Again(fmt.Errorf("a list from %s is not valid JSON", r.repo), corruptAttempts)
+			}
 			return err
 		})
 		if err != nil {

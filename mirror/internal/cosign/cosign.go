@@ -37,6 +37,13 @@ func Tags(subject digest.Digest) []string {
 	return []string{stem + ".sig", stem + ".att", stem + ".sbom"}
 }
 
+// IsTag reports whether tag has the form of those that [Tags] returns.
+func IsTag(tag string) bool {
+	stem, _, _ := strings.Cut(tag, ".")
+	subject := digest.Digest(strings.Replace(stem, "-", ":", 1))
+	return subject.Validate() == nil && slices.Contains(Tags(subject), tag)
+}
+
 // Accumulates reports whether tag names a list that anyone may add to, not a single document.
 func Accumulates(tag string) bool { return !strings.HasSuffix(tag, ".sbom") }
 

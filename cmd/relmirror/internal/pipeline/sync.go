@@ -108,7 +108,7 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 	if s.transfer, err = s.newTransfer(rel); err != nil {
 		return false, err
 	}
-	s.opts.DryRun, s.opts.Repair, s.opts.Shard = s.DryRun, s.Repair, s.Shard
+	s.opts.DryRun, s.opts.Rehash, s.opts.Shard = s.DryRun, s.Repair, s.Shard
 	s.opts.Known = append(s.opts.Known, s.previous...)
 	if s.commits() {
 		s.checkOut(rel, append(s.foreseenConfig(rel, s.to), lockName)...)

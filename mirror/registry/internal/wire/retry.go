@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 const (
@@ -57,9 +59,11 @@ func (t *Transport) Retry(ctx context.Context, try func(context.Context) error) 
 
 // Attempts counts the failures of one piece of work.
 type Attempts struct {
-	transport                       *Transport
-	failures, stalls, refusals, odd int
-	firstFailure, lastFailure       time.Time
+	transport                  *Transport
+	failures, stalls, refusals int
+	// Of the failures marked by [Again], corrupt counts those of wrong bytes and odd the others.
+	corrupt, odd              int
+	firstFailure, lastFailure time.Time
 }
 
 // Attempts returns a count of none.
@@ -73,8 +77,9 @@ func (a *Attempts) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, stallsKey{}, a.stalls)
 }
 
-// Progressed forgives the network's failures so far, since the work has moved on in spite of them.
-func (a *Attempts) Progressed() { a.failures, a.stalls, a.refusals = 0, 0, 0 }
+// Progressed forgives the failures so far, since the work has moved on in spite of them. Wrong bytes
+// are not forgiven: they show only at the end.
+func (a *Attempts) Progressed() { a.failures, a.stalls, a.refusals, a.odd = 0, 0, 0, 0 }
 
 // Failed waits and returns nil if err deserves another attempt. Otherwise it returns the error to report.
 func (a *Attempts) Failed(ctx context.Context, err error) error {
@@ -91,15 +96,19 @@ func (a *Attempts) Failed(ctx context.Context, err error) error {
 		return err
 	}
 	a.lastFailure = time.Now()
-	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.odd-1))
+	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.corrupt+a.odd-1))
 	a.transport.config.Logger.InfoContext(ctx, fmt.Sprintf("retrying in %s: %v", wait.Round(time.Millisecond), err))
 	return sleep(ctx, wait)
 }
 
 func (a *Attempts) count(err error) error {
 	if again, ok := errors.AsType[againError](err); ok {
-		if a.odd++; a.odd >= again.attempts {
-			return exhausted(err, a.odd)
+		count := &a.odd
+		if errors.Is(err, payload.ErrCorrupt) {
+			count = &a.corrupt
+		}
+		if *count++; *count >= again.attempts {
+			return exhausted(err, *count)
 		}
 		return nil
 	}
