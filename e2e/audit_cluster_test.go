@@ -74,7 +74,7 @@ func (c *auditedCluster) isClean(t *testing.T) {
 		u.Want(0, "audit", dump, "--to", "mirror.test", "--against", c.manifests)
 	}
 	// Had the last release spelt out every default, dropping them would be no drift.
-	spelt := u.Write("spelt.yaml", c.MustKubectl(t, "", "get", "-n", "shop", "-o", "yaml", "deploy,sts,cronjob,svc,netpol,pdb,caches,crd"))
+	spelt := u.Write("spelt.yaml", c.MustKubectl(t, "", "get", "-f", c.manifests, "-o", "yaml"))
 	u.Want(0, "audit", "--cluster", "--against", c.manifests, "--previous", spelt)
 }
 

@@ -39,6 +39,9 @@ type Schema struct {
 	// Defaults are what the server may put in an unset field, as JSON. Assigned is set if that can be anything.
 	Defaults []string
 	Assigned bool
+	// DefaultFor, if set, picks among Defaults by the text of the field DefaultBy, which is beside this one.
+	DefaultBy  string
+	DefaultFor func(string) string
 	// Alias is a field beside this one that the server keeps equal to it.
 	Alias string
 	// Canonical, if set, gives one spelling to equal values, such as the quantities 1000m and 1.

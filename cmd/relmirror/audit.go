@@ -123,7 +123,7 @@ func printVerdicts(w io.Writer, verdicts []rewrite.Verdict) {
 func byTopOwner(uses []payload.Use) (groups [][]payload.Use) {
 	index := map[string]int{}
 	for _, use := range uses {
-		top := cmp.Or(use.Object, use.Origin.String())
+		top := cmp.Or(use.Object, use.String())
 		if n := len(use.Owners); n > 0 {
 			top = use.Owners[n-1]
 		}
@@ -142,7 +142,7 @@ func byTopOwner(uses []payload.Use) (groups [][]payload.Use) {
 func useRow(v rewrite.Verdict, uses []payload.Use) []string {
 	objects, more := map[string]bool{}, -1
 	for _, use := range uses {
-		if name := cmp.Or(use.Object, use.Origin.String()); !objects[name] {
+		if name := cmp.Or(use.Object, use.String()); !objects[name] {
 			objects[name], more = true, more+1+len(use.Peers)
 		}
 	}
@@ -154,7 +154,7 @@ func useRow(v rewrite.Verdict, uses []payload.Use) []string {
 	if first.Guess {
 		status = "guess"
 	}
-	return []string{string(v.State), v.Image.String(), status, user, strings.Join(first.Owners, " < "), first.Origin.String()}
+	return []string{string(v.State), v.Image.String(), status, user, strings.Join(first.Owners, " < "), first.String()}
 }
 
 // abridge keeps both ends of a value, since images and paths tend to differ at the last. JSON has it whole.

@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -135,17 +137,19 @@ func (c *ControlPlane) MustKubectl(t testing.TB, stdin string, args ...string) s
 	return out
 }
 
-// freePorts returns different loopback ports that nothing listens on.
-func freePorts(t testing.TB, n int) []string {
+// freePorts returns different loopback ports that nothing listens on. They lie below the range that the kernel
+// hands out, where another connection could take one before its program has started.
+func freePorts(t testing.TB, n int) (ports []string) {
 	t.Helper()
-	ports := make([]string, n)
-	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
+	for tries := 1; len(ports) < n; tries++ {
+		port := strconv.Itoa(20000 + mathrand.IntN(12000))
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+		if err == nil {
+			defer listener.Close()
+			ports = append(ports, port)
+		} else if tries > 100 {
 			t.Fatal(err)
 		}
-		defer listener.Close()
-		_, ports[i], _ = net.SplitHostPort(listener.Addr().String())
 	}
 	return ports
 }

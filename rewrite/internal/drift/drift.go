@@ -117,7 +117,7 @@ func kept(path string, old, want, live value, s *payload.Schema) (found []Field)
 		wanted, _ := want.(map[string]value)
 		fields, _ := live.(map[string]value)
 		for _, name := range slices.Sorted(maps.Keys(old)) {
-			if field := fieldSchema(s, name); field.Alias == "" || wanted[field.Alias] == nil {
+			if field := narrowed(fieldSchema(s, name), fields); field.Alias == "" || wanted[field.Alias] == nil {
 				found = append(found, kept(fieldPath(path, name), old[name], wanted[name], fields[name], field)...)
 			}
 		}
@@ -149,7 +149,7 @@ func keptElements(path string, old, want, live []value, list *payload.Schema) (f
 	for _, element := range old {
 		id, at := identity(element, list), elementPath(path, element, list)
 		switch {
-		case len(present[id]) == 0:
+		case len(present[id]) == 0, isDefault(present[id][0], itemSchema(list)):
 		case len(wanted[id]) == 0:
 			found = append(found, Field{Path: at, Live: encode(present[id][0])})
 		default:

@@ -94,6 +94,17 @@ func isDefault(v value, s *payload.Schema) bool {
 	})
 }
 
+// narrowed returns s with the one default that applies beside the given fields.
+func narrowed(s *payload.Schema, beside map[string]value) *payload.Schema {
+	by, ok := beside[s.DefaultBy].(string)
+	if !ok || s.DefaultFor == nil {
+		return s
+	}
+	exact := *s
+	exact.Defaults = []string{s.DefaultFor(by)}
+	return &exact
+}
+
 // identity is the same for the elements of a merged list that are one element.
 func identity(element value, list *payload.Schema) string {
 	s := itemSchema(list)

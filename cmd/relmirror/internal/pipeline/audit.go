@@ -42,7 +42,7 @@ type Audited struct {
 // An audit is the state of one. Its parts are nil where the user did not ask for them.
 type audit struct {
 	*Run
-	Audited
+	result   Audited
 	lock     payload.Inventory
 	to       payload.Mirror
 	kube     *cluster.Client
@@ -53,7 +53,7 @@ type audit struct {
 // Audit judges the images of the sources and the cluster if a mirror is named, and compares their objects
 // with manifests if some are.
 func (r *Run) Audit(ctx context.Context, opts AuditOptions) (*Audited, error) {
-	a := &audit{Run: r, Audited: Audited{Images: []rewrite.Verdict{}, Drift: []rewrite.Difference{}}}
+	a := &audit{Run: r, result: Audited{Images: []rewrite.Verdict{}, Drift: []rewrite.Difference{}}}
 	if err := a.prepare(ctx, opts); err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func (r *Run) Audit(ctx context.Context, opts AuditOptions) (*Audited, error) {
 			return nil, err
 		}
 	}
-	a.Waivers = r.sortedWaivers()
-	return &a.Audited, nil
+	a.result.Waivers = r.sortedWaivers()
+	return &a.result, nil
 }
 
 func (a *audit) prepare(ctx context.Context, opts AuditOptions) (err error) {
@@ -90,7 +90,7 @@ func (a *audit) prepare(ctx context.Context, opts AuditOptions) (err error) {
 		if err := a.findMirror(ctx); err != nil {
 			return err
 		}
-		a.Audited.Mirror, a.surveyor = a.to.String(), cluster.NewSurveyor(a.scanOptions())
+		a.result.Mirror, a.surveyor = a.to.String(), cluster.NewSurveyor(a.scanOptions())
 	}
 	if len(opts.Against) > 0 {
 		if a.drift, err = a.newComparison(ctx, opts); err != nil {
@@ -157,7 +157,7 @@ func (a *audit) readFiles(ctx context.Context) error {
 
 func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 	if a.kube != nil {
-		a.Namespace = a.kube.Namespace()
+		a.result.Namespace = a.kube.Namespace()
 		if err := a.surveyCluster(ctx, a.kube, a.surveyor); err != nil {
 			return err
 		}
@@ -167,7 +167,7 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 		return err
 	}
 	a.report(problems...)
-	a.surveyor, a.Objects, a.Pods = nil, survey.Objects, survey.Pods
+	a.surveyor, a.result.Objects, a.result.Pods = nil, survey.Objects, survey.Pods
 	if len(survey.Uses) == 0 && !a.has(payload.Finding) {
 		a.report(payload.Problem{Severity: payload.Warning, Code: codeNoImage, Message: "what was read names no image"})
 	}
@@ -190,7 +190,7 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 	a.report(problems...)
 	for _, v := range verdicts {
 		if a.reportVerdict(v) {
-			a.Audited.Images = append(a.Audited.Images, v)
+			a.result.Images = append(a.result.Images, v)
 		}
 	}
 	return err

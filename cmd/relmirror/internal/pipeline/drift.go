@@ -214,11 +214,11 @@ func (a *audit) compare(manifest, previous payload.Object, found lookup) {
 		a.reportUnread(unreadable(err)...)
 		return
 	}
-	a.Compared++
+	a.result.Compared++
 	for _, d := range differences {
 		p := payload.Problem{Severity: payload.Finding, Code: codeDrift, Origins: []payload.Origin{d.Origin}, Message: d.Object + ": " + describeDifference(d)}
 		if _, waived := a.waiverFor(p); !waived {
-			a.Drift = append(a.Drift, d)
+			a.result.Drift = append(a.result.Drift, d)
 		}
 		a.report(p)
 	}

@@ -48,6 +48,8 @@ func TestDriftOfAPodSpec(t *testing.T) {
 		{"dnsPolicy: ClusterFirst", "", "dnsPolicy: ClusterFirst", ""},
 		{"serviceAccount: a", "serviceAccountName: a", "serviceAccount: a, serviceAccountName: a", ""},
 		{"serviceAccount: a", "", "serviceAccount: a, serviceAccountName: a", "kept spec.serviceAccount"},
+		{in("imagePullPolicy: Always"), in("image: a"), in("image: a, imagePullPolicy: Always"), ""},
+		{in("imagePullPolicy: Always"), in(`image: "a:1"`), in(`image: "a:1", imagePullPolicy: Always`), "kept " + c + ".imagePullPolicy"},
 		{"dnsPolicy: Default", "", "dnsPolicy: Default", "kept spec.dnsPolicy"},
 		{"securityContext: {runAsUser: 1}", "", "securityContext: {}", ""},
 		{in("env: [{name: A}, {name: B}]"), in("env: [{name: B}]"), in("env: [{name: B}, {name: A}]"), "kept " + c + ".env[name=A]"},

@@ -152,6 +152,15 @@ var mergeKeys = map[string][]string{
 	"ServiceSpec.ipFamilies": nil,
 }
 
+var serverLabels = []string{
+	"kubernetes.io/metadata.name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name",
+}
+
+var admittedTolerations = []string{
+	`{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`,
+	`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`,
+}
+
 var aliases = map[string]string{"PodSpec.serviceAccount": "serviceAccountName", "PodSpec.serviceAccountName": "serviceAccount"}
 
 func addServerRules(s *payload.Schema, typeName, field string) {
@@ -160,4 +169,24 @@ func addServerRules(s *payload.Schema, typeName, field string) {
 	if keys, ok := mergeKeys[name]; ok {
 		s.Unordered, s.MergeKeys = true, keys
 	}
+	switch name {
+	case "Container.imagePullPolicy":
+		s.DefaultBy, s.DefaultFor = "image", pullPolicy
+	case "ImageVolumeSource.pullPolicy":
+		s.DefaultBy, s.DefaultFor = "reference", pullPolicy
+	case "PodSpec.tolerations":
+		s.Items.Defaults = admittedTolerations
+	case "ObjectMeta.labels":
+		s.Fields = map[string]*payload.Schema{}
+		for _, label := range serverLabels {
+			s.Fields[label] = &payload.Schema{Assigned: true}
+		}
+	}
+}
+
+func pullPolicy(image string) string {
+	if ref, err := payload.ParseRef(image); err == nil && ref.Tag == "latest" {
+		return `"Always"`
+	}
+	return `"IfNotPresent"`
 }
