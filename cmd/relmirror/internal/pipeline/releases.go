@@ -116,6 +116,9 @@ func (r *Run) writeConfig(ctx context.Context, to payload.Mirror, locks []*paylo
 	if err != nil {
 		return err
 	}
+	// The first lock names the objects that all owners share. An empty one keeps that from depending on who has published.
+	to.Owner = payload.DefaultOwner
+	locks = append([]*payload.Lock{{Placement: &payload.Placement{Mirror: to}}}, locks...)
 	files, problems := rewrite.Config(locks, rewrite.ConfigOptions{CA: endpoint.CA, PlainHTTP: endpoint.PlainHTTP, AllowFallback: r.AllowFallback})
 	if r.report(problems...); r.has(payload.Finding) {
 		return nil
