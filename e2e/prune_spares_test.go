@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"slices"
@@ -33,6 +34,20 @@ func TestPruneSparesWhatAReleaseOnlyRefersTo(t *testing.T) {
 
 	h.publish("blue", h.put("web", "2", "two"), "web:2")
 	h.prune("blue", 1)
+	h.prune("red", 1)
+	h.check(true)
+}
+
+// The tag that blue names points at an image of red's, which outlives red's release.
+func TestATagCanStillMoveAfterAPrune(t *testing.T) {
+	t.Parallel()
+	h := newHistory(t)
+	h.publish("blue", h.put("web", "1", "first"), "web:1")
+	h.publish("red", h.put("web", "1", "second"), "web:1")
+	h.publish("red", h.put("db", "1", "db"), "db:1")
+	h.prune("red", 1)
+	h.user.Want(0, "verify", "--lock", records+":blue_1")
+	h.publish("blue", h.put("web", "1", "third"), "web:1")
 	h.prune("red", 1)
 	h.check(true)
 }
@@ -76,14 +91,14 @@ func TestPruneOfAReplicaLeavesTheOriginalAlone(t *testing.T) {
 	}
 }
 
-// backdate makes the unlisted records two days old.
+// backdate makes red's unlisted records two days old.
 func (h *history) backdate() {
 	h.Helper()
 	tags, _ := h.mirror.Tags(records)
 	listed := map[string]bool{}
 	for _, tag := range tags {
 		if !strings.HasPrefix(tag, "_") {
-			listed["_staged_"+h.mirror.Digest(records+":"+tag).Encoded()] = true
+			listed["_staged_red_"+h.mirror.Digest(records+":"+tag).Encoded()] = true
 		}
 	}
 	for _, tag := range tags {
@@ -98,10 +113,7 @@ func (h *history) backdate() {
 		before, rest, _ := strings.Cut(string(m.Body), key)
 		body := before + key + time.Now().AddDate(0, 0, -2).Format(time.DateOnly) + rest[len(time.DateOnly):]
 		older := lab.RawManifest(m.MediaType, []byte(body))
-		if err := h.mirror.Remove(records + "@" + m.Digest.String()); err != nil {
-			h.Fatal(err)
-		}
-		if err := h.mirror.Put(records+":_staged_"+older.Digest.Encoded(), older); err != nil {
+		if err := errors.Join(h.mirror.Remove(records+"@"+m.Digest.String()), h.mirror.Put(records+":_staged_red_"+older.Digest.Encoded(), older)); err != nil {
 			h.Fatal(err)
 		}
 	}
@@ -131,6 +143,18 @@ func TestPruneFreesWhatAFailedPublicationCopied(t *testing.T) {
 	if tags, _ := h.mirror.Tags(records); len(tags) != 2 {
 		t.Errorf("want the tags of one record, got %v", tags)
 	}
+}
+
+func TestPruneSparesAFailedPublicationThatAPlainSyncCompleted(t *testing.T) {
+	t.Parallel()
+	h := newHistory(t)
+	h.publish("red", h.put("web", "1", "one"), "web:1")
+	h.releases["red"][0] = append(h.releases["red"][0], h.put("web", "2", "two")...)
+	h.user.Want(1, h.syncArgs("red", "web:2", "absent:1")...)
+	h.backdate()
+	h.user.Want(0, "sync", "--to", "mirror.test", "--name", "red", "--image", "quay.io/shop/web:2")
+	h.prune("red", 1)
+	h.check(true)
 }
 
 func TestFailedPruneCanBeRerunWhereTagsAreImmutable(t *testing.T) {

@@ -197,7 +197,7 @@ func (s *syncRun) checkUnpruned(ctx context.Context, lock *payload.Lock) error {
 	if s.shelf == nil {
 		return nil
 	}
-	problems, err := s.shelf.CheckUnpruned(ctx, lock)
+	problems, err := s.shelf.CheckUnpruned(ctx, lock, s.Publish != "", s.releases)
 	if err == nil && len(problems) > 0 {
 		return problems
 	}

@@ -48,7 +48,7 @@ func (p Policy) dropped(records []*record.Record, unfinished record.Notice) map[
 			drop[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
 			newer++
 		default:
-			drop[r] = (r.Retired || age >= stagedFor) && !p.protects(r)
+			drop[r] = (r.Retired || (age >= stagedFor && !r.Held)) && !p.protects(r)
 		}
 		drop[r] = drop[r] && len(r.Floats) == 0
 	}

@@ -217,12 +217,40 @@ func (s *survey) choose(ctx context.Context, result *sweep, lists []digest.Diges
 		}
 	}
 	result.manifests = append(lists, s.dropped.parentsFirst(unheld)...)
-	for _, tag := range slices.Sorted(maps.Keys(result.tagged)) {
-		_, isKeep := payload.ParseKeepTag(tag)
-		// A readable tag on an image that another owner holds without a record may be what that owner pulls.
-		if d := result.tagged[tag]; s.held[d] && (isKeep || !s.shared[d]) {
-			result.tags = append(result.tags, tag)
+	result.tags = s.looseTags(result.tagged)
+	return nil
+}
+
+// looseTags returns those of our tags that can be taken off manifests that stay.
+func (s *survey) looseTags(ours map[string]digest.Digest) (loose []string) {
+	named, vouched := map[digest.Digest]bool{}, map[payload.KeepTag]bool{}
+	for tag, d := range s.tags {
+		if _, goes := ours[tag]; goes {
+			continue
+		}
+		if keep, isKeep := payload.ParseKeepTag(tag); isKeep {
+			vouched[anyOwner(keep)] = true
+		} else {
+			named[d] = true
 		}
 	}
-	return nil
+	for _, tag := range slices.Sorted(maps.Keys(ours)) {
+		keep, isKeep := payload.ParseKeepTag(tag)
+		switch d := ours[tag]; {
+		case !s.held[d]:
+			// It goes with its manifest.
+		case isKeep && named[d] && !vouched[anyOwner(keep)]:
+			// A sync moves a tag only off an image that has a keep tag, so the last one stays while such a tag does.
+		case !isKeep && s.shared[d]:
+			// A readable tag on an image that another owner holds without a record may be what that owner pulls.
+		default:
+			loose = append(loose, tag)
+		}
+	}
+	return loose
+}
+
+func anyOwner(keep payload.KeepTag) payload.KeepTag {
+	keep.Owner = ""
+	return keep
 }

@@ -32,14 +32,13 @@ func (n Notice) Covers(r *Record) bool { return slices.Contains(n.Records, r.Dig
 
 func isNotice(tag string) bool { return strings.HasPrefix(tag, noticePrefix) }
 
-// Notices returns the notices by name, and whether the mirror has any record, without which nothing is ever pruned.
-func (s *Shelf) Notices(ctx context.Context) (notices map[string]Notice, prunable bool, err error) {
+// Notices returns the notices by name.
+func (s *Shelf) Notices(ctx context.Context) (map[string]Notice, error) {
 	tags, err := s.tags(ctx)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	notices, err = s.notices(ctx, tags)
-	return notices, len(tags) > 0, err
+	return s.notices(ctx, tags)
 }
 
 func (s *Shelf) notices(ctx context.Context, tags []string) (map[string]Notice, error) {

@@ -75,7 +75,7 @@ func (s *Shelf) Release(ctx context.Context, name, version string) (*Record, err
 	if err != nil || len(records) == 0 || !records[0].Listed {
 		return nil, err
 	}
-	notices, _, err := s.Notices(ctx)
+	notices, err := s.Notices(ctx)
 	if err != nil || notices[name].Covers(records[0]) {
 		return nil, err
 	}
@@ -167,6 +167,8 @@ func mergeTags(tags []string, tagged []*Record) []*Record {
 		}
 		switch tag {
 		case r.stagedTag():
+		case r.heldTag():
+			r.Held = true
 		case r.retiredTag():
 			r.Retired = true
 		case tagOf(r.Name, r.Version):

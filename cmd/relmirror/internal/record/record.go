@@ -2,11 +2,12 @@
 //
 // All the records of a mirror share one repository, so that listing them needs no catalog API. Its tags are:
 //
-//	NAME_VERSION   a listed release
-//	NAME_FLOAT     a floating tag, such as nightly_latest
-//	_staged_HEX    each record's own, written first: a record with no other is not published yet
-//	_retired_HEX   a record that was replaced or pruned, kept until all that it names is gone
-//	_prune_NAME    the notice of a prune that is under way
+//	NAME_VERSION      a listed release
+//	NAME_FLOAT        a floating tag, such as nightly_latest
+//	_staged_NAME_HEX  each record's own, written first: a record with no other is not published
+//	_held_HEX         a record that was never listed, whose images an unpublished sync has taken up
+//	_retired_HEX      a record that was replaced or pruned, kept until all that it names is gone
+//	_prune_NAME       the notice of a prune that is under way
 package record
 
 import (
@@ -28,6 +29,7 @@ const (
 
 	repositoryName = "relmirror-releases"
 	stagedPrefix   = "_staged_"
+	heldPrefix     = "_held_"
 	retiredPrefix  = "_retired_"
 	noticePrefix   = "_prune_"
 
@@ -54,6 +56,8 @@ type Record struct {
 	Listed bool `json:"-"`
 	// Retired is set once it was replaced or pruned.
 	Retired bool `json:"-"`
+	// Held is set once an unpublished sync relies on its images. See [Shelf.CheckUnpruned].
+	Held bool `json:"-"`
 	// Content is equal for records of the same images, sources and names, whenever they were made.
 	Content digest.Digest `json:"-"`
 	// Lock is set by [Shelf.ReadLocks].
@@ -69,7 +73,8 @@ func (r *Record) String() string { return r.Name + " " + r.Version }
 // Digest is the digest of the record's manifest.
 func (r *Record) Digest() digest.Digest { return r.manifest.Digest }
 
-func (r *Record) stagedTag() string  { return stagedPrefix + r.Digest().Encoded() }
+func (r *Record) stagedTag() string  { return stagedPrefix + tagOf(r.Name, r.Digest().Encoded()) }
+func (r *Record) heldTag() string    { return heldPrefix + r.Digest().Encoded() }
 func (r *Record) retiredTag() string { return retiredPrefix + r.Digest().Encoded() }
 
 // Repo returns the repository of a mirror's records.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -51,9 +52,21 @@ func Placed(lock *payload.Lock) iter.Seq2[payload.Image, payload.Target] {
 
 // CheckUnpruned is a sync's half of the handshake that [Notice] describes. It returns a failure for each
 // image of lock that a prune is deleting, or has deleted since the sync saw it.
-func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock) (payload.Problems, error) {
-	notices, prunable, err := s.Notices(ctx)
-	if err != nil || !prunable {
+//
+// A sync that has staged no record first holds the records of failed runs whose images it has
+// taken up, which a prune would otherwise free. listed are the name's releases, which need no reading.
+func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock, staged bool, listed []*Record) (payload.Problems, error) {
+	tags, err := s.tags(ctx)
+	if err != nil || len(tags) == 0 {
+		return nil, err
+	}
+	if !staged {
+		if err := s.holdAttempts(ctx, lock, unsettled(tags, lock.Placement.Mirror.Owner, listed)); err != nil {
+			return nil, err
+		}
+	}
+	notices, err := s.Notices(ctx)
+	if err != nil {
 		return nil, err
 	}
 	pruner := map[payload.Ref]string{}
@@ -77,6 +90,47 @@ func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock) (payload.
 	}
 	err = group.Wait()
 	return problems, err
+}
+
+// unsettled returns the staged tags of a name's records that are neither listed, retired nor held.
+func unsettled(tags []string, name string, listed []*Record) []string {
+	settled := map[string]bool{}
+	for _, r := range listed {
+		settled[r.Digest().Encoded()] = true
+	}
+	for _, tag := range tags {
+		for _, prefix := range []string{retiredPrefix, heldPrefix} {
+			if hex, ok := strings.CutPrefix(tag, prefix); ok {
+				settled[hex] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+		hex, ok := strings.CutPrefix(tag, stagedPrefix+tagOf(name, ""))
+		return !ok || settled[hex]
+	})
+}
+
+func (s *Shelf) holdAttempts(ctx context.Context, lock *payload.Lock, tags []string) error {
+	attempts, err := s.read(ctx, tags)
+	if err == nil {
+		err = s.ReadLocks(ctx, attempts)
+	}
+	if err != nil {
+		return err
+	}
+	keeps := map[string]bool{}
+	for _, t := range lock.Placement.Targets {
+		keeps[t.Keep] = t.Keep != ""
+	}
+	for _, r := range attempts {
+		if slices.ContainsFunc(r.Lock.Placement.Targets, func(t payload.Target) bool { return keeps[t.Keep] }) {
+			if err := s.point(ctx, r.heldTag(), r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Shelf) checkImage(ctx context.Context, img payload.Image, t payload.Target, pruner map[payload.Ref]string) (payload.Problems, error) {
