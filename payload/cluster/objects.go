@@ -18,7 +18,10 @@ import (
 // has a kind and does not parse is a problem; other documents are no objects, and are passed over.
 func Objects(doc payload.Document) ([]payload.Object, payload.Problems) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), doc.Data)
-	if err != nil || !bytes.Contains(text, []byte("kind")) {
+	if err != nil {
+		return nil, payload.Problems{unparsable(doc.Path, 1, err)}
+	}
+	if !bytes.Contains(text, []byte("kind")) {
 		return nil, nil
 	}
 	var objects []payload.Object
