@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -28,10 +26,6 @@ Kustomize trees. Local sources need no network.`,
   helm template ./chart | relmirror list -o name -
   relmirror list deploy/ --why quay.io/calico/cni`,
 		Run: func(cmd *cobra.Command, args []string) {
-			// The sources are most of the heap, and by default garbage may grow as large as they are.
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50)
-			}
 			a.addSources(args)
 			perform(a, cmd, task[payload.Inventory]{
 				do: func(ctx context.Context, r *pipeline.Run) (*payload.Inventory, error) { return r.List(ctx, opts) },
