@@ -16,7 +16,7 @@ import (
 
 const (
 	builtRelease = ocpRelease + ":4.20.0-x86_64"
-	incidentsDir = "../payload/scan/testdata/incidents"
+	incidentsDir = "testdata/incidents"
 )
 
 // buildRelease has oc make a payload of the given components and of an operator whose manifest names them all.

@@ -2,8 +2,6 @@ package scan_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
@@ -14,23 +12,6 @@ import (
 
 func file(name, text string) []payload.Document {
 	return []payload.Document{{Path: name, Data: []byte(text)}}
-}
-
-func readDir(t testing.TB, dir string) []payload.Document {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var docs []payload.Document
-	for _, entry := range entries {
-		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		docs = append(docs, payload.Document{Path: entry.Name(), Data: data})
-	}
-	return docs
 }
 
 func mustScan(t testing.TB, docs []payload.Document, opts scan.Options) *scan.Result {
