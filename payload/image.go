@@ -83,6 +83,7 @@ func (img Image) Problem(severity Severity, code Code, message, hint string) Pro
 }
 
 // Merge returns one image for each Source, sorted by name, with the origins and tags of all that had it.
+// An image may share its Origins with the lists.
 func Merge(lists ...[]Image) []Image {
 	var merged []Image
 	index := map[Ref]int{}
@@ -90,7 +91,7 @@ func Merge(lists ...[]Image) []Image {
 		i, seen := index[img.Source]
 		if !seen {
 			index[img.Source] = len(merged)
-			img.Origins, img.Tags = slices.Clone(img.Origins), slices.Clone(img.Tags)
+			img.Origins, img.Tags = slices.Clip(img.Origins), slices.Clone(img.Tags)
 			merged = append(merged, img)
 			continue
 		}
@@ -98,13 +99,25 @@ func Merge(lists ...[]Image) []Image {
 	}
 	for i := range merged {
 		img := &merged[i]
-		slices.SortStableFunc(img.Origins, compareOrigins)
-		img.Origins = slices.CompactFunc(img.Origins, func(a, b Origin) bool { return compareOrigins(a, b) == 0 && a.Guess == b.Guess })
+		img.Origins = inOrder(img.Origins)
 		slices.Sort(img.Tags)
 		img.Tags = slices.Compact(img.Tags)
 	}
 	slices.SortFunc(merged, func(a, b Image) int { return compareRefs(a.Source, b.Source) })
 	return merged
+}
+
+// inOrder returns origins sorted and without repeats. A large input has very many, so they are copied only to be changed.
+func inOrder(origins []Origin) []Origin {
+	same := func(a, b Origin) bool { return compareOrigins(a, b) == 0 && a.Guess == b.Guess }
+	for i := 1; i < len(origins); i++ {
+		if compareOrigins(origins[i-1], origins[i]) > 0 || same(origins[i-1], origins[i]) {
+			origins = slices.Clone(origins)
+			slices.SortStableFunc(origins, compareOrigins)
+			return slices.Clip(slices.CompactFunc(origins, same))
+		}
+	}
+	return slices.Clip(origins)
 }
 
 func (img *Image) absorb(other Image) {

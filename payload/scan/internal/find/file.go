@@ -36,6 +36,8 @@ const (
 	formText form = iota
 	formList
 	formJSON
+	formJSONValues // valid values, cut from a longer file
+	formWrapping   // what surrounds those, and holds no image
 	formYAML
 	formTemplate
 )
@@ -59,6 +61,7 @@ type File struct {
 type Part struct {
 	Text string
 	line int
+	form form
 }
 
 // partSize keeps the work of one task small, and many small documents in one task.
@@ -117,15 +120,26 @@ func (f *File) recognise(namedYAML, namedJSON bool) {
 }
 
 func (f *File) cut() {
-	texts := []string{f.text}
-	if f.form == formYAML {
-		texts = tree.Cut(f.text, partSize)
-	}
 	line := 1
-	for _, text := range texts {
-		f.Parts = append(f.Parts, Part{Text: text, line: line})
-		line += strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
+	add := func(form form, texts ...string) {
+		for _, text := range texts {
+			f.Parts = append(f.Parts, Part{Text: text, line: line, form: form})
+			line += strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
+		}
 	}
+	if f.form == formYAML {
+		add(formYAML, tree.Cut(f.text, partSize)...)
+		return
+	}
+	if f.form == formJSON {
+		if head, texts, tail := tree.CutJSON(f.text, partSize); texts != nil {
+			add(formWrapping, head)
+			add(formJSONValues, texts...)
+			add(formWrapping, tail)
+			return
+		}
+	}
+	add(f.form, f.text)
 }
 
 // Encode returns the bytes of a file like f whose parts have the given texts.
@@ -154,7 +168,10 @@ func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, err
 	w := newWalker(ctx, f, cfg)
 	w.out.root = splice.Root(part.Text, part.line)
 	all := withoutBOM(w.out.root.All())
-	switch f.form {
+	switch part.form {
+	case formWrapping:
+	case formJSONValues:
+		w.topLevel(tree.ValidJSON(all))
 	case formText:
 		w.text(all, place{role: payload.RoleConfig})
 	case formList:

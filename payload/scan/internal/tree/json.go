@@ -15,12 +15,17 @@ func JSON(s splice.Span) ([]*Node, error) {
 	if err := validateJSON(s); err != nil {
 		return nil, err
 	}
+	return ValidJSON(s), nil
+}
+
+// ValidJSON parses values that are known to be valid, with or without commas between them.
+func ValidJSON(s splice.Span) []*Node {
 	r := jsonReader{source: &source{span: s}, data: s.String()}
 	var roots []*Node
 	for r.skip(); r.at < len(r.data); r.skip() {
 		roots = append(roots, r.value())
 	}
-	return roots, nil
+	return roots
 }
 
 type discard struct{}
@@ -29,6 +34,9 @@ func (discard) UnmarshalJSON([]byte) error { return nil }
 
 func validateJSON(s splice.Span) error {
 	data := s.String()
+	if isValidJSON(data) {
+		return nil
+	}
 	decoder := json.NewDecoder(strings.NewReader(data))
 	for {
 		err := decoder.Decode(&discard{})

@@ -13,16 +13,17 @@ type simpleReader struct {
 	source *source
 	data   string
 	// What is left of the current line is data[at:end], and begins at column. column is -1 past the last line.
-	at, end, column int
-	gaveUp          bool
-	free            []Node
-	stack           []*Node
+	// The next line starts at next.
+	at, end, column, next int
+	gaveUp                bool
+	free                  []Node
+	stack                 []*Node
 }
 
 func readSimple(s splice.Span) (*Node, bool) {
-	r := simpleReader{source: &source{span: s}, data: s.String(), end: -1}
+	r := simpleReader{source: &source{span: s}, data: s.String()}
 	for i := range len(r.data) {
-		if c := r.data[i]; (c < ' ' && c != '\n') || c > '~' {
+		if c := r.data[i]; (c < ' ' && c != '\n' && !strings.HasPrefix(r.data[i:], "\r\n")) || c > '~' {
 			return nil, false
 		}
 	}
@@ -38,21 +39,23 @@ func readSimple(s splice.Span) (*Node, bool) {
 
 func (r *simpleReader) rest() string { return r.data[r.at:r.end] }
 
-// lineAt returns the line that starts at an offset, and its indentation.
-func (r *simpleReader) lineAt(start int) (line string, indent int) {
-	line, _, _ = strings.Cut(r.data[start:], "\n")
-	return line, len(line) - len(strings.TrimLeft(line, " "))
+// lineAt returns the line that starts at an offset, its indentation, and where the next line starts.
+func (r *simpleReader) lineAt(start int) (line string, indent, next int) {
+	line, rest, _ := strings.Cut(r.data[start:], "\n")
+	line = strings.TrimSuffix(line, "\r")
+	return line, len(line) - len(strings.TrimLeft(line, " ")), len(r.data) - len(rest)
 }
 
 // nextLine moves to the next line that is neither blank nor a comment.
 func (r *simpleReader) nextLine() {
-	for start := r.end + 1; start < len(r.data); {
-		line, indent := r.lineAt(start)
+	for r.next < len(r.data) {
+		start := r.next
+		line, indent, next := r.lineAt(start)
+		r.next = next
 		if indent < len(line) && line[indent] != '#' {
 			r.at, r.end, r.column = start+indent, start+len(line), indent
 			return
 		}
-		start += len(line) + 1
 	}
 	r.at, r.end, r.column = len(r.data), len(r.data), -1
 }
@@ -178,17 +181,17 @@ func (r *simpleReader) scalar(text string) *Node {
 
 func (r *simpleReader) literal(outer int) *Node {
 	n, keepsBreak := r.node(Scalar, splice.Literal, ""), r.rest() == "|"
-	first, indent := r.lineAt(min(r.end+1, len(r.data)))
+	first, indent, _ := r.lineAt(r.next)
 	if indent <= outer || indent == len(first) {
 		return r.giveUp()
 	}
 	var value strings.Builder
-	for r.end+1 < len(r.data) {
-		line, spaces := r.lineAt(r.end + 1)
+	for r.next < len(r.data) {
+		line, spaces, next := r.lineAt(r.next)
 		if spaces < indent && spaces < len(line) {
 			break
 		}
-		if r.end += 1 + len(line); r.end == len(r.data) {
+		if r.next = next; r.data[next-1] != '\n' {
 			return r.giveUp() // The last line has no break.
 		}
 		value.WriteString(line[min(indent, len(line)):])

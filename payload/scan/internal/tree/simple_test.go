@@ -44,13 +44,14 @@ func TestSimpleReaderAgreesWithLibrary(t *testing.T) {
 		"", "", "", "x", "x y ", "a:1", "a: 1", "a:", "x # c", "x#c", "# c", "|", "|", "|-", "| ", "|+", ">", `"x"`, `"x" # c`, `"x"#c`, `"x" y`,
 		`'x'`, `'x''y'`, `""`, `" # "`, `"\n"`, `"x`, "{}", "[] # c", "[x]", "--flag=1", "- x", "-", "---", "...", "null", "~", "1.5", "$(x)", "&x y", " ",
 	}
+	breaks := []string{"\n", "\n", "\n", "\n", "\r\n", "\r\n", "\n\n", "\r\n   \r\n"}
 	random := rand.New(rand.NewPCG(1, 1))
 	accepted := 0
 	for range 30_000 {
 		var b strings.Builder
 		for range 1 + random.IntN(4) {
 			b.WriteString(strings.Repeat(" ", []int{0, 0, 0, 1, 2, 2, 4}[random.IntN(7)]))
-			b.WriteString(starts[random.IntN(len(starts))] + values[random.IntN(len(values))] + "\n")
+			b.WriteString(starts[random.IntN(len(starts))] + values[random.IntN(len(values))] + breaks[random.IntN(len(breaks))])
 		}
 		if agree(t, b.String()[:b.Len()-random.IntN(2)]) {
 			accepted++
@@ -63,5 +64,6 @@ func TestSimpleReaderAgreesWithLibrary(t *testing.T) {
 
 func FuzzSimpleReader(f *testing.F) {
 	f.Add("---\na:\n- b: 'c' # d\n  e: |\n    f\n\n     g\n  h: {}\ni:\n  - - j\n")
+	f.Add("a:\r\n- b: |\r\n    c\r\n\r\n  d: e\r\n")
 	f.Fuzz(func(t *testing.T, text string) { agree(t, text) })
 }

@@ -20,16 +20,17 @@ func Cut(data string, size int) []string {
 func cutList(data string, size int) []string {
 	_, afterKey, found := strings.Cut(data, "\nitems:")
 	items := strings.TrimLeft(afterKey, "\r\n")
+	indent := len(items) - len(strings.TrimLeft(items, " "))
 	// An alias may lead from one item into another.
-	if len(data) < 4*size || !found || !strings.HasPrefix(items, "- ") || !strings.Contains(data, "\nkind: List") ||
-		strings.Contains(data, ": &") || strings.Contains(data, "- &") {
+	if len(data) < 4*size || !found || !strings.HasPrefix(items[indent:], "- ") || !isList(data) || hasAnchor(data) {
 		return []string{data}
 	}
+	dash := items[:indent+len("- ")]
 	start := len(data) - len(items)
 	texts, at := []string{data[:start]}, start
 	for line := range strings.Lines(items) {
-		isItem := strings.HasPrefix(line, "- ")
-		if !isItem && line[0] > ' ' && line[0] != '#' {
+		isItem := strings.HasPrefix(line, dash)
+		if !isItem && line[0] > ' ' && line[0] != '#' && line[0] != '-' {
 			break
 		}
 		if isItem && at-start > size {
@@ -38,6 +39,29 @@ func cutList(data string, size int) []string {
 		at += len(line)
 	}
 	return append(texts, data[start:at], data[at:])
+}
+
+func isList(document string) bool {
+	rest, first := strings.CutPrefix(document, "kind:")
+	if !first {
+		_, rest, _ = strings.Cut(document, "\nkind:")
+	}
+	kind, _, _ := strings.Cut(rest, "\n")
+	return strings.HasSuffix(strings.Trim(kind, " \"'\r"), "List")
+}
+
+// hasAnchor errs towards yes, but is not misled by a script's "a && b" or "&>".
+func hasAnchor(data string) bool {
+	for {
+		before, after, found := strings.Cut(data, "&")
+		if !found || after == "" {
+			return false
+		}
+		if (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n[{,")) && (isWordByte(after[0]) || after[0] == '-' || after[0] == '.') {
+			return true
+		}
+		data = after
+	}
 }
 
 // nextMarker returns the offset of the first line after from that starts a YAML document, or the length
