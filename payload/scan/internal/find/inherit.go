@@ -57,7 +57,7 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 		found.override, found.tag = cmp.Or(found.override, d.override), cmp.Or(found.tag, d.tag)
 		found.registry, found.repository = cmp.Or(found.registry, d.registry), cmp.Or(found.repository, d.repository)
 	}
-	text := name[0].Value
+	own, text := name[0], name[0].Value
 	switch {
 	case first == shape.Registry && found.override != nil:
 		name[0] = found.override
@@ -68,6 +68,9 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 		name = slices.Insert(name, 0, found.repository)
 	case found.registry != nil:
 		name = slices.Insert(name, 0, cmp.Or(found.override, found.registry))
+	}
+	if name[0] != own {
+		w.document.inherited[name[0]] = true
 	}
 	if !tag.Filled() && !pinned {
 		tag = cmp.Or(found.tag, tag)

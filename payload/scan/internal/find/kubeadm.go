@@ -114,6 +114,13 @@ func (w *walker) componentPattern(s splice.Span, p place) bool {
 		w.unresolved(s, nil, text, p, "the pattern's version is not known", "set openshift_image_tag in the same file, or give --var version=TAG")
 		return false
 	}
+	if !strings.Contains(w.out.root.Data, "etcd_image") && p.name == "oreg_url" {
+		w.report(s, nil, p, payload.Problem{
+			Severity: payload.Warning, Code: CodeNotScanned, Image: text,
+			Message: "etcd's image follows this registry, but only openshift-ansible knows its tag",
+			Hint:    "set osm_etcd_image in the same file, and name the images of optional roles with --image",
+		})
+	}
 	rest = strings.ReplaceAll(rest, "${version}", version)
 	budget := maxSubstitutions
 	start := w.substitute(s.Slice(0, len(prefix)), w.scopes()[0], &budget)

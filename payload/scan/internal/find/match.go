@@ -39,6 +39,8 @@ type piece struct {
 	text string
 	// at is where the piece is written. A piece with no place is fixed: its owner supplies it.
 	at splice.Span
+	// shared is set when other things than images use the value, so that it must stay as it is.
+	shared bool
 	// before and after surround the text in a field that has yet to be added.
 	before, after string
 	// open marks a placeholder that nothing fills, and names it.
@@ -49,7 +51,7 @@ type piece struct {
 
 func written(at splice.Span) piece { return piece{text: at.String(), at: at} }
 
-func (p piece) fixed() bool { return p.at.Text == nil }
+func (p piece) fixed() bool { return p.at.Text == nil || p.shared }
 
 // A spelling is the pieces that together are a reference.
 type spelling []piece
@@ -114,6 +116,9 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 		return false
 	}
 	certain, plausible := judge(name, p)
+	if !plausible && n != nil && p.evidence == named && isBareWord(text) && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
+		w.passedOver(at, n, p, "it is a bare word outside a container")
+	}
 	if !plausible || (!certain && !name.Pinned() && len(s) > 1) {
 		return false
 	}
@@ -144,6 +149,8 @@ func (w *walker) unparsable(at splice.Span, n *tree.Node, text string, p place, 
 		if w.expects(p) && p.evidence == required {
 			w.unresolved(at, n, text, p, "a template expression stands where an image should", "scan the rendered manifests")
 		}
+	case p.evidence == required && !p.lenient && p.role != payload.RoleListed && strings.Contains(text, " ") && !strings.ContainsAny(text, "/:@"):
+		w.unresolved(at, n, text, p, "a phrase stands where an image should", "name the image, or waive the finding if something fills it in")
 	case strings.Contains(text, "*") && strings.Contains(w.object.group, "."):
 		// A custom resource's pattern for the containers that it applies to.
 	case p.evidence == required && !p.lenient, p.evidence >= named && !p.quiet && shape.Attempted(text):
@@ -176,6 +183,7 @@ func judge(name shape.Written, p place) (certain, plausible bool) {
 	// With no tag, a name may be only a prefix, unless it is long enough and nothing calls it one.
 	whole := name.OnRegistry() && !name.IsFile() &&
 		(strings.Count(name.Name, "/") > 1 || p.evidence == hinted || shape.Cut(path.Base(name.Name)).Official())
+	whole = whole || (p.amongImages && name.Host == "" && slashed && name.Likely())
 	return false, whole && (!p.inText || p.pulls) && !p.label.Prefix && !strings.Contains(name.Name, "/v2/")
 }
 
@@ -222,6 +230,22 @@ func (w *walker) addWithSuffixes(ref payload.Ref, s spelling, at splice.Span, n 
 
 func (w *walker) unresolved(at splice.Span, n *tree.Node, text string, p place, message, hint string) {
 	w.report(at, n, p, payload.Problem{Severity: payload.Finding, Code: payload.CodeUnresolved, Image: text, Message: message, Hint: hint})
+}
+
+func isBareWord(text string) bool {
+	_, err := payload.ParseRef(text)
+	return err == nil && !strings.ContainsAny(text, "/:.") && text != "true" && text != "false"
+}
+
+// passedOver warns of a value in an object that may name an image, and is too little to go by.
+func (w *walker) passedOver(at splice.Span, n *tree.Node, p place, why string) {
+	if p.quiet || p.sample || w.object.kind == "" {
+		return
+	}
+	w.report(at, n, p, payload.Problem{
+		Severity: payload.Warning, Code: CodeNotScanned, Image: at.String(), Message: "not taken for an image: " + why,
+		Hint: "if something pulls it, write the whole reference or add a rule to relmirror.yaml; a notImage rule ends this warning",
+	})
 }
 
 func (w *walker) invalid(at splice.Span, n *tree.Node, text string, p place, err error) {

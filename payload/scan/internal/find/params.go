@@ -25,10 +25,24 @@ func (w *walker) expand(s splice.Span, p place) []spelling {
 		budget := maxSubstitutions
 		spelled := w.substitute(s, sc, &budget)
 		if name, open := spelled.openName(); !open || !w.setAtRunTime(name) {
-			all = append(all, spelled)
+			all = append(all, w.spareGeneralValue(s, spelled))
 		}
 	}
 	return all
+}
+
+// spareGeneralValue keeps the mirror's name out of a value such as a Template's NAME, which starts the
+// reference at s but names other things too. The mirror's name goes before the placeholder instead.
+func (w *walker) spareGeneralValue(s splice.Span, spelled spelling) spelling {
+	first, ok := shape.PlaceholderAt(s.String(), 0)
+	if !ok || spelled[0].defines == nil || strings.ContainsAny(spelled[0].text, "/:.") || w.object.isWorkflow() {
+		return spelled
+	}
+	if l := w.label(first.Name); l.Mentions || l.Part == shape.Registry || l.Part == shape.Repository {
+		return spelled
+	}
+	spelled[0].shared = true
+	return slices.Insert(spelled, 0, written(s.Slice(0, 0)))
 }
 
 func (w *walker) substitute(s splice.Span, sc scope, budget *int) spelling {

@@ -44,6 +44,7 @@ type place struct {
 	quiet                       bool // a placeholder or an invalid name here is no problem
 	inText                      bool // a word of free text
 	pulls                       bool // the text has a command that pulls images
+	amongImages                 bool // a value of a mapping named "images"
 	lenient                     bool // only the look of the mapping says that it is a container
 	tagOnly                     bool
 }
@@ -77,6 +78,7 @@ func (w *walker) named(name, noun string, outer place) place {
 		p.evidence = hinted
 	case outer.label.Image && !outer.label.Machine && !l.Prefix && l.Part < shape.Tag:
 		p.evidence, p.why = hinted, "it is under "+outer.name
+		p.amongImages = outer.label.Plural && noun == "key" && l.Part == shape.NoPart && !outer.inList
 	}
 	if p.label.Pause && (p.label.Image || outer.name == "pinned_images") {
 		p.role, p.evidence = payload.RolePause, named

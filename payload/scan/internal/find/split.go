@@ -141,9 +141,16 @@ func startsWithHost(text string) bool {
 func (w *walker) join(g *group, p place) bool {
 	parts := g.nameParts(p)
 	if len(parts) == 0 || parts[len(parts)-1] == shape.Registry {
-		return w.tagWithoutName(g, p)
+		if w.tagWithoutName(g, p) {
+			return true
+		}
+		w.registryWithoutName(g, p)
+		return false
 	}
 	last := parts[len(parts)-1]
+	if p.name == "global" && last == shape.Repository && !g.aboutImage {
+		return true // Defaults for the images beside it.
+	}
 	nameNode := g.fields[last]
 	name := shape.Cut(strings.TrimSpace(nameNode.Value))
 	tag, sum := g.tag(), g.fields[shape.Digest]
@@ -238,6 +245,8 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 	case untagged && (tag != nil || last == shape.Repository):
 		if !p.quiet && (tag != nil || w.label(p.name).Image) {
 			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no tag, so a chart or an operator chooses it", joinHint)
+		} else if !p.inVariables {
+			w.passedOver(nameNode.Span(), nameNode, p, "it names a repository and no tag")
 		}
 	default:
 		p.sample = p.sample || !g.aboutImage
@@ -256,6 +265,23 @@ func (w *walker) tagWithoutName(g *group, p place) bool {
 	}
 	w.unresolved(tag.Span(), tag, ":"+tag.Value, p, "the fields give a tag and no name, so a chart or an operator chooses it", joinHint)
 	return true
+}
+
+// registryWithoutName reports an object that chooses only the registry and the tag of an operator's images.
+// The finding is dropped if some image inherits the registry.
+func (w *walker) registryWithoutName(g *group, p place) {
+	registry, tag := g.fields[shape.Registry], g.fields[shape.Tag]
+	if !registry.Filled() || !tag.Filled() || p.quiet || w.object.kind == "" || !isPrefix(registry.Value) {
+		return
+	}
+	w.path = append(w.path, keyStep(g.keys[shape.Registry]))
+	defer func() { w.path = w.path[:len(w.path)-1] }()
+	if _, ruled := w.object.rules.At(w.path[w.object.start:]); ruled {
+		return
+	}
+	w.unresolved(registry.Span(), registry, strings.TrimSuffix(registry.Value, "/")+"/*:"+tag.Value, p,
+		"the fields give a registry and a tag, and an operator chooses the names",
+		"name its images with --image, point the field at the mirror and waive this finding; or add a rule with join")
 }
 
 // field returns the pieces of one field's value.

@@ -88,6 +88,9 @@ func (w *walker) wordPlace(previous, gap string, last, outer place) place {
 		return last
 	case slices.Contains(assignments, separator):
 		p = w.named(previous, "setting", outer)
+	case separator == "" && previous == "FROM":
+		p = outer
+		p.evidence, p.pulls, p.why = max(p.evidence, hinted), true, "it follows a Dockerfile's FROM"
 	case separator == "" && previous[0] == '-':
 		p = w.named(previous, "flag", outer)
 	default:

@@ -45,6 +45,8 @@ type documentState struct {
 	visited map[visit]bool
 	// defining holds the values that placeholders elsewhere stand for.
 	defining map[*tree.Node]bool
+	// inherited holds the values that start the names of images in other mappings.
+	inherited map[*tree.Node]bool
 	// guessed holds the images that such placeholders spell in places that are no more than guesses.
 	guessed map[payload.Ref]bool
 	// problems wait here, since a later use may explain their value.
@@ -71,7 +73,7 @@ func newWalker(ctx context.Context, f *File, cfg *Config) *walker {
 	w := &walker{ctx: ctx, file: f, cfg: cfg, out: &Findings{}, labels: map[string]shape.Label{}, ruleSets: map[[2]string]*rules.Set{}}
 	w.object = &object{rules: w.rulesFor("", "")}
 	w.document = documentState{
-		visited: map[visit]bool{}, defining: map[*tree.Node]bool{},
+		visited: map[visit]bool{}, defining: map[*tree.Node]bool{}, inherited: map[*tree.Node]bool{},
 		guessed: map[payload.Ref]bool{}, json: map[splice.Span][]*tree.Node{},
 	}
 	return w
@@ -107,20 +109,21 @@ func (w *walker) topLevel(roots []*tree.Node) {
 		first := len(w.out.Matches)
 		w.root(root, place{role: payload.RoleField})
 		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool {
-			return d.defining[m.node] && (m.Origin.Guess || !d.guessed[m.Ref])
+			return (d.defining[m.node] && (m.Origin.Guess || !d.guessed[m.Ref])) || (d.inherited[m.node] && m.Origin.Guess)
 		})
 		for i := range kept {
 			kept[i].forgetNodes()
 		}
 		w.out.Matches = w.out.Matches[:first+len(kept)]
 		for _, p := range d.problems {
-			if !d.defining[p.node] {
+			if !d.defining[p.node] && !d.inherited[p.node] {
 				w.out.Problems = append(w.out.Problems, p.Problem)
 			}
 		}
 		d.problems = nil
 		clear(d.visited)
 		clear(d.defining)
+		clear(d.inherited)
 		clear(d.guessed)
 		clear(d.json)
 	}

@@ -3,6 +3,7 @@ package shape
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -40,6 +41,7 @@ var (
 	hostName     = regexp.MustCompile(`^(([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}(:\d+)?|(\d+\.){3}\d+(:\d+)?|[a-z][a-z0-9-]*:\d+|localhost)$`)
 	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind|master|main)\b)`)
 	majorTag     = regexp.MustCompile(`^([2-9]|[1-3]\d)(-[a-z][\w.-]*)?$`)
+	commitTag    = regexp.MustCompile(`^(sha-|git-)?[0-9a-f]{7,40}$`)
 	addressOrAge = regexp.MustCompile(`^((\d+\.){3}\d+|\d+\.\d+[smh])$`)
 	// These hosts name source code, API groups and label keys.
 	otherHost = regexp.MustCompile(`^(www\.|(github\.com|gitlab\.com|bitbucket\.org|golang\.org|gopkg\.in|(sigs\.)?k8s\.io)$)|` +
@@ -73,7 +75,7 @@ func (w Written) Evident() bool {
 	case w.OnRegistry():
 		return true
 	case w.Host != "":
-		return versionTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && strings.Trim(w.Tag, "0123456789") != "")
+		return versionTag.MatchString(w.Tag) || commitTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && strings.Trim(w.Tag, "0123456789") != "")
 	}
 	if w.Official() && majorTag.MatchString(w.Tag) {
 		return true // Too low for a port.
@@ -85,7 +87,8 @@ func (w Written) Evident() bool {
 // neither the number nor the name of a port, which follow "namespace/service" in the same way.
 func (w Written) OnHub() bool {
 	mixed := strings.ContainsAny(w.Tag, "0123456789") && strings.Trim(w.Tag, "0123456789.") != "" && len(w.Tag) > 5
-	return w.Host == "" && strings.Count(w.Name, "/") == 1 && !w.IsFile() && mixed && !addressOrAge.MatchString(w.Tag)
+	major := majorTag.MatchString(w.Tag) && !slices.Contains([]string{"21", "22", "23", "25"}, w.Tag) // No service has such a port.
+	return w.Host == "" && strings.Count(w.Name, "/") == 1 && !w.IsFile() && (mixed || major) && !addressOrAge.MatchString(w.Tag)
 }
 
 // Likely reports whether a valid reference can be believed, given a name that calls it an image.
