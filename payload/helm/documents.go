@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -64,9 +65,17 @@ func splitHooks(text string) (objects, hooks []string) {
 
 var hasContent = regexp.MustCompile(`(?m)^\s*[^#\s]`)
 
-func isHook(document string) bool {
+func isHook(document string) bool { return hookEvents(document) != nil }
+
+func isTestHook(document string) bool {
+	events := hookEvents(document)
+	return events != nil && !slices.ContainsFunc(events, func(event string) bool { return !strings.HasPrefix(strings.TrimSpace(event), "test") })
+}
+
+// hookEvents returns the events at which Helm creates the object, or nil if it is no hook.
+func hookEvents(document string) []string {
 	if !strings.Contains(document, hookAnnotation) {
-		return false
+		return nil
 	}
 	var object struct {
 		Metadata struct {
@@ -74,8 +83,11 @@ func isHook(document string) bool {
 		} `json:"metadata"`
 	}
 	if yaml.Unmarshal([]byte(document), &object) != nil {
-		return false // The scanner reports the error, with its line.
+		return nil // The scanner reports the error, with its line.
 	}
-	_, hook := object.Metadata.Annotations[hookAnnotation]
-	return hook
+	events, hook := object.Metadata.Annotations[hookAnnotation]
+	if !hook {
+		return nil
+	}
+	return strings.Split(fmt.Sprint(events), ",")
 }

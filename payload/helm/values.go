@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"sigs.k8s.io/yaml"
@@ -21,8 +22,8 @@ const valuesHeader = "# Written by relmirror. Install with this file alone: it i
 // settings. The same input gives the same bytes.
 //
 // The result is proved by rendering c with it. Each reference that no value reaches is a finding with
-// [CodeNoValue], and any change to something else a warning with [CodeSideEffect]. Their origins are
-// in the documents that [Render] returns.
+// [CodeNoValue] (a warning, in a test hook), and any change to something else a warning with
+// [CodeSideEffect]. Their origins are in the documents that [Render] returns.
 func Values(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (values []byte, problems payload.Problems, err error) {
 	s, err := newSearch(ctx, c, to, opts)
 	if err != nil {
@@ -149,7 +150,7 @@ func (s *search) unreached(final *view) payload.Problems {
 	}
 	for _, u := range s.uses {
 		if !final.shows(u.site, u.accepts) {
-			report(u.finding(s.original, final))
+			report(s.original.excuseTest(u.site, u.finding(s.original, final)))
 		}
 	}
 	for _, at := range final.sortedSites() {
@@ -178,6 +179,17 @@ func (u *use) finding(original, final *view) payload.Problem {
 		hint = "try another --layout, or " + hint
 	}
 	return finding(found, message, hint)
+}
+
+// excuseTest makes p a warning if only "helm test" runs the object at the site, since the release installs without it.
+func (v *view) excuseTest(at site, p payload.Problem) payload.Problem {
+	documents := strings.Split(strings.Join(v.lines[at.file], "\n"), "\n---\n")
+	// A file of crds/ is as its author wrote it, and may count its documents otherwise.
+	if strings.Contains(at.file, "/hooks/") && at.document < len(documents) && isTestHook(documents[at.document]) {
+		p.Severity = payload.Warning
+		p.Hint = `only "helm test" runs it: apply the copy in rendered/ instead, or let the node configuration in config/ redirect it`
+	}
+	return p
 }
 
 func finding(found sighting, message, hint string) payload.Problem {

@@ -140,6 +140,19 @@ image: quay.io/acme/app:1
 	}
 }
 
+func TestValuesOnlyWarnOfATestHook(t *testing.T) {
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {annotations: {helm.sh/hook: %q}}, spec: {containers: [{image: "busybox:1"}]}}`
+	for events, want := range map[string]payload.Severity{
+		"test": payload.Warning, "test-success": payload.Warning, "test, post-install": payload.Finding, "pre-delete": payload.Finding,
+	} {
+		c := load(t, writeChart(t, "-- templates/hook.yaml --\n"+fmt.Sprintf(pod, events)+"\n"))
+		_, problems := install(t, c, renamerFor(imagesOf(t, c), payload.LayoutPath, payload.PinTag))
+		if len(problems) != 1 || problems[0].Severity != want || problems[0].Code != helm.CodeNoValue {
+			t.Errorf("%s: got %v, want one %s", events, problems, want)
+		}
+	}
+}
+
 func TestValuesLeaveAnExcludedImageWhereItIs(t *testing.T) {
 	c := load(t, writeChart(t, podTemplate+`-- values.yaml --
 registry: quay.io
