@@ -94,8 +94,12 @@ func (s *search) descend(ctx context.Context, l *layer, part decoded) error {
 func (s *search) gunzip(ctx context.Context, l *layer) error {
 	var text strings.Builder
 	if r, err := gzip.NewReader(strings.NewReader(l.text)); err == nil {
-		n, _ := io.Copy(&text, io.LimitReader(r, s.limits.DecodedSize-s.inflated+1))
-		s.inflated += n
+		// Measuring first keeps a bomb out of memory.
+		size, _ := io.Copy(io.Discard, io.LimitReader(r, s.limits.DecodedSize-s.inflated+1))
+		if s.inflated += size; s.inflated <= s.limits.DecodedSize && r.Reset(strings.NewReader(l.text)) == nil {
+			text.Grow(int(size))
+			_, _ = io.CopyN(&text, r, size)
+		}
 	}
 	if s.inflated > s.limits.DecodedSize {
 		message := fmt.Sprintf("a value decodes to more than %d bytes", s.limits.DecodedSize)
