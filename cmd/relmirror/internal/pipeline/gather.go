@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"reflect"
@@ -119,7 +120,7 @@ func (r *Run) buildTrees(ctx context.Context, rel *release, trees []localEntry) 
 	builds := make([]build, len(trees))
 	read, included := map[string]bool{}, map[string]bool{}
 	for i, tree := range trees {
-		data, files, err := kustomize.Build(ctx, tree.given)
+		data, files, err := buildQuietly(ctx, tree.given)
 		builds[i] = build{data, err}
 		for _, file := range files {
 			file = realPath(file)
@@ -140,6 +141,20 @@ func (r *Run) buildTrees(ctx context.Context, rel *release, trees []localEntry) 
 		}
 	}
 	return read
+}
+
+// buildQuietly drops the notes on deprecated fields that Kustomize writes to os.Stderr, which would break a
+// JSON log. Nothing else of a run is under way during a build, so no credential helper loses its messages.
+func buildQuietly(ctx context.Context, dir string) (data []byte, files []string, err error) {
+	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
+		stderr := os.Stderr
+		os.Stderr = null
+		defer func() {
+			os.Stderr = stderr
+			_ = null.Close()
+		}()
+	}
+	return kustomize.Build(ctx, dir)
 }
 
 // realPath returns one spelling for all the names of a file, as far as they can be resolved.
