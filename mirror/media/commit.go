@@ -25,7 +25,11 @@ type Packed struct {
 	Volumes int
 	// Repaired counts the damaged manifests and blobs that [WriteOptions.Repair] found.
 	Repaired int
+	// SetAside are the new names of the foreign volumes that it found.
+	SetAside []string
 	Signed   bool
+	// LostSignature is set if the earlier release was signed and this one is not.
+	LostSignature bool
 }
 
 // Commit makes content the media's release, in one step that survives a power cut. All of it must have
@@ -55,11 +59,24 @@ func (w *Writer) Commit(ctx context.Context, content payload.Inventory, sources 
 		return nil, w.fail(err)
 	}
 	usage := w.usage(c, len(archive))
-	packed := &Packed{Size: usage.Size, Omitted: usage.Omitted, Repaired: w.repaired, Signed: head.Signature != nil}
+	packed := &Packed{Size: usage.Size, Omitted: usage.Omitted, Repaired: w.repaired, SetAside: w.aside, Signed: head.Signature != nil}
+	packed.LostSignature = !packed.Signed && w.dir.head != nil && w.dir.head.Signature != nil
 	if head.Volumes != nil {
 		packed.Volumes = len(head.Volumes.Files)
 	}
+	if err := w.writeSpare(head); err != nil {
+		return packed, w.fail(err)
+	}
 	return packed, w.tidy(head)
+}
+
+// writeSpare follows the commit, so that a spare never vouches for a release that was not committed.
+func (w *Writer) writeSpare(head *format.Head) error {
+	encoded, err := head.Encode()
+	if err != nil {
+		return err
+	}
+	return w.replace(format.Piece{Name: format.SpareName, Data: encoded})
 }
 
 // release gathers what goes into the archive, and makes sure that the rest is stored or left out on purpose.

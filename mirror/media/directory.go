@@ -21,6 +21,8 @@ type directory struct {
 	head             *format.Head
 	release          *format.Release
 	store            store.Store
+	// badHead is what is wrong with the head, if its spare was read instead.
+	badHead *payload.Problem
 }
 
 func openDirectory(path string) (*directory, error) {
@@ -45,8 +47,40 @@ func (d *directory) fault(file string, err error) error {
 	return faultProblem(d.path, store.Fault{File: file, Err: err})
 }
 
-func (d *directory) readHead() (err error) {
-	d.encoded, err = disk.Read(d.root, format.HeadName, format.MaxHeadSize)
+// read reads the head and the release archive that it names. If that fails and the spare head does
+// better, the fault is the head's.
+func (d *directory) read(limit int64) error {
+	err := d.readFrom(format.HeadName, limit)
+	if !IsDamage(err) && !errors.Is(err, ErrUnfinished) {
+		return err
+	}
+	spare := &directory{path: d.path, root: d.root}
+	spareErr := spare.readFrom(format.SpareName, limit)
+	if spare.head == nil || (d.head != nil && (spareErr != nil || d.unfinished())) {
+		return err
+	}
+	cause := fs.ErrNotExist
+	if d.head != nil {
+		cause = fmt.Errorf("belongs to other media, or to a later release whose %s has not arrived whole", d.head.Release[0].Name)
+	} else if fault, ok := errors.AsType[store.Fault](err); ok {
+		cause = fault.Err
+	}
+	bad := faultProblem(d.path, store.Fault{File: format.HeadName, Err: cause})
+	bad.Hint = "copy the media's files again; or, for the release that is here, copy " + format.SpareName + " over it or run pack --repair"
+	*d = *spare
+	d.badHead = &bad
+	return spareErr
+}
+
+func (d *directory) readFrom(head string, limit int64) error {
+	if err := d.readHead(head); err != nil {
+		return err
+	}
+	return d.readArchive(limit)
+}
+
+func (d *directory) readHead(name string) (err error) {
+	d.encoded, err = disk.Read(d.root, name, format.MaxHeadSize)
 	absent := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case absent && d.unfinished():
@@ -54,13 +88,13 @@ func (d *directory) readHead() (err error) {
 	case absent && len(d.matching(format.ReleasePattern)) == 0 && len(d.matching(format.VolumePattern)) == 0:
 		return unusable(d.path, fmt.Errorf("%w: it has no %s", ErrNotMedia, format.HeadName), "name the directory that pack wrote")
 	case err != nil:
-		return d.fault(format.HeadName, err)
+		return d.fault(name, err)
 	}
 	switch d.head, err = format.DecodeHead(d.encoded); {
 	case errors.Is(err, payload.ErrNewerFormat):
 		return unusable(d.path, err, "")
 	case err != nil:
-		return d.fault(format.HeadName, fmt.Errorf("is damaged: %w", err))
+		return d.fault(name, fmt.Errorf("is damaged: %w", err))
 	case d.head.Volumes != nil:
 		d.store = store.NewVolumes(d.root, *d.head.Volumes)
 	default:
@@ -95,6 +129,7 @@ func (d *directory) readArchive(limit int64) error {
 		if err != nil {
 			p := faultProblem(d.path, store.Fault{File: f.Name, Err: err})
 			p.Message += "; it holds the lock, so every image is affected"
+			p.Hint = "copy the file again from a good copy of the media, or run the first pack again, with its sources, and --repair"
 			return p
 		}
 		archive = append(archive, piece...)

@@ -20,6 +20,12 @@ var (
 	ErrSignature  = errors.New("not signed by the given key")
 )
 
+// IsDamage reports whether err comes from reading a damaged or missing file of media, so that trying again cannot help.
+func IsDamage(err error) bool {
+	_, ok := errors.AsType[store.Fault](err)
+	return ok
+}
+
 // Codes of this package's problems, beside those of package payload.
 const (
 	codeUnfinished payload.Code = "unfinished"
@@ -29,7 +35,7 @@ const (
 	codeUnwritable payload.Code = "unwritable"
 )
 
-const repairHint = "copy the file again from a good copy of the media, or run the same pack again with --repair"
+const repairHint = "copy the file again from a good copy of the media, or run pack --repair where upstream can be reached"
 
 func problem(place string, severity payload.Severity, code payload.Code, err error, hint string) payload.Problem {
 	return payload.Problem{Severity: severity, Code: code, Origins: []payload.Origin{{File: place}}, Message: err.Error(), Err: err, Hint: hint}
@@ -48,7 +54,7 @@ func faultProblem(dir string, f store.Fault) payload.Problem {
 	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, f, repairHint)
 	p.Message = f.Reason()
 	if errors.Is(f, store.ErrForeign) {
-		p.Hint = "move it away, and put this media's own volume in its place or run the same pack again with --repair"
+		p.Hint = "put the right volume in its place, or run pack --repair, which renames this one"
 	}
 	return p
 }

@@ -43,7 +43,7 @@ type VerifyOptions struct {
 	Progress func(mirror.Progress)
 }
 
-// Verify hashes everything that the release needs, and every other file that the media lists.
+// Verify hashes everything that the release needs, and what earlier releases have left on the media.
 // What a delta left out is damage only if a base is open too.
 func (m *Media) Verify(ctx context.Context, opts VerifyOptions) ([]Damage, error) {
 	found := damageList{}
@@ -77,7 +77,7 @@ func (m *Media) byHolder() map[*directory][]ocispec.Descriptor {
 	return wanted
 }
 
-// verifyLists checks the files that are there for other tools. An unfinished pack may have replaced them already.
+// verifyLists checks the files that are there for other tools, and the spare head. An unfinished pack may have left them out of step.
 func (d *directory) verifyLists() []store.Damage {
 	if d.unfinished() {
 		return nil
@@ -87,7 +87,7 @@ func (d *directory) verifyLists() []store.Damage {
 		files = []format.File{format.Describe(format.SumsName, d.head.Sums(d.encoded))}
 	}
 	var damage []store.Damage
-	for _, f := range files {
+	for _, f := range slices.Concat(files, []format.File{format.Describe(format.SpareName, d.encoded)}) {
 		f.Size = min(f.Size, format.MaxHeadSize)
 		if _, err := d.readFile(f); err != nil {
 			damage = append(damage, store.Damage{Fault: store.Fault{File: f.Name, Err: err}})
@@ -116,6 +116,11 @@ func (l damageList) add(p payload.Problem, content ...digest.Digest) {
 
 func (m *Media) report(found damageList) []Damage {
 	m.addOmitted(found)
+	for _, dir := range m.dirs {
+		if dir.badHead != nil {
+			found.add(*dir.badHead)
+		}
+	}
 	needers := imagesByContent(m.Lock().Content.Images)
 	var all []Damage
 	for _, s := range found {

@@ -63,7 +63,7 @@ func TestAFlippedBitInAnyFileIsFound(t *testing.T) {
 					check(m.Close())
 				}
 				wantText(t, err, filepath.Base(name))
-				if flip(file, at); at == 0 && (name != "relmirror.json" || opts.VolumeSize == 0) {
+				if flip(file, at); at == 0 {
 					flip(file, at)
 					r.pack(t, dir, media.WriteOptions{Repair: true})
 					r.wantOn(t, dir)
@@ -83,13 +83,53 @@ func TestAForeignVolumeIsRefusedAndSpared(t *testing.T) {
 		t.Errorf("Check: %s", got)
 	}
 	before := snapshot(dir)
-	_, err := r.tryPack(t.Context(), dir, media.WriteOptions{Repair: true})
+	_, err := r.tryPack(t.Context(), dir, opts)
 	if wantText(t, err, "belongs to other media"); !maps.Equal(before, snapshot(dir)) {
 		t.Error("the directory changed")
+	}
+	packed := r.pack(t, dir, media.WriteOptions{Repair: true})
+	if r.wantOn(t, dir); len(packed.SetAside) != 1 || snapshot(dir)[packed.SetAside[0]] != before["volume-0002.bin"] {
+		t.Errorf("the foreign volume was not kept: %v", packed.SetAside)
+	}
+	check(os.Rename(filepath.Join(dir, "volume-0003.bin"), r.webFile(dir, opts)))
+	if got := describe(open(t, dir).Check()); !strings.Contains(got, "it is this media's volume-0003.bin") {
+		t.Errorf("Check: %s", got)
 	}
 	check(os.Remove(r.webFile(dir, opts)))
 	_, err = r.tryPack(t.Context(), dir, opts)
 	wantText(t, err, "volume-0002.bin: is missing")
+}
+
+func TestALostHeadHidesNoOtherDamage(t *testing.T) {
+	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+		r := shop("1")
+		r.pack(t, dir, opts)
+		sound := snapshot(dir)
+		check(os.Remove(filepath.Join(dir, "relmirror.json")))
+		flip(r.webFile(dir, opts), 1000)
+		got := describe(must(open(t, dir).Verify(t.Context(), media.VerifyOptions{})))
+		if !strings.Contains(got, "relmirror.json: is missing") || !strings.Contains(got, "quay.io/shop/web:1") {
+			t.Errorf("Verify: %s", got)
+		}
+		_, err := r.tryPack(t.Context(), dir, opts)
+		wantText(t, err, "relmirror.json: is missing")
+		if r.pack(t, dir, media.WriteOptions{Repair: true}); r.fetched != r.webLayer().Size || !maps.Equal(sound, snapshot(dir)) {
+			t.Errorf("the repair fetched %d bytes, or left other files", r.fetched)
+		}
+	})
+}
+
+// A later pack would rely on it.
+func TestAnEarlierReleasesContentIsVerified(t *testing.T) {
+	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
+		first := shop("1")
+		first.pack(t, dir, opts)
+		shop("2").pack(t, dir, opts)
+		flip(first.webFile(dir, opts), 1000)
+		if got := must(open(t, dir).Verify(t.Context(), media.VerifyOptions{})); len(got) != 1 || len(got[0].Images) > 0 {
+			t.Errorf("Verify: %s", describe(got))
+		}
+	})
 }
 
 func TestLinksLeadNowhere(t *testing.T) {

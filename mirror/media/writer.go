@@ -28,8 +28,8 @@ type WriteOptions struct {
 	Since Base
 	// Key signs the lock and the sources.
 	Key crypto.Signer
-	// Repair hashes what the media holds, and treats what is damaged as absent. Without Since, a delta
-	// stays the delta that it was.
+	// Repair hashes what the media holds, and treats what is damaged as absent. A foreign volume is renamed.
+	// Without Since, a delta stays the delta that it was.
 	Repair bool
 	// Prune deletes, after the commit, what only earlier releases needed: their blobs, or the volumes that hold nothing else.
 	Prune bool
@@ -54,6 +54,8 @@ type Writer struct {
 	// begin marks the directory as unfinished, before the first write.
 	begin    func() error
 	repaired int
+	// aside are the new names of foreign volumes.
+	aside []string
 
 	mu sync.Mutex
 	// bundled are the manifests that go into the release archive.
@@ -131,20 +133,19 @@ func (w *Writer) acquire() (err error) {
 // readEarlier reads the release that the directory holds, if it holds one.
 func (w *Writer) readEarlier() error {
 	d, limit := w.dir, w.opts.Limits.FileSize
-	err := d.readHead()
+	err := d.read(limit)
 	if err == nil {
-		if err = d.readArchive(limit); err == nil {
-			err = d.decodeArchive(limit)
-		}
+		err = d.decodeArchive(limit)
 	}
-	damaged := errors.Is(err, payload.ErrCorrupt) || errors.Is(err, payload.ErrNotFound)
 	switch {
 	case errors.Is(err, ErrNotMedia):
 		return w.refuseOthersFiles()
-	case errors.Is(err, ErrUnfinished), damaged && w.opts.Repair:
+	case errors.Is(err, ErrUnfinished), IsDamage(err) && w.opts.Repair:
 		return nil
 	case err != nil:
 		return err
+	case d.badHead != nil && !w.opts.Repair:
+		return *d.badHead
 	}
 	w.earlier = newCatalog(d.release.Lock.Content.Images)
 	if w.opts.Repair && len(w.far.Locks) == 0 && w.far.Missing == nil {
@@ -184,7 +185,7 @@ func (w *Writer) openStore() error {
 			return unusable(d.path, errors.New("holds an OCI layout, which cannot become volumes"), "leave out --volume-size, or pack into an empty directory")
 		}
 	case limit == 0 && len(d.matching(format.VolumePattern)) > 0:
-		return unusable(d.path, fmt.Errorf("holds volumes, which cannot be read without their %s", format.HeadName),
+		return unusable(d.path, fmt.Errorf("holds volumes, which cannot be read without their %s or its spare", format.HeadName),
 			"copy that file again from a good copy of the media, or pack into an empty directory")
 	}
 	if table.Limit = cmp.Or(w.opts.VolumeSize, limit, table.Limit); table.Limit == 0 {
@@ -203,15 +204,29 @@ func (w *Writer) openVolumes(table format.Volumes) error {
 	w.store = volumes
 	var problems payload.Problems
 	for _, f := range volumes.Faults() {
-		// Repair writes over a damaged volume, but not over one that other media may need.
-		if !w.opts.Repair || errors.Is(f, store.ErrForeign) {
+		switch {
+		case !w.opts.Repair || w.opts.DryRun:
 			problems = append(problems, faultProblem(w.dir.path, f))
+		case errors.Is(f, store.ErrForeign):
+			if err := w.setAside(f.File); err != nil {
+				return err
+			}
 		}
 	}
 	if problems != nil {
 		return problems
 	}
 	return nil
+}
+
+// setAside renames a foreign volume, which other media may need.
+func (w *Writer) setAside(name string) error {
+	aside := name + ".foreign"
+	for disk.Exists(w.dir.root, aside) {
+		aside += ".foreign"
+	}
+	w.aside = append(w.aside, aside)
+	return w.dir.root.Rename(name, aside)
 }
 
 func (w *Writer) repair(ctx context.Context) error {

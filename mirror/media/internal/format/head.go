@@ -22,6 +22,7 @@ const Version = 1
 // The fixed names on media.
 const (
 	HeadName    = "relmirror.json"
+	SpareName   = "relmirror.json.spare" // a copy of the head
 	SumsName    = "SHA256SUMS"
 	PartialName = "relmirror.partial" // a folder that exists only while a pack is unfinished
 	BusyName    = "relmirror.busy"    // the writer's lock
@@ -174,7 +175,7 @@ func (h *Head) Sums(encoded []byte) []byte {
 		files = append(files, File{Name: vol.Name(), Digest: vol.Digest})
 	}
 	var sums bytes.Buffer
-	for _, f := range slices.Concat(files, h.Release, []File{Describe(HeadName, encoded)}) {
+	for _, f := range slices.Concat(files, h.Release, []File{Describe(HeadName, encoded), Describe(SpareName, encoded)}) {
 		fmt.Fprintf(&sums, "%s  %s\n", f.Digest.Encoded(), f.Name)
 	}
 	return sums.Bytes()

@@ -64,6 +64,7 @@ func (l *Layout) Files(d digest.Digest) []string { return []string{format.BlobPa
 
 // Scan implements [Store].
 func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error) {
+	wanted = l.withRest(wanted)
 	found := make([][]Damage, len(wanted))
 	var group errgroup.Group
 	group.SetLimit(scanners)
@@ -81,10 +82,19 @@ func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io
 
 // ScanSize implements [Store].
 func (l *Layout) ScanSize(wanted []ocispec.Descriptor) (size int64) {
-	for _, d := range wanted {
+	for _, d := range l.withRest(wanted) {
 		size += d.Size
 	}
 	return size
+}
+
+// withRest adds the other blobs that are stored, since a later pack may rely on them.
+func (l *Layout) withRest(wanted []ocispec.Descriptor) []ocispec.Descriptor {
+	listed := map[digest.Digest]bool{}
+	for _, d := range wanted {
+		listed[d.Digest] = true
+	}
+	return slices.Concat(wanted, slices.DeleteFunc(l.list(), func(d ocispec.Descriptor) bool { return listed[d.Digest] }))
 }
 
 func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor, meter io.Writer) error {
@@ -162,8 +172,8 @@ func (s *layoutSlot) Keep() error {
 }
 
 // list describes every file that is named as a blob.
-func (l *Layout) list() ([]ocispec.Descriptor, error) {
-	names, err := fs.Glob(l.root.FS(), ocispec.ImageBlobsDir+"/*/*")
+func (l *Layout) list() []ocispec.Descriptor {
+	names, _ := fs.Glob(l.root.FS(), ocispec.ImageBlobsDir+"/*/*") // Only a malformed pattern is an error.
 	var all []ocispec.Descriptor
 	for _, name := range names {
 		d := digest.NewDigestFromEncoded(digest.Algorithm(path.Base(path.Dir(name))), path.Base(name))
@@ -172,16 +182,12 @@ func (l *Layout) list() ([]ocispec.Descriptor, error) {
 			all = append(all, ocispec.Descriptor{Digest: d, Size: size})
 		}
 	}
-	return all, err
+	return all
 }
 
 // Repair implements [Writable].
 func (l *Layout) Repair(ctx context.Context) ([]digest.Digest, error) {
-	all, err := l.list()
-	if err != nil {
-		return nil, err
-	}
-	damage, err := l.Scan(ctx, all, io.Discard)
+	damage, err := l.Scan(ctx, nil, io.Discard)
 	if err != nil {
 		return nil, err
 	}
@@ -207,9 +213,8 @@ func (l *Layout) Seal(_ context.Context, _ *format.Head, live map[digest.Digest]
 	if err != nil || live == nil {
 		return err
 	}
-	all, err := l.list()
-	l.dead = slices.DeleteFunc(all, func(d ocispec.Descriptor) bool { return live[d.Digest] })
-	return err
+	l.dead = slices.DeleteFunc(l.list(), func(d ocispec.Descriptor) bool { return live[d.Digest] })
+	return nil
 }
 
 // Sweep implements [Writable].

@@ -29,7 +29,7 @@ type Store interface {
 	Lists(d digest.Digest) bool
 	// Files names the files that hold d.
 	Files(d digest.Digest) []string
-	// Scan hashes the wanted content, and all else that shares its checksums. It shows what it reads
+	// Scan hashes the wanted content, and all else that is stored. It shows what it reads
 	// to meter, perhaps concurrently, which comes to ScanSize bytes if all is well.
 	Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error)
 	ScanSize(wanted []ocispec.Descriptor) int64

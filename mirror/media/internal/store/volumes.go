@@ -84,13 +84,23 @@ func (v *Volumes) inspect(vol format.Volume) error {
 	}
 	switch own := bytes.Equal(label, vol.Label()); {
 	case !own && format.IsLabel(label):
-		return ErrForeign
+		return v.identify(label)
 	case info.Size() != vol.FileSize():
 		return WrongSize(info.Size(), vol.FileSize())
 	case !own:
 		return errors.New("its label is damaged")
 	}
 	return nil
+}
+
+// identify says whose sound label was found in another's place.
+func (v *Volumes) identify(label []byte) error {
+	for _, vol := range v.table.Files {
+		if bytes.Equal(label, vol.Label()) {
+			return fmt.Errorf("%w: it is this media's %s", ErrForeign, vol.Name())
+		}
+	}
+	return ErrForeign
 }
 
 // Open implements [Store].
