@@ -49,6 +49,39 @@ func TestDeltasOpenWithTheirBases(t *testing.T) {
 	})
 }
 
+func TestADeltaThatSharesNothingOpensWithItsBase(t *testing.T) {
+	base, delta := t.TempDir(), t.TempDir()
+	one := &release{}
+	one.add("quay.io/other:1", one.layer("other", 10))
+	one.images[0].Manifests[0].Blobs = one.images[0].Manifests[0].Blobs[1:] // not even the configuration
+	one.pack(t, base, media.WriteOptions{})
+	shop("2").pack(t, delta, since(media.WriteOptions{}, one))
+	shop("2").wantOn(t, base, delta)
+}
+
+func TestDeltasWithTheSameBlobsAreNewerThanTheirBases(t *testing.T) {
+	dirs := []string{t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()}
+	shop("1").pack(t, dirs[0], media.WriteOptions{})
+	shop("2").pack(t, dirs[1], since(media.WriteOptions{}, shop("1")))
+	shop("2").pack(t, dirs[2], since(media.WriteOptions{}, shop("2")))
+	shop("3").pack(t, dirs[3], since(media.WriteOptions{}, shop("2")))
+	for _, order := range [][]string{{dirs[0], dirs[1], dirs[2], dirs[3]}, {dirs[3], dirs[2], dirs[1], dirs[0]}} {
+		if got := open(t, order...).Dir(); got != dirs[3] {
+			t.Errorf("the release is %s", got)
+		}
+	}
+}
+
+func TestADeltaCopiedOverItsBaseIsWhole(t *testing.T) {
+	base, delta := t.TempDir(), t.TempDir()
+	shop("1").pack(t, base, media.WriteOptions{})
+	shop("2").pack(t, delta, since(media.WriteOptions{}, shop("1")))
+	for name := range snapshot(delta) {
+		check(os.Rename(filepath.Join(delta, name), filepath.Join(base, name)))
+	}
+	shop("2").wantOn(t, base)
+}
+
 func TestAListOfMissingBlobsMakesMediaThatCompletesTheMirror(t *testing.T) {
 	one, two := shop("1"), shop("2")
 	delta, fix := t.TempDir(), t.TempDir()
@@ -92,6 +125,13 @@ func TestParseMissing(t *testing.T) {
 	} {
 		_, err := media.ParseMissing([]byte(text))
 		wantText(t, err, want)
+	}
+	var wide []byte
+	for _, c := range []byte("relmirror: error: x\r\nrelmirror-missing 1 0123456789ab\r\n") {
+		wide = append(wide, c, 0)
+	}
+	if got := must(must(media.ParseMissing(append([]byte{0xff, 0xfe}, wide...))).MarshalText()); string(got) != "relmirror-missing 1 0123456789ab\n" {
+		t.Errorf("from a PowerShell transcript: %s", got)
 	}
 	sample := must(os.ReadFile(filepath.Join("testdata", "v1", "missing.txt")))
 	if got := must(must(media.ParseMissing(sample)).MarshalText()); !strings.Contains(string(got), "held quay.io/shop/old\n") {

@@ -1,6 +1,7 @@
 package media
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,8 +34,8 @@ type Import struct {
 type placedBlob struct {
 	ocispec.Descriptor
 	needers []payload.Ref
-	// holder is the source repository whose copy in the mirror has it; zero if none does.
-	holder payload.Repo
+	// holder is the source repository whose copy in the mirror has it, and from is that copy; zero if none does.
+	holder, from payload.Repo
 	// lacking are the mirror's repositories that need it and do not have it.
 	lacking []payload.Repo
 }
@@ -86,29 +87,48 @@ func eachBlob(ctx context.Context, blobs []*placedBlob, do func(context.Context,
 	return group.Wait()
 }
 
-// locate asks every repository that needs b, then those that held it until one still does.
+// locate asks every repository that needs b, then those that held it until one still does. An earlier
+// import may have used another layout.
 func (imp *Import) locate(ctx context.Context, b *placedBlob) error {
 	delta := imp.dirs[0].release.Delta
-	needed := b.neededIn()
-	asked := map[payload.Repo]bool{}
-	for i, source := range slices.Concat(needed, delta.Omitted[b.Digest], delta.Elsewhere) {
-		repo, needs := imp.to.Repo(source), i < len(needed)
-		if asked[repo] || (!needs && !b.absent()) {
-			continue
+	needed, asked := b.neededIn(), map[payload.Repo]bool{}
+	for _, source := range needed {
+		if repo := imp.to.Repo(source); !asked[repo] {
+			asked[repo] = true
+			if has, err := imp.ask(ctx, b, source, repo); err != nil {
+				return err
+			} else if !has {
+				b.lacking = append(b.lacking, repo)
+			}
 		}
-		asked[repo] = true
-		has, err := imp.dst.HasBlob(ctx, repo, b.Descriptor)
-		switch {
-		case errors.Is(err, payload.ErrDenied) && !needs: // An old repository may be gone, which some registries report so.
-		case err != nil:
-			return fmt.Errorf("looking for blob %s in %s: %w", b.Digest, repo, err)
-		case has && b.absent():
-			b.holder = source
-		case !has && needs:
-			b.lacking = append(b.lacking, repo)
+	}
+	earlier := imp.to
+	for _, earlier.Layout = range []payload.Layout{imp.to.Layout, payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat} {
+		for _, source := range slices.Concat(delta.Omitted[b.Digest], delta.Elsewhere, needed) {
+			repo := earlier.Repo(source)
+			if !b.absent() || asked[repo] || repo.Path == "" {
+				continue
+			}
+			asked[repo] = true
+			// The repository may not exist, which registries report in many ways. The needed ones have shown that this one answers.
+			if _, err := imp.ask(ctx, b, source, repo); errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
+				return cmp.Or(err, ctx.Err())
+			}
 		}
 	}
 	return nil
+}
+
+// ask looks for b in repo, the mirror's copy of source, and notes the first that has it.
+func (imp *Import) ask(ctx context.Context, b *placedBlob, source, repo payload.Repo) (bool, error) {
+	has, err := imp.dst.HasBlob(ctx, repo, b.Descriptor)
+	if err != nil {
+		return false, fmt.Errorf("looking for blob %s in %s: %w", b.Digest, repo, err)
+	}
+	if has && b.absent() {
+		b.holder, b.from = source, repo
+	}
+	return has, nil
 }
 
 func (imp *Import) listMissing(omitted, carried []*placedBlob) {
@@ -117,13 +137,16 @@ func (imp *Import) listMissing(omitted, carried []*placedBlob) {
 		if b.absent() {
 			list.omitted = append(list.omitted, shortID(b.Digest))
 			imp.Incomplete = append(imp.Incomplete, b.needers...)
-		} else if !slices.Contains(b.neededIn(), b.holder) {
-			list.elsewhere = append(list.elsewhere, b.holder)
 		}
 	}
 	for _, b := range carried {
 		if b.absent() {
 			list.carried = append(list.carried, shortID(b.Digest))
+		}
+	}
+	for _, b := range slices.Concat(omitted, carried) {
+		if !b.absent() && !slices.Contains(b.neededIn(), b.holder) {
+			list.elsewhere = append(list.elsewhere, b.holder)
 		}
 	}
 	slices.Sort(list.omitted)
@@ -145,13 +168,12 @@ func (imp *Import) Mount(ctx context.Context) error {
 		}
 	}
 	return eachBlob(ctx, blobs, func(ctx context.Context, b *placedBlob) error {
-		from := imp.to.Repo(b.holder)
 		open := func(ctx context.Context, offset int64) (io.ReadCloser, error) {
-			return imp.dst.BlobFrom(ctx, from, b.Descriptor, offset)
+			return imp.dst.BlobFrom(ctx, b.from, b.Descriptor, offset)
 		}
 		for _, repo := range b.lacking {
-			if _, err := mounter.MountBlob(ctx, repo, from, b.Descriptor, open); err != nil {
-				return fmt.Errorf("mounting blob %s from %s in %s: %w", b.Digest, from, repo, err)
+			if _, err := mounter.MountBlob(ctx, repo, b.from, b.Descriptor, open); err != nil {
+				return fmt.Errorf("mounting blob %s from %s in %s: %w", b.Digest, b.from, repo, err)
 			}
 		}
 		return nil
@@ -161,7 +183,7 @@ func (imp *Import) Mount(ctx context.Context) error {
 // Blob implements [mirror.Source].
 func (imp *Import) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
 	if b := imp.blobs[d.Digest]; b != nil && !b.absent() {
-		return imp.dst.Blob(ctx, imp.to.Repo(b.holder), d)
+		return imp.dst.Blob(ctx, b.from, d)
 	}
 	return imp.Media.Blob(ctx, repo, d)
 }
@@ -169,7 +191,7 @@ func (imp *Import) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descri
 // BlobFrom implements [mirror.Source].
 func (imp *Import) BlobFrom(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
 	if b := imp.blobs[d.Digest]; b != nil && !b.absent() {
-		return imp.dst.BlobFrom(ctx, imp.to.Repo(b.holder), d, offset)
+		return imp.dst.BlobFrom(ctx, b.from, d, offset)
 	}
 	return imp.Media.BlobFrom(ctx, repo, d, offset)
 }

@@ -60,10 +60,7 @@ func (m *Media) add(path string, key crypto.PublicKey) error {
 		return err
 	}
 	m.dirs = append(m.dirs, d)
-	if err := d.readHead(); err != nil {
-		return err
-	}
-	if err := d.readArchive(m.limits.FileSize); err != nil {
+	if err := d.read(m.limits.FileSize); err != nil {
 		return err
 	}
 	if key != nil && !signedBy(key, d.archive, d.head.Signature) {
@@ -78,14 +75,19 @@ func (m *Media) add(path string, key crypto.PublicKey) error {
 	return err
 }
 
-func (d *directory) isDelta() bool { return len(d.release.Delta.Omitted) > 0 }
+func (d *directory) isDelta() bool { return d.release.IsDelta() }
 
-// newest returns the first delta that no other builds on.
+// newest returns the first delta that no other builds on. Releases with the same blobs have the same
+// fingerprint, so two deltas may each seem to build on the other: neither is then the older.
 func newest(dirs []*directory) int {
+	prints := map[*directory]string{}
+	for _, d := range dirs {
+		prints[d] = fingerprint(d.release.Lock.Content.Images)
+	}
+	buildsOn := func(d, base *directory) bool { return slices.Contains(d.release.Delta.Since, prints[base]) }
 	for i, d := range dirs {
-		own := fingerprint(d.release.Lock.Content.Images)
-		buildsOnIt := func(other *directory) bool { return other != d && slices.Contains(other.release.Delta.Since, own) }
-		if d.isDelta() && !slices.ContainsFunc(dirs, buildsOnIt) {
+		isNewer := func(other *directory) bool { return buildsOn(other, d) && !buildsOn(d, other) }
+		if d.isDelta() && !slices.ContainsFunc(dirs, isNewer) {
 			return i
 		}
 	}
@@ -132,9 +134,10 @@ func (m *Media) holder(d digest.Digest) *directory {
 	if _, omitted := m.dirs[0].release.Delta.Omitted[d]; !omitted {
 		return m.dirs[0]
 	}
-	for _, base := range m.dirs[1:] {
-		if _, omitted := base.release.Delta.Omitted[d]; !omitted && base.store.Lists(d) {
-			return base
+	// A layout that was copied over its base holds the blob itself.
+	for _, dir := range m.dirs {
+		if dir.store.Lists(d) {
+			return dir
 		}
 	}
 	return nil

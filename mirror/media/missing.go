@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -52,15 +55,20 @@ func (m *Missing) MarshalText() ([]byte, error) {
 	return text.Bytes(), nil
 }
 
-// ParseMissing reads a list of missing blobs. It ignores case, blank lines and comments.
+// ParseMissing reads a list of missing blobs. It ignores case, blank lines, comments, and the
+// diagnostics of relmirror that were captured with it.
 func ParseMissing(text []byte) (*Missing, error) {
+	// Windows PowerShell redirects output as UTF-16.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, ErrNotList
+	}
 	var m *Missing
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(strings.ToLower(line), "#")
 		words := strings.Fields(line)
-		var err error
 		switch {
-		case len(words) == 0:
+		case len(words) == 0 || words[0] == "relmirror:":
 		case m == nil && words[0] != missingMagic:
 			return nil, ErrNotList
 		case m == nil:

@@ -50,6 +50,9 @@ type Delta struct {
 	Elsewhere []payload.Repo `json:"elsewhere,omitempty"`
 }
 
+// IsDelta reports whether the release was packed against a base, even one with which it shares nothing.
+func (r *Release) IsDelta() bool { return len(r.Delta.Omitted) > 0 || len(r.Delta.Since) > 0 }
+
 // Encode returns the release as a compressed tar archive, which [DecodeRelease] reads under the same limit.
 // Equal releases give equal bytes.
 func (r *Release) Encode(limit int64) ([]byte, error) {
@@ -84,7 +87,7 @@ func (r *Release) members() (map[string][]byte, error) {
 	var lockErr, sourcesErr, deltaErr error
 	members[lockMember], lockErr = r.Lock.Encode()
 	members[sourcesMember], sourcesErr = r.Sources.Encode()
-	if len(r.Delta.Omitted) > 0 {
+	if r.IsDelta() {
 		members[deltaMember], deltaErr = json.Marshal(r.Delta)
 	}
 	for d, body := range r.Manifests {
