@@ -160,13 +160,10 @@ func TestDamagedMedia(t *testing.T) {
 		sound := g.Read(name)
 		// The tag moves, and a repair must not follow it.
 		g.lab.Upstream.Seed("quay.io/shop/web:1")
-		for _, harm := range []struct {
-			content, says string
-			syncExit      int
-		}{
-			{"", "is missing", 3},
-			{sound[:1000], "is truncated", 3},
-			{sound[:1000] + string([]byte{sound[1000] ^ 1}) + sound[1001:], "does not match", 1},
+		for _, harm := range []struct{ content, says string }{
+			{"", "is missing"},
+			{sound[:1000], "is truncated"},
+			{sound[:1000] + string([]byte{sound[1000] ^ 1}) + sound[1001:], "does not match"},
 		} {
 			if g.Write(name, harm.content); harm.content == "" {
 				os.Remove(g.Path(name))
@@ -175,7 +172,7 @@ func TestDamagedMedia(t *testing.T) {
 			if g.wantSaid(verified, name, harm.says, "quay.io/shop/web:1"); strings.Contains(verified.Stdout, "shop/db") {
 				t.Errorf("a sound image is named:\n%s", verified)
 			}
-			g.wantSaid(g.Want(harm.syncExit, "sync", "--media", "usb", "--to", "mirror.test"), filepath.Base(name), harm.says)
+			g.wantSaid(g.Want(3, "sync", "--media", "usb", "--to", "mirror.test"), filepath.Base(name), harm.says)
 			tags, _ := g.mirror.Tags("mirror.test/shop/web")
 			if _, err := os.Stat(g.mirror.BlobFile(g.layers["1"].Digest)); err == nil || len(tags) > 0 {
 				t.Fatalf("%s: something wrong reached the mirror: %v", harm.says, tags)
@@ -187,6 +184,55 @@ func TestDamagedMedia(t *testing.T) {
 			}
 		}
 		g.Want(0, "sync", "--media", "usb", "--to", "mirror.test")
+	})
+}
+
+// Whichever file is harmed, verify names it and a repair brings back every byte, the signature included.
+func TestEveryKindOfFileIsRepaired(t *testing.T) {
+	eachMediaForm(t, func(t *testing.T, g *gap) {
+		g.Want(0, g.pack("1")...)
+		g.Want(0, g.pack("2", "--media", "other")...)
+		for _, stray := range []string{".DS_Store", "System Volume Information/IndexerVolumeGuid", "._relmirror.json"} {
+			g.Write("usb/"+stray, "stray")
+		}
+		if err := os.CopyFS(g.Path("sound"), os.DirFS(g.Path("usb"))); err != nil {
+			t.Fatal(err)
+		}
+		harm := func(name, content string, repair ...string) {
+			t.Helper()
+			if g.Write("usb/"+name, content); content == "" {
+				os.Remove(g.Path("usb/" + name))
+			}
+			g.wantSaid(g.Want(3, "verify", "--media", "usb"), name)
+			g.Want(0, append(repair, "--repair")...)
+			os.Remove(g.Path("usb/" + name + ".foreign"))
+			if err := cli.CompareTrees(g.Path("sound"), g.Path("usb")); err != nil {
+				t.Fatalf("%s: %v", name, err)
+			}
+		}
+		archives, _ := filepath.Glob(g.Path("usb/release-*"))
+		harm(filepath.Base(archives[0]), "", g.pack("1")...)
+		names := []string{"relmirror.json", "relmirror.json.spare", "index.json"}
+		if g.form != nil {
+			names = append(names[:2], "SHA256SUMS", "volume-0002.bin")
+		}
+		for _, name := range names {
+			harm(name, "", "pack", "--media", "usb")
+			harm(name, g.Read("other/"+name), "pack", "--media", "usb")
+		}
+	})
+}
+
+// A release that cannot fit is refused before its large layer is asked for, however much is free.
+func TestPackChecksSpaceFirst(t *testing.T) {
+	eachMediaForm(t, func(t *testing.T, g *gap) {
+		huge := lab.RandomLayer("huge", 1000)
+		huge.Size = 1 << 55
+		g.lab.Upstream.Put("quay.io/shop/web:huge", lab.NewImage(lab.Image{Layers: []lab.Blob{huge}}))
+		g.wantSaid(g.Want(1, g.pack("huge")...), "not enough space: the release needs 36 PB more")
+		if asked := fmt.Sprint(g.lab.Upstream.Log()); strings.Contains(asked, huge.Digest.Encoded()) {
+			t.Errorf("the layer was asked for:\n%s", asked)
+		}
 	})
 }
 

@@ -24,7 +24,7 @@ still connected. Until it exits 0 the media holds its earlier release, or none;
 run it again to continue.`,
 		Example: `  relmirror pack deploy/ --media /mnt/usb/shop
   relmirror pack deploy/ --media /mnt/usb/shop --volume-size 4GB
-  relmirror pack deploy/ --media /mnt/usb/update --since receipt.json`,
+  relmirror pack deploy/ --media /mnt/usb/update --since relmirror-out/lock.json`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
 			perform(a, cmd, task[pipeline.Packed]{
@@ -48,7 +48,7 @@ run it again to continue.`,
 	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
 	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
 	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one(&opts.VolumeSize))
-	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `X`: earlier media, a lock, or a list of missing blobs (repeatable)")
+	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `X`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
 	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
 	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
@@ -58,10 +58,6 @@ run it again to continue.`,
 // mediaFlags are for the commands that read media.
 func (a *app) mediaFlags(f *pflag.FlagSet) {
 	f.StringArrayVar(&a.media.Dirs, "media", nil, "read the release from the media in `DIR` (repeatable: a delta and its bases)")
-	a.mediaKeyFlag(f)
-}
-
-func (a *app) mediaKeyFlag(f *pflag.FlagSet) {
 	f.StringVar(&a.media.KeyFile, "media-key", "", "refuse media that the public key in this PEM `FILE` did not sign")
 }
 

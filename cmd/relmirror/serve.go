@@ -23,9 +23,8 @@ Beyond loopback it uses TLS, with a generated certificate unless one is given.
 Ctrl-C lets the pulls under way finish, and exits 0.`,
 		Example: `  relmirror serve /mnt/usb/shop
   relmirror serve /mnt/usb/shop --listen :5000 --to boot.example:5000 --out boot`,
-		Args: cobra.MinimumNArgs(1),
 		Run: func(cmd *cobra.Command, args []string) {
-			a.media.Dirs = args
+			a.media.Dirs = append(args, a.media.Dirs...)
 			// The mirror and the output in relmirror.yaml are those of sync, not of this server.
 			a.pending = slices.Insert(a.pending, 0, func() error {
 				a.settings.To, a.settings.Out = "", ""
@@ -47,7 +46,7 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")
 	a.setting(f, "ca-file", "the PEM `FILE` with the authority of --tls-cert, for the configuration (repeatable)", many(&s.CAFiles))
 	f.StringVar(&opts.Htpasswd, "htpasswd", "", "admit only the users in this `FILE`, as htpasswd -B writes it")
-	a.mediaKeyFlag(f)
+	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.helmFlags(f)
 	a.scanFlags(f)

@@ -53,6 +53,9 @@ func (r *Run) openMedia() (*media.Media, error) {
 		r.reportAt(m.Dir(), payload.Warning, codeMedia, "a later pack into it did not finish, so it still holds the release from before",
 			"if you need the later one, run that pack again")
 	}
+	if len(r.Media.Dirs) > 1 {
+		r.reportAt(m.Dir(), payload.Note, codeMedia, "this is the release; the other media serve as its bases", "")
+	}
 	if m.Signed() && key == nil {
 		r.reportAt(m.Dir(), payload.Note, codeMedia, "it is signed, and the signature was not checked", "give the public key as --media-key")
 	}
@@ -67,13 +70,23 @@ func (r *Run) openSoundMedia() (*media.Media, error) {
 	}
 	var problems payload.Problems
 	for _, damage := range m.Check() {
-		damage.Problem.Message += "; it affects " + someOf(damage.Images)
+		if len(damage.Images) > 0 {
+			damage.Problem.Message += "; it affects " + someOf(damage.Images)
+		}
 		problems = append(problems, damage.Problem)
 	}
 	if problems != nil {
 		return nil, problems
 	}
 	return m, nil
+}
+
+// gradeDamage makes damage that a copy met on media the finding that it is when verify meets it:
+// running again would not help.
+func gradeDamage(p *payload.Problem) {
+	if p.Severity == payload.Failure && media.IsDamage(p.Err) {
+		p.Severity, p.Code = payload.Finding, payload.CodeDamaged
+	}
 }
 
 // someOf names the first few images.
@@ -94,6 +107,9 @@ func someOf(images []payload.Ref) string {
 func (r *Run) loadMedia(ctx context.Context) (*release, error) {
 	if r.hasInputs() || r.Lock != "" || r.From != "" {
 		return nil, Usagef("--media holds the release's sources, so it goes with no other source, no --lock and no --from")
+	}
+	if len(r.Deep) > 0 {
+		return nil, Usagef("--deep reads upstream, so give it to pack: the media then holds what it found")
 	}
 	m, err := r.openSoundMedia()
 	if err != nil {
@@ -134,7 +150,7 @@ func (s *syncRun) completeDelta(ctx context.Context) (*Synced, error) {
 		return &Synced{Mirror: s.to.String(), DryRun: s.DryRun, Out: string(s.out()), Missing: string(list), Moved: Moved{Images: []MovedImage{}}}, payload.Problem{
 			Severity: payload.Finding, Code: payload.CodeMissing, Origins: []payload.Origin{{File: s.opened.Dir()}},
 			Message: fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", s.to, someOf(located.Incomplete)),
-			Hint:    "add its base as another --media; or carry the list on standard output back, and give it to pack as --since",
+			Hint:    "add its base as another --media; or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST",
 		}
 	}
 	// Media may have been carried in for the very blob that the mirror has lost under a manifest it still has.

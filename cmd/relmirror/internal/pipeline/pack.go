@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
-
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/mirror"
@@ -19,9 +18,6 @@ import (
 
 // rehearsalMirror stands for a mirror whose name is not known yet.
 const rehearsalMirror = "mirror.invalid/release"
-
-// ampleSpace is the free space above which blobs may start to arrive while the last images resolve.
-const ampleSpace = 4 << 30
 
 // PackOptions are the choices of one pack that no configuration file makes.
 type PackOptions struct {
@@ -58,7 +54,9 @@ type packRun struct {
 	to     payload.Mirror
 	there  []payload.Image
 	writer *media.Writer
-	result Packed
+	// mending is set when the media's own release is restored as it stands.
+	mending bool
+	result  Packed
 }
 
 // Pack copies the release to media and, only if a rehearsal of the far side leaves no failure and no
@@ -147,9 +145,11 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 	if err := remakeCharts(rel); err != nil {
 		return false, err
 	}
-	p.setAside(rel)
-	if p.transfer, err = p.newTransfer(rel); err != nil {
-		return false, err
+	if !p.mending {
+		p.setAside(rel)
+	}
+	if p.transfer, err = p.newTransfer(rel); err != nil || p.mending {
+		return err == nil, err
 	}
 	// A list speaks of one release, so all of that must be known before the list is believed.
 	if since.Missing != nil {
@@ -165,13 +165,20 @@ func (p *packRun) loadRelease(ctx context.Context) (*release, error) {
 	if !p.Repair || p.Lock != "" || p.From != "" {
 		return p.load(ctx)
 	}
-	if _, err := p.openDir(p.Dir); err != nil {
-		if p.hasInputs() {
-			return p.load(ctx)
-		}
+	stored, err := p.openDir(p.Dir)
+	switch {
+	case err != nil && p.hasInputs():
+		return p.load(ctx)
+	case err != nil:
 		problems := payload.AsProblems(err, payload.BadInput, payload.CodeUnreadable)
 		problems[0].Hint = "the media's own lock cannot be read, so name the sources as the first pack did"
 		return nil, problems
+	case !p.hasInputs() && stored.sources != nil:
+		// The first pack rehearsed it, with options that this run need not know.
+		p.mending = true
+		rel := &release{sources: stored.sources, pins: stored.lock}
+		rel.inventory.Images = slices.Clone(stored.lock.Content.Images)
+		return rel, nil
 	}
 	p.Lock = config.PathOrRef(p.Dir)
 	rel, err := p.load(ctx)
@@ -217,10 +224,7 @@ func (p *packRun) copy(ctx context.Context) (*mirror.Result, error) {
 	if earlier := p.writer.Earlier(); earlier != nil {
 		p.opts.Known = append(p.opts.Known, earlier.Content.Images...)
 	}
-	gate := &gatedWriter{Writer: p.writer, measured: make(chan struct{})}
-	// Fetching early gains nothing if all is resolved, and then a refusal has written nothing.
-	free, err := p.writer.Free()
-	gate.early = (err != nil || free >= ampleSpace) && slices.ContainsFunc(p.inventory.Images, unresolved)
+	gate := newGatedWriter(p.writer, p.inventory.Images)
 	if p.opts.DryRun = p.DryRun; !p.DryRun {
 		p.opts.Resolved = func(images []payload.Image) error {
 			_, err := p.writer.Measure(images, p.sources)
@@ -255,24 +259,6 @@ func (p *packRun) explainLostCatalogs(problems payload.Problems) {
 
 func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }
 
-// A gatedWriter writes no blob until the release is known to fit, unless it may start early.
-type gatedWriter struct {
-	*media.Writer
-	early    bool
-	measured chan struct{}
-}
-
-func (g *gatedWriter) PutBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, open mirror.Opener) error {
-	if !g.early {
-		select {
-		case <-g.measured:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return g.Writer.PutBlob(ctx, repo, d, open)
-}
-
 // finish rehearses the far side, and then commits if the promise would hold there.
 func (p *packRun) finish(ctx context.Context) error {
 	content, err := p.rehearse(ctx)
@@ -292,12 +278,28 @@ func (p *packRun) finish(ctx context.Context) error {
 	if packed != nil {
 		r := &p.result
 		r.Committed, r.Size, r.Omitted, r.Volumes, r.Repaired, r.Signed = true, packed.Size, packed.Omitted, packed.Volumes, packed.Repaired, packed.Signed
+		p.warnOf(packed)
 	}
 	return err
 }
 
+// warnOf tells what a commit did that the user did not ask for.
+func (p *packRun) warnOf(packed *media.Packed) {
+	if packed.LostSignature {
+		p.reportAt(p.Dir, payload.Warning, codeMedia, "it was signed, and now it is not: its release has changed",
+			"if the far side checks the signature, run this again with --media-key")
+	}
+	for _, name := range packed.SetAside {
+		p.reportAt(filepath.Join(p.Dir, name), payload.Warning, codeMedia, "was in the place of another volume, and now has this name",
+			"move it back to its own media, or delete it")
+	}
+}
+
 // rehearse rewrites, proves and emits as sync will, and keeps only the problems. It returns what the lock on the media holds.
 func (p *packRun) rehearse(ctx context.Context) (payload.Inventory, error) {
+	if p.mending {
+		return p.pins.Content, nil
+	}
 	packed, before := p.inventory.Images, len(p.problems)
 	p.inventory.Images = payload.Merge(packed, p.there)
 	_, lock, err := p.emit(ctx, p.release, p.to, rewrite.ConfigOptions{})

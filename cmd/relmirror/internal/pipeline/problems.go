@@ -17,6 +17,7 @@ func (r *Run) Problems(failure error) payload.Problems {
 	for i := range all {
 		p := &all[i]
 		p.Origins = r.asGiven(p.Origins)
+		gradeDamage(p)
 		if h, ok := errors.AsType[mirror.Hinter](p.Err); ok && p.Hint == "" {
 			p.Hint = h.Hint()
 		}

@@ -56,6 +56,9 @@ type serveRun struct {
 // writes the manifests and configuration for its own address.
 func (r *Run) Serve(ctx context.Context, opts ServeOptions) (*Served, error) {
 	s := &serveRun{Run: r, ServeOptions: opts}
+	if len(r.Media.Dirs) == 0 {
+		return nil, Usagef("no media was named: run relmirror serve DIR")
+	}
 	users, err := s.readUsers()
 	if err != nil {
 		return nil, err
@@ -148,7 +151,9 @@ func (s *serveRun) identify() (err error) {
 		}
 		return nil
 	default:
-		s.identity, err = server.Generated(s.TLSDir, s.hosts(host))
+		if s.identity, err = server.Generated(s.TLSDir, s.hosts(host)); err != nil {
+			return Usagef("--tls-dir: cannot keep a generated certificate in %s: %w", s.TLSDir, err)
+		}
 		hint = "remove " + s.TLSDir + " to generate another, which nodes must then trust"
 	}
 	if err != nil {
