@@ -70,7 +70,7 @@ func (b *bundleReader) declare(name, field string, role payload.Role) bool {
 func (b *bundleReader) inlineManifests() ([]payload.Document, error) {
 	var manifests []payload.Document
 	for i, property := range b.object.Properties {
-		if property.Type != "olm.bundle.object" {
+		if property.Type != propertyManifest {
 			continue
 		}
 		var value struct{ Data []byte }
@@ -140,6 +140,10 @@ func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Do
 			continue
 		}
 		img.Origins = place(img.Origins)
+		for i, o := range img.Origins {
+			// OLM only displays a bundle's annotations, so a name that is gone upstream goes unnoticed in them.
+			img.Origins[i].Guess = o.Guess || o.Role == payload.RoleAnnotation
+		}
 		b.images = append(b.images, img)
 		b.problems = append(b.problems, img.Problem(payload.Warning, CodeUndeclared,
 			"bundle "+b.object.Name+" names it and its relatedImages do not; it is taken too", ""))

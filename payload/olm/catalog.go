@@ -16,6 +16,8 @@ const (
 	schemaChannel      = "olm.channel"
 	schemaBundle       = "olm.bundle"
 	schemaDeprecations = "olm.deprecations"
+
+	propertyManifest = "olm.bundle.object"
 )
 
 // A header identifies an object of a catalog, whatever its schema.

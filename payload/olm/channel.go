@@ -21,6 +21,9 @@ type channel struct {
 	entries []entry
 	// head is the entry that nothing replaces or skips. It need not have the highest version.
 	head string
+	// strict is set if the channel passes newer opm's rule, by which a skipped entry ends the replaces chain.
+	// The image's opm may then be such a one, so whatever is kept of the channel must pass that rule too.
+	strict bool
 }
 
 func compareChannels(a, b *channel) int {
@@ -37,26 +40,29 @@ func (c *channel) validate() error {
 			return fmt.Errorf("it lists the bundle %q, which the catalog lacks", e.Name)
 		}
 	}
-	chain, err := replacesChain(c.entries)
+	chain, err := c.replacesChain(c.entries)
 	if err != nil {
 		return err
 	}
-	c.head = chain[0].Name
+	c.head, c.strict = chain[0].Name, true
+	if _, err := c.replacesChain(c.entries); err != nil {
+		c.strict = false
+	}
 	return nil
 }
 
 // replacesChain returns the head, what it replaces, and so on. It fails unless entries are a valid
 // channel: one head, no cycle, and every entry on the chain or skipped.
-func replacesChain(entries []entry) ([]entry, error) {
+func (c *channel) replacesChain(entries []entry) ([]entry, error) {
 	byName := map[string]entry{}
-	replaced, reached := nameSet{}, nameSet{}
+	replaced, skipped := nameSet{}, nameSet{}
 	for _, e := range entries {
 		byName[e.Name], replaced[e.Replaces] = e, true
-		for _, skipped := range e.Skips {
-			reached[skipped] = true
+		for _, name := range e.Skips {
+			skipped[name] = true
 		}
 	}
-	heads := slices.DeleteFunc(sortedKeys(byName), func(name string) bool { return replaced[name] || reached[name] })
+	heads := slices.DeleteFunc(sortedKeys(byName), func(name string) bool { return replaced[name] || skipped[name] })
 	switch {
 	case len(heads) == 0:
 		return nil, errors.New("it has no head")
@@ -64,7 +70,8 @@ func replacesChain(entries []entry) ([]entry, error) {
 		return nil, fmt.Errorf("it has several heads: %s", strings.Join(heads, ", "))
 	}
 	var chain []entry
-	for e, ok := byName[heads[0]]; ok; e, ok = byName[e.Replaces] {
+	reached := maps.Clone(skipped)
+	for e, ok := byName[heads[0]]; ok && (!c.strict || !skipped[e.Name]); e, ok = byName[e.Replaces] {
 		if len(chain) == len(entries) {
 			return nil, errors.New("its bundles replace each other in a cycle")
 		}
@@ -84,10 +91,10 @@ func (c *channel) only(kept nameSet) []entry {
 // connectors returns the entries to add so that kept is a valid channel: the stretch of the replaces
 // chain that reaches all of them, or, where there is none, the rest of the channel.
 func (c *channel) connectors(kept nameSet) []string {
-	if _, err := replacesChain(c.only(kept)); err == nil {
+	if _, err := c.replacesChain(c.only(kept)); err == nil {
 		return nil
 	}
-	chain, _ := replacesChain(c.entries) // validate has passed.
+	chain, _ := c.replacesChain(c.entries) // validate has passed.
 	place := map[string]int{}
 	for i, e := range chain {
 		for _, skipped := range e.Skips {
@@ -105,7 +112,7 @@ func (c *channel) connectors(kept nameSet) []string {
 	for _, e := range chain[top : bottom+1] {
 		widened[e.Name] = true
 	}
-	if _, err := replacesChain(c.only(widened)); err != nil {
+	if _, err := c.replacesChain(c.only(widened)); err != nil {
 		for _, e := range c.entries {
 			widened[e.Name] = true
 		}

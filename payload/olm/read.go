@@ -3,6 +3,7 @@ package olm
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -208,6 +209,9 @@ func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) er
 			return err
 		}
 		if o.Schema == schemaBundle {
+			if raw, err = run.inlineFiles(file, &o, raw); err != nil {
+				return fmt.Errorf("bundle %s: %w", o.Name, err)
+			}
 			group.Go(func() error { return run.readBundle(ctx, file, o) })
 		}
 		if w == nil {
@@ -222,6 +226,30 @@ func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) er
 		return w.addObject(run.spool.dir, o.header, raw)
 	})
 	return cmp.Or(group.Wait(), err)
+}
+
+// inlineFiles puts into a bundle the manifests that older catalogs keep in files beside it, and returns it
+// as JSON. The filtered catalog has no such files, and opm exits when it cannot find one.
+func (run *reading) inlineFiles(file string, o *object, raw []byte) ([]byte, error) {
+	room, changed := run.opts.Scan.Limits.OrDefault().FileSize, false
+	for i, property := range o.Properties {
+		var value struct{ Ref string }
+		if property.Type != propertyManifest || json.Unmarshal(property.Value, &value) != nil || value.Ref == "" {
+			continue
+		}
+		data, err := run.spool.read(path.Join(path.Dir(file), value.Ref), room)
+		if err != nil {
+			return nil, err
+		}
+		if o.Properties[i].Value, err = json.Marshal(map[string][]byte{"data": data}); err != nil {
+			return nil, err
+		}
+		room, changed = room-int64(len(data)), true
+	}
+	if !changed {
+		return raw, nil
+	}
+	return setField(raw, "properties", o.Properties)
 }
 
 func (run *reading) readBundle(ctx context.Context, file string, o object) error {

@@ -116,3 +116,38 @@ func TestImagesThatRelatedImagesOmits(t *testing.T) {
 		}
 	}
 }
+
+func TestManifestsInFilesBesideABundleAreKept(t *testing.T) {
+	r := imagetest.New()
+	manifest := csv("reg.test/undeclared:v1")
+	files := imagetest.Files{
+		"configs/a/.indexignore": "objects",
+		"configs/a/catalog.json": pkg("a", "s") + channel("a", "s", "1.0.0") +
+			bundle(r, "a", "1.0.0", `{"type": "olm.bundle.object", "value": {"ref": "objects/csv.yaml"}}`),
+	}
+	_, err := olm.Read(t.Context(), r, olm.Selection{Catalog: addCatalog(r, files)}, olm.Options{})
+	if !hasProblem(payload.AsProblems(err, payload.Note, ""), payload.BadInput, "bundle a.v1.0.0: the catalog has no file configs/a/objects/csv.yaml") {
+		t.Errorf("without the file, got %v", err)
+	}
+
+	files["configs/a/objects/csv.yaml"] = manifest
+	got := imagetest.Must(olm.Read(t.Context(), r, olm.Selection{Catalog: addCatalog(r, files)}, olm.Options{}))
+	again := imagetest.Must(olm.Read(t.Context(), r, olm.Selection{Catalog: publish(r, got), Full: true}, olm.Options{}))
+	for _, result := range []*olm.Result{got, again} {
+		if names := imagetest.Names(result.Images); !slices.Contains(names, "reg.test/undeclared:v1") {
+			t.Errorf("%s has %v", result.Catalog.Source, names)
+		}
+	}
+}
+
+func TestABundlesAnnotationsAreGuesses(t *testing.T) {
+	r := imagetest.New()
+	text := pkg("a", "s") + channel("a", "s", "1.0.0") + bundle(r, "a", "1.0.0")
+	r.Add("reg.test/a-bundle:1.0.0", imagetest.Files{
+		"manifests/csv.yaml": csv("reg.test/runs:v1") + "metadata:\n  annotations:\n    containerImage: reg.test/shown:v1\n",
+	})
+	got := imagetest.Must(olm.Read(t.Context(), r, olm.Selection{Catalog: addCatalog(r, imagetest.Files{"configs/c.json": text})}, olm.Options{}))
+	if guesses := imagetest.Names(slices.DeleteFunc(got.Images, func(img payload.Image) bool { return !img.Guess() })); !slices.Equal(guesses, []string{"reg.test/shown:v1"}) {
+		t.Errorf("the guesses are %v", guesses)
+	}
+}

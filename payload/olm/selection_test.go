@@ -23,6 +23,9 @@ func sampleCatalog(r *imagetest.Registry) payload.Ref {
 			channel("db", "stable", "1.0.0", "1.1.0>1.0.0", "1.2.0-5>1.1.0", "1.2.0>1.2.0-5") + channel("db", "fast", "1.2.0", "2.0.0>1.2.0"),
 		"configs/skip.json": pkg("skip", "s") + bundles(r, "skip", "1.0.0", "2.0.0", "3.0.0", "4.0.0") +
 			channel("skip", "s", "1.0.0", "2.0.0", "3.0.0~1.0.0~2.0.0", "4.0.0>3.0.0"),
+		"configs/cut.json": pkg("cut", "s") + bundles(r, "cut", "1.0.0", "2.0.0", "3.0.0", "4.0.0") +
+			channel("cut", "s", "1.0.0", "2.0.0>1.0.0", "3.0.0>2.0.0~2.0.0", "4.0.0>3.0.0~1.0.0") +
+			channel("cut", "older-opm", "1.0.0", "2.0.0>1.0.0", "3.0.0>2.0.0~2.0.0", "4.0.0>3.0.0"),
 		"configs/back.json": pkg("back", "s") + bundles(r, "back", "1.0.0", "2.0.0") + channel("back", "s", "2.0.0", "1.0.0>2.0.0"),
 		"configs/more.json": single("app", `{"type": "olm.gvk.required", "value": `+widget+`}`) +
 			single("widgets", `{"type": "olm.gvk", "value": `+widget+`}`, needs("db", ">=1.0.0 <1.2.0-0"), needs("app", "1.x")) +
@@ -57,12 +60,20 @@ func TestSelection(t *testing.T) {
 			sel:  only(olm.Package{Name: "skip", MaxVersion: "2.0.0"}),
 			want: "skip:1.0.0 skip:2.0.0 skip:3.0.0", severity: payload.Warning, says: "also taking skip.v3.0.0",
 		},
+		"a skip would strand a bundle": {
+			sel:  only(olm.Package{Name: "cut", Channels: []olm.Channel{{Name: "s", MaxVersion: "3.0.0"}}}),
+			want: "cut:1.0.0 cut:2.0.0 cut:3.0.0 cut:4.0.0", severity: payload.Warning, says: "also taking cut.v4.0.0",
+		},
+		"a skip strands it upstream too": {
+			sel:  only(olm.Package{Name: "cut", Channels: []olm.Channel{{Name: "older-opm", MaxVersion: "3.0.0"}}}),
+			want: "cut:1.0.0 cut:2.0.0 cut:3.0.0",
+		},
 		"dependencies, in a cycle": {sel: only(olm.Package{Name: "app"}), want: "app:1.0.0 db:1.1.0 widgets:1.0.0", says: "requires the API a.test/v1 Widget"},
 		"no dependencies":          {sel: olm.Selection{SkipDependencies: true, Packages: []olm.Package{{Name: "app"}}}, want: "app:1.0.0"},
 		"unmet":                    {sel: only(olm.Package{Name: "lonely"}), want: "lonely:1.0.0", severity: payload.Finding, says: "the package elsewhere"},
 		"constraints":              {sel: only(olm.Package{Name: "fussy"}), want: "back:1.0.0 fussy:1.0.0", severity: payload.Warning, says: "a CEL rule"},
 		"everything": {
-			want:     "app:1.0.0 back:1.0.0 db:1.1.0 db:1.2.0 db:1.2.0-5 db:2.0.0 fussy:1.0.0 lonely:1.0.0 skip:4.0.0 widgets:1.0.0",
+			want:     "app:1.0.0 back:1.0.0 cut:4.0.0 db:1.1.0 db:1.2.0 db:1.2.0-5 db:2.0.0 fussy:1.0.0 lonely:1.0.0 skip:4.0.0 widgets:1.0.0",
 			severity: payload.Warning, says: "also taking db.v1.2.0-5",
 		},
 	} {

@@ -117,6 +117,19 @@ func (s *spool) resolveLinks() error {
 	return nil
 }
 
+// read returns a file by its path in the image, ignored or not.
+func (s *spool) read(file string, limit int64) ([]byte, error) {
+	stored, ok := s.files[strings.TrimPrefix("/"+file, "/"+s.dir+"/")]
+	if !ok {
+		return nil, layers.Malformed(fmt.Errorf("the catalog has no file %s", file))
+	}
+	data, err := io.ReadAll(io.LimitReader(s2.NewReader(io.NewSectionReader(stored, 0, stored.Size())), limit+1))
+	if int64(len(data)) > limit {
+		return nil, layers.TooLarge(file, limit)
+	}
+	return data, err
+}
+
 // each visits the objects, as JSON, of the files that wanted accepts, in the order of their paths.
 func (s *spool) each(ctx context.Context, limit int64, wanted func(file string) bool, visit func(file string, raw []byte) error) error {
 	decompressor := s2.NewReader(nil)
