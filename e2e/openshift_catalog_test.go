@@ -80,7 +80,8 @@ func TestCatalogNamedByDigest(t *testing.T) {
 
 func TestCatalogMistakesWriteNothing(t *testing.T) {
 	o := newOCPLab(t)
-	o.putCatalog()
+	o.check(o.mirror.Put("mirror.test/own/index:v1", o.putCatalog()))
+	o.mirror.ResetLog()
 	for want, flags := range map[string]string{
 		"it has db, web":          "--catalog INDEX --package bd",
 		"has no channel fast":     "--catalog INDEX --package db --channel fast",
@@ -89,6 +90,8 @@ func TestCatalogMistakesWriteNothing(t *testing.T) {
 		"is not a whole version":  "--catalog INDEX --package db --max-version 2",
 		"named twice":             "--catalog INDEX --catalog INDEX",
 		"not an operator catalog": "--catalog registry.test/ops/db-operand:v1",
+		"catalog is under --to":   "--catalog mirror.test/own/index:v1 --package db",
+		"none was named":          "--deep --lock lock.json",
 		"deploy/ is no file":      "--catalog INDEX --deep deploy/",
 	} {
 		o.contains(o.Want(2, strings.Fields("sync --to mirror.test "+strings.ReplaceAll(flags, "INDEX", operatorIndex))...).Stderr, want)
@@ -96,6 +99,15 @@ func TestCatalogMistakesWriteNothing(t *testing.T) {
 	if writes := o.mirror.Log().Writes(); len(writes) > 0 {
 		t.Errorf("the mirror was written to:\n%s", writes)
 	}
+}
+
+func TestNothingOfACatalogIsLeftPointingUpstream(t *testing.T) {
+	o := newOCPLab(t)
+	o.putCatalog()
+	sync := []string{"sync", "--to", "mirror.test/all", "--catalog", operatorIndex, "--package", "db"}
+	o.contains(o.Want(3, append(sync, "--layout", "flat")...).Stderr, "db-operand:v2: has no text to rewrite and cannot be redirected")
+
+	o.contains(o.Want(0, append(sync, "--exclude", operatorIndex, "-o", "json")...).Stdout, "idms.yaml", "!catalogsources.yaml")
 }
 
 func TestImageSetConfigurationIsMirrored(t *testing.T) {

@@ -3,6 +3,7 @@ package payload
 import (
 	"cmp"
 	"fmt"
+	"strings"
 )
 
 // A Role says what kind of place named an image.
@@ -56,6 +57,16 @@ func (o Origin) String() string {
 		return o.File
 	}
 	return fmt.Sprintf("%s:%d", o.File, o.Line)
+}
+
+// InImage reports whether the place is a file inside an image, written "IMAGE!/FILE". It cannot be rewritten.
+func (o Origin) InImage() bool {
+	name, _, inside := strings.Cut(o.File, "!/")
+	if !inside {
+		return false
+	}
+	ref, err := ParseRef(name)
+	return err == nil && ref.String() == name
 }
 
 func compareOrigins(a, b Origin) int {

@@ -65,6 +65,10 @@ func placeCatalogs(locks []*payload.Lock) (map[string]placedCatalog, payload.Pro
 				continue
 			}
 			seen[key] = true
+			// An object for an excluded catalog would send the cluster upstream.
+			if !slices.ContainsFunc(lock.Content.Images, func(img payload.Image) bool { return img.Source == c.Source }) {
+				continue
+			}
 			image, _ := payload.NewRenamer(&lock.Content, lock.Placement.Mirror, payload.PinDigest).Rename(c.Source)
 			if first, taken := placed[c.Name]; !taken {
 				placed[c.Name] = placedCatalog{owner(lock), image.String()}

@@ -57,7 +57,7 @@ func rewritable(o payload.Origin) bool {
 	case payload.RoleListed, payload.RoleRelease, payload.RoleCatalog, payload.RoleChart:
 		return true
 	}
-	return o.Line > 0
+	return o.Line > 0 && !o.InImage()
 }
 
 // blockedExclusions tells of excluded images that nodes can no longer pull from upstream, because a rule

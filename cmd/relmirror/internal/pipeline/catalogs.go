@@ -50,6 +50,10 @@ func (r *Run) addCatalog(rel *release, entry config.Catalog, result *olm.Result)
 		r.reportCatalog(entry, fmt.Sprintf("its CatalogSource would be called %s, as would that of %s", catalog.Name, rel.sources.Catalogs[i].Source),
 			"list them under catalogs in relmirror.yaml, each with a name of its own")
 	}
+	if result.Artifact != nil && r.inMirror(payload.Image{Source: catalog.Source}) {
+		r.reportCatalog(entry, "the catalog is under --to, so it would stay as it is and offer operators that are not mirrored",
+			"name it by its upstream, or take it whole with --bundles all and no --package")
+	}
 	for _, img := range result.Images {
 		if img.Source == catalog.Source && entry.Tag != "" {
 			img.Tags = append(img.Tags, entry.Tag)

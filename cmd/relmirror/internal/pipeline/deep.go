@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -14,6 +15,14 @@ import (
 	"github.com/relmirror/relmirror/payload/compiled"
 	"github.com/relmirror/relmirror/payload/openshift"
 )
+
+// checkDeepHasSources refuses --deep as the only source. With --lock, it would pass for a release of no images.
+func (r *Run) checkDeepHasSources() error {
+	if len(r.Deep) > 0 && reflect.DeepEqual(r.Inputs, config.Inputs{Deep: r.Deep}) {
+		return Usagef("--deep looks into the images of other sources, and none was named; a lock, a record or media already has what it found")
+	}
+	return nil
+}
 
 // takeImages makes rel's images. With --deep it first adds to the sources what the chosen images name
 // inside themselves, so that a replay finds those without the network.

@@ -28,6 +28,9 @@ type found struct {
 
 // load reads the release that the settings name, finds its images, and pins those that a lock knows.
 func (r *Run) load(ctx context.Context) (*release, error) {
+	if err := r.checkDeepHasSources(); err != nil {
+		return nil, err
+	}
 	if len(r.Media.Dirs) > 0 {
 		return r.loadMedia(ctx)
 	}

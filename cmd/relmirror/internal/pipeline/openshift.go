@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -160,10 +159,9 @@ func (r *Run) excuseDropped(dropped []payload.Image) {
 
 // waivedWhileGathering returns the waivers of findings that a replay, which gathers nothing, cannot make again.
 func waivedWhileGathering(waivers []payload.Waiver) []payload.Waiver {
-	inImage := func(o payload.Origin) bool { return strings.Contains(o.File, "!/") }
 	return slices.DeleteFunc(slices.Clone(waivers), func(w payload.Waiver) bool {
 		if w.Code == payload.CodeInvalid {
-			return !slices.ContainsFunc(w.Origins, inImage)
+			return !slices.ContainsFunc(w.Origins, payload.Origin.InImage)
 		}
 		return !slices.Contains([]payload.Code{openshift.CodeUnsigned, openshift.CodeBadSignature, olm.CodeUnmet}, w.Code)
 	})
