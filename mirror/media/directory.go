@@ -36,6 +36,18 @@ func openDirectory(path string) (*directory, error) {
 	return &directory{path: path, root: root}, nil
 }
 
+// Exists reports whether a pack has written to dir, whether or not it finished and the media is sound.
+func Exists(dir string) bool {
+	d, err := openDirectory(dir)
+	if err != nil {
+		return false
+	}
+	defer d.root.Close()
+	// The head's name alone could be a configuration file's.
+	return d.unfinished() || disk.Exists(d.root, format.SpareName) ||
+		(disk.Exists(d.root, format.HeadName) && len(d.matching(format.ReleasePattern)) > 0)
+}
+
 func (d *directory) unfinished() bool { return disk.Exists(d.root, format.PartialName) }
 
 func (d *directory) matching(pattern string) []string {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/outdir"
+	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/helm"
 	"github.com/relmirror/relmirror/payload/kustomize"
@@ -96,6 +97,8 @@ func (w *walker) visit(e localEntry, info fs.FileInfo, parents []fs.FileInfo) {
 		e.mode = info.Mode().Perm()
 	}
 	switch {
+	case info.IsDir() && media.Exists(e.given):
+		w.skipMedia(e.given, len(parents) == 0)
 	// Looking into a pipe would use it up.
 	case (info.IsDir() || info.Mode().IsRegular()) && helm.IsChart(e.given):
 		w.charts = append(w.charts, e)
@@ -137,6 +140,15 @@ func (w *walker) skipOutput(dir outdir.Dir) {
 	} else {
 		w.reportAt(string(dir), payload.Note, codeSkipped, "not scanned: it is an output folder", "")
 	}
+}
+
+// skipMedia refuses media that was named as a source, since a scan would find no release in it.
+func (w *walker) skipMedia(dir string, named bool) {
+	severity := payload.Warning
+	if named {
+		severity = payload.BadInput
+	}
+	w.reportAt(dir, severity, codeSkipped, "not scanned: it is air-gap media", "to read its release, give it to sync as --media, or to another command as --lock")
 }
 
 // brokenLink stops the run only for what may have been a manifest.

@@ -19,7 +19,9 @@ import (
 )
 
 // ReleasePattern matches the names of the release archive and its pieces, as for [path.Match].
-const ReleasePattern = "release-????????????.tar.gz*"
+const ReleasePattern = "release-" + fourDigits + fourDigits + fourDigits + ".tar.gz*"
+
+const fourDigits = "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 
 const (
 	lockMember      = "lock.json"
