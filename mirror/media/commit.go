@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -47,6 +46,7 @@ func (w *Writer) Commit(ctx context.Context, content payload.Inventory, sources 
 	if err != nil {
 		return nil, err
 	}
+	archive = w.asStored(archive)
 	// What the far side could not open must fail here.
 	if _, err := format.DecodeRelease(archive, w.opts.Limits.FileSize); err != nil {
 		return nil, err
@@ -107,6 +107,17 @@ func (w *Writer) encode(release *format.Release) ([]byte, error) {
 		return nil, tooLarge(w.dir.path, w.opts.Limits.FileSize)
 	}
 	return archive, err
+}
+
+// asStored returns the earlier archive if it says the same. Another version may have encoded it otherwise,
+// and a signature holds only for its own bytes.
+func (w *Writer) asStored(archive []byte) []byte {
+	if earlier := w.dir.release; earlier != nil {
+		if again, err := earlier.Encode(w.opts.Limits.FileSize); err == nil && bytes.Equal(again, archive) {
+			return w.dir.archive
+		}
+	}
+	return archive
 }
 
 // signature keeps the earlier one where it still holds, so that a repair needs no key.
@@ -187,14 +198,16 @@ func (w *Writer) live(c *catalog) map[digest.Digest]bool {
 // tidy removes what the new head has made useless. The mark of an unfinished pack goes last.
 func (w *Writer) tidy(head *format.Head) error {
 	errs := []error{w.store.Sweep(), w.store.Close()}
-	if earlier := w.dir.head; earlier != nil {
-		for _, f := range earlier.Release {
-			ours, _ := path.Match(format.ReleasePattern, f.Name) // The pattern is well formed.
-			current := slices.ContainsFunc(head.Release, func(now format.File) bool { return now.Name == f.Name })
-			if ours && !current && disk.Exists(w.dir.root, f.Name) {
-				errs = append(errs, w.dir.root.Remove(f.Name))
-			}
+	for _, name := range w.dir.matching(format.ReleasePattern) {
+		replaced := w.dir.head != nil && names(w.dir.head, name)
+		if (replaced || w.opts.Prune) && !names(head, name) {
+			errs = append(errs, w.dir.root.Remove(name))
 		}
 	}
 	return errors.Join(append(errs, w.dir.root.RemoveAll(format.PartialName), disk.SyncDir(w.dir.root, "."))...)
+}
+
+// names reports whether file is a piece of head's release archive.
+func names(head *format.Head, file string) bool {
+	return slices.ContainsFunc(head.Release, func(f format.File) bool { return f.Name == file })
 }

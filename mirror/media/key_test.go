@@ -1,6 +1,8 @@
 package media_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -64,11 +66,30 @@ func TestASignatureDoesNotCarryOverToOtherContent(t *testing.T) {
 	signed, forged, key := t.TempDir(), t.TempDir(), ed25519.NewKeyFromSeed(make([]byte, 32))
 	shop("1").pack(t, signed, media.WriteOptions{Key: key})
 	shop("2").pack(t, forged, media.WriteOptions{})
-	headOf := func(dir string) *format.Head {
-		return must(format.DecodeHead(must(os.ReadFile(filepath.Join(dir, format.HeadName)))))
-	}
 	head := headOf(forged)
 	head.Signature = headOf(signed).Signature
 	check(os.WriteFile(filepath.Join(forged, format.HeadName), must(head.Encode()), 0o644))
 	wantText(t, openWith(forged, key.Public()), "were changed")
+}
+
+func headOf(dir string) *format.Head {
+	return must(format.DecodeHead(must(os.ReadFile(filepath.Join(dir, format.HeadName)))))
+}
+
+func TestARepairKeepsTheSignatureOfAnArchiveThatWasCompressedOtherwise(t *testing.T) {
+	dir, key := t.TempDir(), ed25519.NewKeyFromSeed(make([]byte, 32))
+	shop("1").pack(t, dir, media.WriteOptions{})
+	head := headOf(dir)
+	var archive bytes.Buffer
+	loose := must(gzip.NewWriterLevel(&archive, gzip.NoCompression))
+	must(loose.Write(must(read(gzip.NewReader(bytes.NewReader(must(os.ReadFile(filepath.Join(dir, head.Release[0].Name)))))))))
+	check(loose.Close())
+	piece := format.Split(archive.Bytes(), 0)[0]
+	head.Release = []format.File{format.Describe(piece.Name, piece.Data)}
+	head.Signature = ed25519.Sign(key, []byte("relmirror media "+head.Release[0].Digest+"\n"))
+	check(os.WriteFile(filepath.Join(dir, piece.Name), piece.Data, 0o644))
+	check(os.WriteFile(filepath.Join(dir, format.HeadName), must(head.Encode()), 0o644))
+
+	shop("1").pack(t, dir, media.WriteOptions{Repair: true})
+	wantError(t, openWith(dir, key.Public()), nil)
 }

@@ -31,7 +31,7 @@ type WriteOptions struct {
 	// Repair hashes what the media holds, and treats what is damaged as absent. A foreign volume is renamed.
 	// Without Since, a delta stays the delta that it was.
 	Repair bool
-	// Prune deletes, after the commit, what only earlier releases needed: their blobs, or the volumes that hold nothing else.
+	// Prune deletes, after the commit, what only earlier releases needed: their archives, and their blobs or the volumes that hold nothing else.
 	Prune bool
 	// DryRun opens the directory only to measure it. Nothing is created, and every write fails.
 	DryRun bool

@@ -41,11 +41,15 @@ func TestPackingAgainFetchesOnlyWhatIsNew(t *testing.T) {
 		if name := must(filepath.Rel(dir, stale)); snapshot(dir)[name] != before[name] {
 			t.Error("the earlier release's content was touched")
 		}
+		// Copying newer media over older leaves the older archive, with its sources.
+		const oldArchive, own = "release-0123456789ab.tar.gz", "release-v1.2.3-linux.tar.gz"
+		check(errors.Join(os.WriteFile(filepath.Join(dir, oldArchive), nil, 0o644), os.WriteFile(filepath.Join(dir, own), nil, 0o644)))
 		opts.Prune = true
 		next.pack(t, dir, opts)
 		next.wantOn(t, dir)
-		_, err := os.Stat(stale)
-		wantError(t, err, os.ErrNotExist)
+		if left := snapshot(dir); left[must(filepath.Rel(dir, stale))] != "" || left[oldArchive] != "" || left[own] == "" {
+			t.Errorf("pruning left %v", left)
+		}
 	})
 }
 
