@@ -117,20 +117,21 @@ func TestAListOfMissingBlobsMakesMediaThatCompletesTheMirror(t *testing.T) {
 
 func TestParseMissing(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"formatVersion":1}`:                           "not a list",
-		"relmirror-missing 2 x y":                       "newer relmirror",
-		"relmirror-missing 1":                           "line 1",
-		"relmirror-missing 1 0123456789ab\n\n0123\n":    "line 3",
-		"relmirror-missing 1 0123456789ab\nheld ../x\n": "line 2",
+		`{"formatVersion":1}`:                                              "not a list",
+		"relmirror-missing 2 x y":                                          "newer relmirror",
+		"relmirror-missing 1":                                              "line 1",
+		"relmirror-missing 1 0123456789ab 1\n\n0123\n":                     "line 3",
+		"relmirror-missing 1 0123456789ab 1\nheld ../x\n":                  "line 2",
+		"relmirror-missing 1 0123456789ab 2\n0cc175b9c0f1\n0cc175b9c0f1\n": "1 of the 2 entries",
 	} {
 		_, err := media.ParseMissing([]byte(text))
 		wantText(t, err, want)
 	}
 	var wide []byte
-	for _, c := range []byte("relmirror: error: x\r\nrelmirror-missing 1 0123456789ab\r\n") {
+	for _, c := range []byte("relmirror: error: x\r\nrelmirror-missing 1 0123456789ab 0\r\n") {
 		wide = append(wide, c, 0)
 	}
-	if got := must(must(media.ParseMissing(append([]byte{0xff, 0xfe}, wide...))).MarshalText()); string(got) != "relmirror-missing 1 0123456789ab\n" {
+	if got := must(must(media.ParseMissing(append([]byte{0xff, 0xfe}, wide...))).MarshalText()); string(got) != "relmirror-missing 1 0123456789ab 0\n" {
 		t.Errorf("from a PowerShell transcript: %s", got)
 	}
 	sample := must(os.ReadFile(filepath.Join("testdata", "v1", "missing.txt")))

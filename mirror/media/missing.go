@@ -36,10 +36,13 @@ type Missing struct {
 	elsewhere []payload.Repo
 }
 
+// entries counts what must be retyped, so that a skipped line is noticed.
+func (m *Missing) entries() int { return len(m.omitted) + len(m.elsewhere) }
+
 // MarshalText writes the form that [ParseMissing] reads.
 func (m *Missing) MarshalText() ([]byte, error) {
 	var text bytes.Buffer
-	fmt.Fprintf(&text, "%s %d %s\n", missingMagic, missingFormat, m.release)
+	fmt.Fprintf(&text, "%s %d %s %d\n", missingMagic, missingFormat, m.release, m.entries())
 	for ids := range slices.Chunk(m.omitted, idsPerLine) {
 		fmt.Fprintln(&text, strings.Join(ids, " "))
 	}
@@ -64,6 +67,7 @@ func ParseMissing(text []byte) (*Missing, error) {
 		return nil, ErrNotList
 	}
 	var m *Missing
+	var promised int
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(strings.ToLower(line), "#")
 		words := strings.Fields(line)
@@ -72,7 +76,7 @@ func ParseMissing(text []byte) (*Missing, error) {
 		case m == nil && words[0] != missingMagic:
 			return nil, ErrNotList
 		case m == nil:
-			m, err = parseMissingHead(words)
+			m, promised, err = parseMissingHead(words)
 		default:
 			err = m.parseLine(words)
 		}
@@ -83,19 +87,25 @@ func ParseMissing(text []byte) (*Missing, error) {
 	if m == nil {
 		return nil, ErrNotList
 	}
+	slices.Sort(m.omitted)
+	m.omitted, m.elsewhere = slices.Compact(m.omitted), sortedOnce(m.elsewhere)
+	if m.entries() < promised {
+		return nil, fmt.Errorf("the list has %d of the %d entries that its first line counts: a line was skipped", m.entries(), promised)
+	}
 	return m, nil
 }
 
-func parseMissingHead(words []string) (*Missing, error) {
+func parseMissingHead(words []string) (m *Missing, entries int, err error) {
 	if len(words) > 1 {
 		if version, err := strconv.Atoi(words[1]); err == nil && version > missingFormat {
-			return nil, fmt.Errorf("list format %d: %w", version, payload.ErrNewerFormat)
+			return nil, 0, fmt.Errorf("list format %d: %w", version, payload.ErrNewerFormat)
 		}
 	}
-	if len(words) != 3 || words[1] != strconv.Itoa(missingFormat) || !shortIDForm.MatchString(words[2]) {
-		return nil, fmt.Errorf("the first line must be %q and %d hexadecimal digits", missingMagic+" 1", shortIDLength)
+	entries, err = strconv.Atoi(words[len(words)-1])
+	if err != nil || len(words) != 4 || words[1] != strconv.Itoa(missingFormat) || !shortIDForm.MatchString(words[2]) {
+		return nil, 0, fmt.Errorf("the first line must be %q, %d hexadecimal digits and a count", missingMagic+" 1", shortIDLength)
 	}
-	return &Missing{release: words[2]}, nil
+	return &Missing{release: words[2]}, entries, nil
 }
 
 func (m *Missing) parseLine(words []string) error {
