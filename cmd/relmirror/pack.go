@@ -64,9 +64,9 @@ func (a *app) mediaFlags(f *pflag.FlagSet) {
 func printPacked(w io.Writer, p *pipeline.Packed) {
 	var rows [][]string
 	for _, img := range p.Images {
-		rows = append(rows, []string{img.Source.String(), string(img.Outcome), ui.Bytes(img.Bytes)})
+		rows = append(rows, []string{img.Source.String(), outcomeWord(img.Outcome, p.DryRun), ui.Bytes(img.Bytes)})
 	}
-	printTable(w, []string{"IMAGE", "OUTCOME", "FETCHED"}, rows)
+	printTable(w, []string{"IMAGE", "OUTCOME", "TRANSFER"}, rows)
 }
 
 func summarisePack(c *ui.Console, p *pipeline.Packed, end ending) {

@@ -42,7 +42,12 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 						printMoved(w, s.Moved, s.DryRun)
 					}
 				},
-				summary: func(c *ui.Console, s *pipeline.Synced, end ending) { summariseSync(c, s, opts.Shard, end) },
+				summary: func(c *ui.Console, s *pipeline.Synced, end ending) {
+					summariseSync(c, s, opts.Shard, end)
+					if s.Committed && len(a.media.Dirs) > 0 {
+						c.Say("next: %s is the receipt; carry it out, and pack the next release with it as --since", filepath.Join(s.Out, "lock.json"))
+					}
+				},
 				finally: func(s *pipeline.Synced, end ending) error { return a.writeMetrics(s, opts, end) },
 			})
 		},
@@ -84,13 +89,16 @@ func parseShard(value string) (mirror.Shard, error) {
 func printMoved(w io.Writer, moved pipeline.Moved, dryRun bool) {
 	var rows [][]string
 	for _, img := range moved.Images {
-		outcome := string(img.Outcome)
-		if dryRun && img.Outcome == mirror.OutcomeCopied {
-			outcome = "to-copy"
-		}
-		rows = append(rows, []string{img.Source.String(), img.Target, outcome, ui.Bytes(img.Bytes)})
+		rows = append(rows, []string{img.Source.String(), img.Target, outcomeWord(img.Outcome, dryRun), ui.Bytes(img.Bytes)})
 	}
 	printTable(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
+}
+
+func outcomeWord(outcome mirror.Outcome, dryRun bool) string {
+	if dryRun && outcome == mirror.OutcomeCopied {
+		return "to-copy"
+	}
+	return string(outcome)
 }
 
 // describeMoved gives "184 images to X (12 copied, 172 already present), 1.4 GB in 38s".

@@ -191,3 +191,13 @@ func TestVerifyReportsProgress(t *testing.T) {
 		}
 	})
 }
+
+func TestADamagedBlobInManyVolumesNamesTheirRange(t *testing.T) {
+	dir, r := t.TempDir(), &release{}
+	large := r.layer("large", 5*volumeSize)
+	r.add("quay.io/large:1", large)
+	r.pack(t, dir, media.WriteOptions{VolumeSize: volumeSize})
+	flip(filepath.Join(dir, "volume-0003.bin"), 1000)
+	_, err := read(open(t, dir).Blob(t.Context(), payload.Repo{}, large))
+	wantText(t, err, "one of volume-0001.bin to volume-0006.bin")
+}

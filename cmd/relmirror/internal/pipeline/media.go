@@ -150,7 +150,8 @@ func (s *syncRun) completeDelta(ctx context.Context) (*Synced, error) {
 		return &Synced{Mirror: s.to.String(), DryRun: s.DryRun, Out: string(s.out()), Missing: string(list), Moved: Moved{Images: []MovedImage{}}}, payload.Problem{
 			Severity: payload.Finding, Code: payload.CodeMissing, Origins: []payload.Origin{{File: s.opened.Dir()}},
 			Message: fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", s.to, someOf(located.Incomplete)),
-			Hint:    "add its base as another --media; or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST",
+			Hint: "add its base as another --media; or, if that was imported under another --to, first bring it here with sync --from and its lock.json; " +
+				"or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST",
 		}
 	}
 	// Media may have been carried in for the very blob that the mirror has lost under a manifest it still has.

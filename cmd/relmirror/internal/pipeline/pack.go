@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
@@ -173,7 +174,7 @@ func (p *packRun) loadRelease(ctx context.Context) (*release, error) {
 		problems := payload.AsProblems(err, payload.BadInput, payload.CodeUnreadable)
 		problems[0].Hint = "the media's own lock cannot be read, so name the sources as the first pack did"
 		return nil, problems
-	case !p.hasInputs() && stored.sources != nil:
+	case !p.hasInputs() && !p.reshapes() && stored.sources != nil:
 		// The first pack rehearsed it, with options that this run need not know.
 		p.mending = true
 		rel := &release{sources: stored.sources, pins: stored.lock}
@@ -188,6 +189,11 @@ func (p *packRun) loadRelease(ctx context.Context) (*release, error) {
 		}
 	}
 	return rel, err
+}
+
+// reshapes reports whether the run has options that may change which images a release needs.
+func (p *packRun) reshapes() bool {
+	return !reflect.DeepEqual(p.Options, payload.Options{}) || !reflect.DeepEqual(p.Helm, config.HelmOptions{})
 }
 
 // remakeCharts gives a release that is packed again from its lock the charts that no registry has.

@@ -120,7 +120,7 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 }
 
 func (s *syncRun) checkOptions() error {
-	if s.Shard.Count > 0 && s.Lock == "" && s.From == "" {
+	if s.Shard.Count > 0 && s.Lock == "" && s.From == "" && len(s.Media.Dirs) == 0 {
 		return Usagef("shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
 	}
 	if s.Publish == "" {

@@ -66,7 +66,11 @@ func (r *reader) Read(p []byte) (int, error) {
 }
 
 func (r *reader) fault(err error) error {
-	return ReadError{r.dir, Fault{strings.Join(r.store.Files(r.content.Digest), " or "), err}}
+	files := r.store.Files(r.content.Digest)
+	if len(files) > 4 {
+		files = []string{"one of " + files[0] + " to " + files[len(files)-1]}
+	}
+	return ReadError{r.dir, Fault{strings.Join(files, " or "), err}}
 }
 
 func (r *reader) Seek(offset int64, whence int) (int64, error) {
