@@ -182,3 +182,13 @@ func TestRepairNamesAManifestThatDistributionCannotParse(t *testing.T) {
 	}
 	b.wantWords(problems[0].Hint, image.Digest.Encoded()+"/data")
 }
+
+// A young token that is rejected without a reason looks like a lack of rights, unless an earlier one worked.
+func TestTokensThatEndAtOnce(t *testing.T) {
+	b := newFakeBed(t)
+	b.seed(1, 100*kib)
+	blob := lab.Is("GET", lab.KindBlob).About(b.layers[0].Digest.String())
+	rejected := b.up.Inject(blob.First(3), bareStatus(http.StatusUnauthorized))
+	b.mustMirror()
+	b.wantStruck(rejected)
+}

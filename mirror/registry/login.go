@@ -110,7 +110,7 @@ func (l *login) amend(resp *http.Response) bool {
 	case l.token.Fetched.Before(l.began) || l.request.stream != nil:
 		// A session was opened for the stream, so the rights are there.
 		tokens.Expire(l.token)
-	case challenge.Error == "" && l.renewals == 0:
+	case challenge.Error == "" && l.renewals == 0, tokens.Proven(l.need) && l.renewals < batchRenewals:
 		tokens.Expire(l.token)
 		l.renewals++
 	default:

@@ -96,11 +96,16 @@ type Cache struct {
 	singles map[Need]*grant
 	suspect map[Need]bool // needs that their batch did not serve
 	misses  int
+	// proven has the repositories that some token has served, with true if that was for a push.
+	proven map[string]bool
 }
 
 // NewCache returns an empty cache, whose fetches end with ctx.
 func NewCache(ctx context.Context, fetch Fetch) *Cache {
-	return &Cache{ctx: ctx, fetch: fetch, batches: map[string]*grant{}, singles: map[Need]*grant{}, suspect: map[Need]bool{}}
+	return &Cache{
+		ctx: ctx, fetch: fetch,
+		batches: map[string]*grant{}, singles: map[Need]*grant{}, suspect: map[Need]bool{}, proven: map[string]bool{},
+	}
 }
 
 // Plan groups repositories that will be needed into batches, and begins to fetch the first ones.
@@ -242,8 +247,17 @@ func (c *Cache) Unbatch(need Need) {
 func (c *Cache) Accepted(need Need, t *Token) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.proven[need.Repo] = c.proven[need.Repo] || need.Push
 	if key := (Need{Repo: need.Repo, From: need.From}); !t.Batched && c.suspect[key] {
 		c.suspect[key] = false
 		c.misses++
 	}
+}
+
+// Proven reports whether the credential is known to have the rights for a need.
+func (c *Cache) Proven(need Need) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	push, pull := c.proven[need.Repo]
+	return need.From == "" && need.Demanded == "" && pull && (push || !need.Push)
 }
