@@ -57,7 +57,7 @@ func (s *scheduler) mend(ctx context.Context, b *blob, j *job) error {
 	if errors.Is(err, payload.ErrCorrupt) {
 		return keptDamaged(j.repo, "blob", b.Digest)
 	}
-	return dst.blame(j.repo, err)
+	return suspect(dst.blame(j.repo, err), b.Digest)
 }
 
 // confirmManifests reads back the manifests that were written for j.
@@ -87,12 +87,13 @@ func removalHint(d digest.Digest) string {
 		d.Algorithm(), d.Encoded(), d.Encoded())
 }
 
-// suspect explains an outage that may be the damage itself: distribution answers 500 for a manifest that it cannot parse.
+// suspect explains an outage that may be the damage itself: distribution answers 500 for a manifest
+// that it cannot parse, and breaks off a blob whose file is shorter than its cache says.
 func suspect(err error, m digest.Digest) error {
 	if !blames(err, destinationSide) || !errors.Is(err, payload.ErrUnreachable) {
 		return err
 	}
-	return hinted{err, fmt.Sprintf("run the command again; if the registry serves all but manifest %s, that is damaged: %s", m, removalHint(m))}
+	return hinted{err, fmt.Sprintf("run the command again; if the registry serves all else, %s is damaged: %s", m, removalHint(m))}
 }
 
 // suspectIfRepairing is suspect for a run that was told to expect damage.

@@ -147,7 +147,7 @@ func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, mani
 		s.report(kind+"manifest "+m.Digest.String(), suspect(err, m.Digest))
 		errs, _ := work.Map(m.Blobs, fanOut, func(b ocispec.Descriptor) (error, error) { return v.verifyBlob(ctx, repo, b), nil })
 		for i, b := range m.Blobs {
-			s.report(kind+"blob "+b.Digest.String(), errs[i])
+			s.report(kind+"blob "+b.Digest.String(), suspect(errs[i], b.Digest))
 		}
 	}
 }
