@@ -29,6 +29,8 @@ type move struct {
 	ref  payload.Ref
 	from digest.Digest
 	last bool
+	// undo is set while a commit has moved the tag away from from.
+	undo bool
 }
 
 // A refresh adds an attachment to what one of cosign's tags holds.
@@ -61,7 +63,8 @@ func (d *deferred) refresh(ref payload.Ref, r refresh) {
 // when nothing else in the run has failed. It refuses a result that has a failure of its own, and does
 // nothing after [Resolve], a dry run or a shard. Calling it again repeats no write.
 //
-// What goes wrong with a tag comes back as [payload.Problems].
+// What goes wrong with a tag comes back as [payload.Problems]. The tags that had moved by then are
+// moved back, and each one that cannot be is a problem too.
 func (r *Result) Commit(ctx context.Context) error {
 	if r.Problems.Worst() >= payload.Failure {
 		return errors.New("a copy that failed cannot be committed")
@@ -81,6 +84,9 @@ func (r *run) commit(ctx context.Context) error {
 			return collect(r, group, func(m *move) (*job, error) { return m.job, r.move(ctx, m) })
 		}
 	}
+	for _, m := range moves {
+		m.undo = false
+	}
 	steps := []func() payload.Problems{
 		func() payload.Problems {
 			return collect(r, moves, func(m *move) (*job, error) { return m.job, r.recheck(ctx, m) })
@@ -97,7 +103,8 @@ func (r *run) commit(ctx context.Context) error {
 			return err
 		}
 		if len(problems) > 0 {
-			return problems.Sorted()
+			undone := collect(r, moves, func(m *move) (*job, error) { return m.job, r.moveBack(ctx, m) })
+			return append(problems, undone...).Sorted()
 		}
 	}
 	return nil
@@ -132,7 +139,25 @@ func (r *run) move(ctx context.Context, m *move) error {
 	if m.from == root.Digest {
 		return nil
 	}
-	return r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
+	err := r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
+	m.undo = err == nil && m.from != ""
+	return err
+}
+
+// moveBack undoes a move, so that a cluster does not pull half of one release and half of another.
+func (r *run) moveBack(ctx context.Context, m *move) error {
+	if !m.undo {
+		return nil
+	}
+	body, err := r.dst.body(ctx, m.ref.Repo, m.from)
+	if err == nil {
+		err = r.putBytes(ctx, m.ref, body)
+	}
+	if err == nil {
+		return nil
+	}
+	return refusal(codeTagMoved, fmt.Sprintf("%s has moved to the new image, and could not be moved back to %s: %v", m.ref, m.from, err),
+		"the mirror's tags are now of two releases: run the command again to move the rest")
 }
 
 // refreshAll does the refreshes of one tag, each on the result of the one before.

@@ -1,8 +1,10 @@
 package mirror_test
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/relmirror/relmirror/mirror"
@@ -112,6 +114,53 @@ func TestReleaseIsTaggedLast(t *testing.T) {
 	w.wantTag("mirror.test/ocp/release:4.2", "")
 	w.down.before = nil
 	w.sync(list, bare)
+}
+
+func TestACommitThatFailsMovesTagsBack(t *testing.T) {
+	// Two tags move, and then the release's is refused.
+	begin := func(t *testing.T) (w *world, old, next *mirror.Result) {
+		w = newWorld(t)
+		list := w.release(2)
+		old = w.sync(list, bare)
+		list = append(list, images("quay.io/ocp/release:4.2")...)
+		list[2].Kind = payload.KindRelease
+		for _, img := range list {
+			w.up.seed(img.Source.String(), image("rebuilt "+img.Source.String()))
+		}
+		return w, old, w.copy(list, bare)
+	}
+	refuse := failing("put mirror.test/ocp/release:4.2", payload.ErrDenied)
+
+	t.Run("all", func(t *testing.T) {
+		w, old, next := begin(t)
+		w.down.before = refuse
+		problems, _ := errors.AsType[payload.Problems](next.Commit(t.Context()))
+		w.wantProblems(problems, "failure denied quay.io/ocp/release:4.2")
+		w.wantProblems(w.verify(old))
+
+		w.down.before = nil
+		if err := next.Commit(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		w.wantProblems(w.verify(next))
+	})
+	t.Run("or names those that stay", func(t *testing.T) {
+		w, old, next := begin(t)
+		var refused atomic.Bool
+		w.down.before = func(ctx context.Context, c call) error {
+			if refused.Load() {
+				return failing("put mirror.test/ocp/app0001:1", payload.ErrUnreachable)(ctx, c)
+			}
+			err := refuse(ctx, c)
+			if err != nil {
+				refused.Store(true)
+			}
+			return err
+		}
+		problems, _ := errors.AsType[payload.Problems](next.Commit(t.Context()))
+		w.wantProblems(problems, "failure denied quay.io/ocp/release:4.2", "failure tag-moved quay.io/ocp/app0001:1")
+		w.wantProblems(w.verify(old), "warning tag-moved quay.io/ocp/app0001:1")
+	})
 }
 
 func TestCommitMovesNothingIfATagChangedMeanwhile(t *testing.T) {
