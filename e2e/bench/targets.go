@@ -32,13 +32,11 @@ func faster(times float64) target {
 }
 
 // nearFloor compares with the time that the distinct bytes take on the link.
-func nearFloor(times float64) target {
-	return target{fmt.Sprintf("at most %g × the link's floor", times), func(o *outcome, ours *result) (string, bool) {
-		floor := float64(o.images.distinctBytes()) / o.network.upstream.Rate
-		got := ours.elapsed.Seconds() / floor
-		return fmt.Sprintf("%.2f × %.1f s", got, floor), got <= times
-	}}
-}
+var nearFloor = target{"at most 1.2 × the link's floor", func(o *outcome, ours *result) (string, bool) {
+	floor := float64(o.images.distinctBytes()) / o.network.upstream.Rate
+	got := ours.elapsed.Seconds() / floor
+	return fmt.Sprintf("%.2f × %.1f s", got, floor), got <= 1.2
+}}
 
 func fetchesAtMost(limit int64) target {
 	return target{fmt.Sprintf("at most %.0f MB fetched", float64(limit)/mb), func(_ *outcome, ours *result) (string, bool) {
@@ -64,10 +62,14 @@ var onlyLooks = target{"no manifest GET, no write", func(_ *outcome, ours *resul
 		gets+writes == 0
 }}
 
-// smallMemory applies to every row.
-var smallMemory = target{"peak memory under 150 MB", func(_ *outcome, ours *result) (string, bool) {
-	if ours.peak == 0 {
+// smallMemory applies to every row, with attachments on too.
+var smallMemory = target{"peak memory under 150 MB", func(o *outcome, ours *result) (string, bool) {
+	peak := ours.peak
+	if attached := o.result(withAttachments.name); attached.finished() {
+		peak = max(peak, attached.peak)
+	}
+	if peak == 0 {
 		return "", false
 	}
-	return fmt.Sprintf("%.0f MB", float64(ours.peak)/mb), ours.peak < 150*mb
+	return fmt.Sprintf("%.0f MB", float64(peak)/mb), peak < 150*mb
 }}

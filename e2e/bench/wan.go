@@ -19,7 +19,7 @@ func wanRows(l *lab.Lab, opts *options) []row {
 		{
 			name: "wan cold", network: wan, images: first,
 			tools:   []tool{relmirror, withAttachments, oc32, oc, crane, regsync, skopeo},
-			targets: []target{faster(2.5), nearFloor(1.2), fetchesAtMost(opts.bytes(404)), attachmentsAreCheap},
+			targets: []target{faster(2.5), nearFloor, fetchesAtMost(opts.bytes(404)), attachmentsAreCheap},
 		},
 		{
 			name: "wan unchanged", network: wan, images: first, after: first,
