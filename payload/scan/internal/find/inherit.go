@@ -16,15 +16,27 @@ type defaults struct {
 	override, registry, repository, tag *tree.Node
 }
 
+// The fields that hold defaults, the more telling first.
 var (
-	registryKeys   = [][]string{{"imageRegistry"}, {"registry"}, {"hub"}, {"defaultRegistry"}, {"defaultImageRegistry"}, {"systemDefaultRegistry"}, {"cattle", "systemDefaultRegistry"}, {"image", "registry"}, {"images", "registry"}}
-	repositoryKeys = [][]string{{"imageRepository"}, {"repository"}, {"defaultImageRepository"}}
-	tagKeys        = [][]string{{"imageTag"}, {"tag"}, {"defaultImageTag"}, {"image", "tag"}, {"images", "tag"}}
+	registryKeys = keyPaths(`imageRegistry image_registry registry hub defaultRegistry defaultImageRegistry systemDefaultRegistry
+		dockerRegistry containerRegistry baseRegistry baseRepo cattle.systemDefaultRegistry image.registry images.registry
+		registry.address registry.url registry.host registry.server`)
+	repositoryKeys = keyPaths("imageRepository image_repository repository defaultImageRepository imageRepo imagePrefix imageBase images.repository")
+	vagueKeys      = keyPaths("repo base")
+	tagKeys        = keyPaths("imageTag tag defaultImageTag image.tag images.tag")
 )
+
+func keyPaths(dotted string) [][]string {
+	var paths [][]string
+	for path := range strings.FieldsSeq(dotted) {
+		paths = append(paths, strings.Split(path, "."))
+	}
+	return paths
+}
 
 func defaultsOf(n *tree.Node) *defaults {
 	first := func(paths [][]string, valid func(string) bool) *tree.Node {
-		for _, holder := range []*tree.Node{n, n.Get("global")} {
+		for _, holder := range []*tree.Node{n, n.Get("global"), n.Get("defaults")} {
 			for _, keys := range paths {
 				// The parts under a sibling "image" belong to that image, if it has a name.
 				sibling := holder == n && keys[0] == "image" && (n.Get("image", "repository") != nil || n.Get("image", "name") != nil)
@@ -40,8 +52,15 @@ func defaultsOf(n *tree.Node) *defaults {
 	if global := n.Get("global", "imageRegistry"); global.Filled() && isRegistry(global.Value) {
 		d.override = global
 	}
-	if repository := first(repositoryKeys, isRegistry); repository != nil {
+	// A vague key may as well hold a whole image, a site or the address of source code.
+	onRegistry := func(text string) bool {
+		return isRegistry(text) && shape.Cut(text+"/name").OnRegistry() && (!strings.Contains(text, "/") || !shape.Cut(text).Pinned())
+	}
+	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(vagueKeys, onRegistry)); repository != nil {
 		d.repository, d.tag = repository, cmp.Or(d.tag, first([][]string{{"version"}}, isOneWord))
+		if !strings.Contains(repository.Value, "/") {
+			d.registry = cmp.Or(d.registry, repository)
+		}
 	}
 	return d
 }
@@ -64,7 +83,8 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 	case first == shape.Registry || startsWithHost(text) || len(shape.Placeholders(text)) > 0:
 	case shape.Cut(text).Official() && tag.Filled() && (found.registry == nil || strings.Contains(found.registry.Value, "/")):
 		// A project's own namespace does not hold the database that its chart brings along.
-	case first != shape.Repository && found.repository != nil && !strings.Contains(text, "/"):
+	case strings.HasPrefix(text, "/") && found.repository != nil && found.repository != own,
+		first > shape.Repository && found.repository != nil && !strings.Contains(text, "/"):
 		name = slices.Insert(name, 0, found.repository)
 	case found.registry != nil:
 		name = slices.Insert(name, 0, cmp.Or(found.override, found.registry))
@@ -79,6 +99,14 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 }
 
 var joinField = regexp.MustCompile(`([^{]*)\{([^}]+)\}`)
+
+// withoutPlus spells a version such as v1.30.2+k3s1 as the tag that operators make of it, and leaves its field alone.
+func withoutPlus(s spelling) spelling {
+	if n := len(s); n > 0 && strings.Contains(s[n-1].text, "+") && s[n-1].open == "" {
+		s[n-1].text, s[n-1].shared = strings.ReplaceAll(s[n-1].text, "+", "-"), true
+	}
+	return s
+}
 
 // joinByRule adds the reference that a rule's form makes of the fields of n, and returns those fields.
 // It returns nil if the name's last field is absent, since then the object names its image in another way.
@@ -100,7 +128,7 @@ func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
 		switch {
 		case isVersion && field.Filled() && literal == ":" && shape.Cut(s.String()).Pinned():
 		case isVersion:
-			s = w.appendVersion(s, field, literal)
+			s = withoutPlus(w.appendVersion(s, field, literal))
 			if literal == ":" && !field.Filled() {
 				missing = m[2]
 			}

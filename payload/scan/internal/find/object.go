@@ -82,7 +82,7 @@ func (o *object) isKubeadm() bool {
 
 // isWorkflow reports whether the object's parameters are given anew for each run.
 func (o *object) isWorkflow() bool {
-	return strings.HasSuffix(o.group, "tekton.dev") || (o.group == "argoproj.io" && strings.Contains(o.kind, "Workflow"))
+	return strings.HasSuffix(o.group, "tekton.dev") || o.group == "shipwright.io" || (o.group == "argoproj.io" && strings.Contains(o.kind, "Workflow"))
 }
 
 // triggered reports whether OpenShift fills in the container's image from an image stream.

@@ -154,6 +154,9 @@ func (w *walker) tektonParameter(name string, n int) (*tree.Node, scope) {
 		if parameter == nil {
 			parameter = itemNamed(parent.node.Get("inputs", "params"), name)
 		}
+		if parameter == nil {
+			parameter = itemNamed(parent.node.Get("parameters"), name) // Shipwright's spelling
+		}
 		if value := parameter.Get("value"); value != nil {
 			return value, w.lexical(i)
 		}

@@ -68,7 +68,11 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 		if old := g.fields[l.Part]; !old.Filled() || (value.Filled() && (l.Mentions || strings.HasPrefix(key, "new"))) {
 			g.fields[l.Part], g.keys[l.Part] = value, key
 		}
-		g.aboutImage, g.machine = g.aboutImage || l.Mentions, g.machine || l.Machine
+		ofContainer := l.Part == shape.Repository && strings.HasSuffix(l.Stem, "container")
+		g.aboutImage, g.machine = g.aboutImage || l.Mentions || ofContainer, g.machine || l.Machine
+	}
+	if own := byStem[""]; own != nil && p.label.Image {
+		own.takeVagueKeys(fields)
 	}
 	if own, fallback := byStem[""], byStem["default"]; own != nil && fallback != nil {
 		own.fallBackOn(fallback)
@@ -82,6 +86,28 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 		}
 	}
 	return groups
+}
+
+// takeVagueKeys fills what g lacks from keys such as "org" and "path", which are parts only beside a tag.
+func (g *group) takeVagueKeys(fields iter.Seq2[string, *tree.Node]) {
+	f := &g.fields
+	if !f[shape.Tag].Filled() {
+		return
+	}
+	named := f[shape.Repository].Filled() || f[shape.Image].Filled() || f[shape.Name].Filled()
+	for key, value := range fields {
+		part := shape.PartOfImage(key)
+		if part == shape.NoPart || f[part].Filled() || !value.Filled() || !isPrefix(value.Value) {
+			continue
+		}
+		if (part != shape.Registry || startsWithHost(value.Value)) && (part != shape.Repository || !named) {
+			f[part], g.keys[part] = value, key
+		}
+	}
+	// With no registry, these say where an image stream is.
+	if owner := g.keys[shape.Owner]; (owner == "namespace" || owner == "project") && !f[shape.Registry].Filled() {
+		f[shape.Owner], g.keys[shape.Owner] = nil, ""
+	}
 }
 
 // fallBackOn takes the registry and the tag that g lacks from fields such as defaultImageVersion.
@@ -100,8 +126,8 @@ func (g *group) fallBackOn(other *group) {
 func (g *group) nameParts(p place) []shape.Part {
 	f := &g.fields
 	var parts []shape.Part
-	for _, part := range []shape.Part{shape.Registry, shape.Repository} {
-		if f[part].Filled() && isPrefix(f[part].Value) {
+	for _, part := range []shape.Part{shape.Registry, shape.Owner, shape.Repository} {
+		if f[part].Filled() && (isPrefix(f[part].Value) || part == shape.Repository && g.continuesPrefix()) {
 			parts = append(parts, part)
 		}
 	}
@@ -112,7 +138,10 @@ func (g *group) nameParts(p place) []shape.Part {
 			parts = parts[:len(parts)-1]
 		}
 		parts = append(parts, shape.Image)
-	case !f[shape.Name].Filled() || (!p.label.Image && (parts == nil || repository)):
+	case !f[shape.Name].Filled():
+	case repository && !p.inList && g.tag().Filled() && f[shape.Name].Value != f[shape.Repository].Value && shape.Cut(f[shape.Repository].Value).IsNamespace():
+		parts = append(parts, shape.Name)
+	case !p.label.Image && (parts == nil || repository):
 	case repository && (p.inList || strings.HasSuffix(f[shape.Repository].Value, "/"+f[shape.Name].Value)):
 		// The name only identifies the entry.
 	default:
@@ -125,6 +154,12 @@ func (g *group) nameParts(p place) []shape.Part {
 		}
 	}
 	return parts
+}
+
+// continuesPrefix reports whether the repository is a path such as "/team/app", to be appended to a registry.
+func (g *group) continuesPrefix() bool {
+	rest, found := strings.CutPrefix(g.fields[shape.Repository].Value, "/")
+	return found && g.aboutImage && g.fields[shape.Tag].Filled() && isPrefix(rest)
 }
 
 func isPrefix(text string) bool {
@@ -140,7 +175,7 @@ func startsWithHost(text string) bool {
 // join adds the reference that g's fields make, and reports whether they make one.
 func (w *walker) join(g *group, p place) bool {
 	parts := g.nameParts(p)
-	if len(parts) == 0 || parts[len(parts)-1] == shape.Registry {
+	if len(parts) == 0 || parts[len(parts)-1] < shape.Repository {
 		if w.tagWithoutName(g, p) {
 			return true
 		}
@@ -174,11 +209,19 @@ func (w *walker) join(g *group, p place) bool {
 	if g.aboutImage {
 		nodes, tag = w.inherit(nodes, tag, parts[0], name.Pinned() || sum.Filled())
 	}
+	if whole && len(nodes) == 1 && tag == nil && w.isOperatorsBase(g.keys[last], name) && !p.quiet {
+		whole = false
+	}
 	if whole && len(nodes) == 1 && (tag == nil || !strings.Contains(name.Name, "/")) {
 		return false
 	}
 	p.why = "the fields " + g.describe(parts) + " are the parts of one image"
 	return w.addJoined(g, nodes, tag, sum, last, p)
+}
+
+// isOperatorsBase reports whether a field such as an object's baseImage leaves the tag to an operator.
+func (w *walker) isOperatorsBase(key string, name shape.Written) bool {
+	return w.object.kind != "" && (key == "baseImage" || strings.HasSuffix(key, "BaseImage")) && name.Likely()
 }
 
 func (g *group) tag() *tree.Node {
@@ -234,16 +277,23 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 	nameNode := nodes[len(nodes)-1]
 	_, open := s.openName()
 	untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled())
+	// Where a repository and a name are apart, so is the tag.
+	tagApart := tag != nil || (last == shape.Image && g.fields[shape.Repository].Filled() && len(nodes) > 1) ||
+		w.isOperatorsBase(g.keys[last], shape.Cut(s.String()))
 	p.evidence, p.label = named, shape.Label{}
 	switch {
-	case !g.believable(s):
+	case last == shape.Repository && g.aboutImage && !open && tag.Filled() && shape.Cut(s.String()).IsNamespace():
+		if !p.quiet {
+			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give only a namespace, so a chart or an operator chooses the name", joinHint)
+		}
+	case strings.HasPrefix(s.String(), "/"), !g.believable(s):
 		// Disk images have a name and a version too.
 		if !g.aboutImage || !tag.Filled() || (tag == g.fields[shape.Version] && !p.container && p.rule == nil) {
 			return g.aboutImage && tag.Filled()
 		}
 		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry, so a chart or an operator chooses it", joinHint)
-	case untagged && (tag != nil || last == shape.Repository):
-		if !p.quiet && (tag != nil || w.label(p.name).Image) {
+	case untagged && (tagApart || last == shape.Repository):
+		if !p.quiet && (tagApart || w.label(p.name).Image) {
 			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no tag, so a chart or an operator chooses it", joinHint)
 		} else if !p.inVariables {
 			w.passedOver(nameNode.Span(), nameNode, p, "it names a repository and no tag")

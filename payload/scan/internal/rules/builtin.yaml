@@ -76,5 +76,19 @@
 - {group: source.toolkit.fluxcd.io, kind: OCIRepository, path: spec, join: "{url}:{ref.tag}@{ref.digest}"}
 - {group: image.toolkit.fluxcd.io, path: spec, is: notImage, why: "a repository that is watched, not pulled"}
 
+# Rancher's system-upgrade-controller, which upgrades k3s and RKE2
+- {group: upgrade.cattle.io, kind: Plan, path: spec.upgrade, join: "{image}:{$.spec.version}"}
+- {group: upgrade.cattle.io, kind: Plan, path: spec.prepare, join: "{image}:{$.spec.version}"}
+
+# Argo CD's image updater
+- path: '**.annotations["argocd-image-updater.argoproj.io/image-list"]'
+  is: notImage
+  why: repositories that are watched, not pulled
+
+# Machines' disks
+- {group: kops.k8s.io, kind: InstanceGroup, path: spec.image, is: notImage}
+
 # Products of builds
+- {group: shipwright.io, path: "**.output", is: notImage, why: "the build's product"}
+- {group: kpack.io, path: spec.tag, is: notImage, why: "the build's product"}
 - {kind: KafkaConnect, path: spec.build.output, is: notImage, why: "the build's product"}

@@ -15,6 +15,7 @@ type Part uint8
 const (
 	NoPart Part = iota
 	Registry
+	Owner
 	Repository
 	Image
 	Name
@@ -72,6 +73,19 @@ var (
 		org organization namespace base scope scopes host server endpoint url path chart module package import`)
 	proseWords = set("description descriptions summary help doc docs documentation comment comments message readme note notes usage example examples")
 )
+
+// PartOfImage returns the part that a vague key holds, given that its mapping is named as an image.
+func PartOfImage(key string) Part {
+	switch strings.ToLower(key) {
+	case "host", "hostname", "server", "domain":
+		return Registry
+	case "org", "organization", "organisation", "namespace", "project", "owner":
+		return Owner
+	case "path", "url", "uri":
+		return Repository
+	}
+	return NoPart
+}
 
 // Classify reads a name in any of the usual spellings: camelCase, snake_case, kebab-case, dotted.
 func Classify(name string) Label {

@@ -21,7 +21,7 @@ var (
 	marked     = regexp.MustCompile(`^(?:\$([A-Za-z_]\w*)|<([A-Za-z][\w .-]*)>|__([A-Z]\w*?)__|@([A-Z][A-Z_]*)@|%([A-Z][A-Z_]{2,})%|%\(([\w.]+)\)s|\{([A-Za-z_][\w.]*)\})`)
 	shellValue = regexp.MustCompile(`^(\w+):?[-=]([^$]+)$`)
 	filterArg  = regexp.MustCompile(`\|\s*(?:default|d)[ (]\s*["']([^"']+)["']`)
-	shouted    = regexp.MustCompile(`^[A-Z][A-Z0-9_-]*[A-Z0-9]$`)
+	shouted    = regexp.MustCompile(`^[\[+]?[A-Z][A-Z0-9_-]*[A-Z0-9][\]+]?$`)
 	toReplace  = regexp.MustCompile(`(?i)^(replace|change|fill)[_-]?(me|this|it)?$|^REPLACE_|^(todo|tbd|placeholder)$|_PLACEHOLDER$`)
 )
 
@@ -82,7 +82,8 @@ func (p *Placeholder) read(inner string, offset int) {
 	p.Name = strings.Trim(name, " -=@\t")
 }
 
-// Placeholders returns those of text, in order. Text that is a name in capitals is one as a whole.
+// Placeholders returns those of text, in order. A name in capitals is one too, as the whole text or as a
+// directory of a reference.
 func Placeholders(text string) []Placeholder {
 	var found []Placeholder
 	for at := 0; at < len(text); at++ {
@@ -91,7 +92,30 @@ func Placeholders(text string) []Placeholder {
 		}
 	}
 	if found == nil && !strings.ContainsAny(text, "/:") && (shouted.MatchString(text) || toReplace.MatchString(text)) {
-		return []Placeholder{{End: len(text), Name: text}}
+		return []Placeholder{{End: len(text), Name: strings.Trim(text, "[]+")}}
+	}
+	if found == nil {
+		return shoutedDirectories(text)
+	}
+	return found
+}
+
+// shoutedDirectories returns those of "gcr.io/PROJECT_ID/app" and "REGISTRY/app:1".
+func shoutedDirectories(text string) []Placeholder {
+	last := strings.LastIndexByte(text, '/')
+	if last <= 0 || text[0] == '/' || strings.Contains(text, "//") {
+		return nil
+	}
+	var found []Placeholder
+	at := 0
+	for directory := range strings.SplitSeq(text[:last], "/") {
+		if len(directory) > 2 && directory == strings.ToUpper(directory) && shouted.MatchString(directory) {
+			found = append(found, Placeholder{Start: at, End: at + len(directory), Name: strings.Trim(directory, "[]+")})
+		}
+		at += len(directory) + 1
+	}
+	if name := Cut(text[last+1:]); name.Name != strings.ToLower(name.Name) || name.IsFile() {
+		return nil
 	}
 	return found
 }

@@ -38,10 +38,13 @@ func (w Written) Official() bool { return official[w.Name] }
 var (
 	registryHost = regexp.MustCompile(`(^|[.-])(\w*registry\w*|\w*docker\w*|harbor|quay|[a-z]{0,3}cr|azurecr|ocir|reg|oci|xpkg|cgr|` +
 		`artifactory|jfrog|nexus|mirror|containers?|images?|hub|pkg\.dev)\d*[.:-]`)
-	hostName     = regexp.MustCompile(`^(([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}(:\d+)?|(\d+\.){3}\d+(:\d+)?|[a-z][a-z0-9-]*:\d+|localhost)$`)
-	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind|master|main)\b)`)
-	majorTag     = regexp.MustCompile(`^([2-9]|[1-3]\d)(-[a-z][\w.-]*)?$`)
+	hostName   = regexp.MustCompile(`^(([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}(:\d+)?|(\d+\.){3}\d+(:\d+)?|[a-z][a-z0-9-]*:\d+|localhost)$`)
+	versionTag = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|(latest|stable|alpine|slim|edge|nightly|lts|dind|master|main|canary|` +
+		`xenial|bionic|focal|jammy|noble|stretch|buster|bullseye|bookworm|trixie|glibc|musl|uclibc)\b)`)
+	majorTag     = regexp.MustCompile(`^([1-9]|[1-3]\d)(-[a-z][\w.-]*)?$`)
 	commitTag    = regexp.MustCompile(`^(sha-|git-)?[0-9a-f]{7,40}$`)
+	datedName    = regexp.MustCompile(`-v?20\d\d-?[01]\d-?[0-3]\d$`)
+	numberName   = regexp.MustCompile(`^v?\d+([.-]|$)`)
 	addressOrAge = regexp.MustCompile(`^((\d+\.){3}\d+|\d+\.\d+[smh])$`)
 	// These hosts name source code, API groups and label keys.
 	otherHost = regexp.MustCompile(`^(www\.|(github\.com|gitlab\.com|bitbucket\.org|golang\.org|gopkg\.in|(sigs\.)?k8s\.io)$)|` +
@@ -60,14 +63,31 @@ func (w Written) IsFile() bool {
 	if w.Digest != "" || (w.Tag != "" && w.OnRegistry()) {
 		return false
 	}
-	return fileTypes[path.Ext(w.Name)] || (w.Tag == "" && w.Host == "" && strings.Count(w.Name, "/") > 2)
+	return fileTypes[path.Ext(w.Name)] || (w.Tag == "" && w.Host == "" && strings.Count(w.Name, "/") > 2) ||
+		(w.Tag == "" && !w.OnRegistry() && datedName.MatchString(w.Name))
 }
+
+// isVersion reports whether what stands for the name is rather a tag, as in "1.2@sha256:...".
+func (w Written) isVersion() bool {
+	return w.Tag == "" && !strings.Contains(w.Name, "/") && (numberName.MatchString(w.Name) || versionTag.MatchString(w.Name) && !w.Official())
+}
+
+// IsNamespace reports whether the name stops at an owner, on a registry where every image has a name below one.
+func (w Written) IsNamespace() bool {
+	rest := strings.TrimPrefix(w.Name, w.Host+"/")
+	if w.Host == "" || w.Host == "docker.io" {
+		return !strings.Contains(rest, "/") && !official[rest]
+	}
+	return !strings.Contains(rest, "/") && ownedHosts[w.Host]
+}
+
+var ownedHosts = set("quay.io ghcr.io gcr.io us.gcr.io eu.gcr.io asia.gcr.io nvcr.io public.ecr.aws registry.gitlab.com")
 
 // Evident reports whether a valid reference looks like one with nothing else to go by.
 func (w Written) Evident() bool {
 	switch {
 	case w.Digest != "":
-		return true
+		return !w.isVersion()
 	case w.Tag == "" || w.IsFile() || addressOrAge.MatchString(w.Tag) && !w.OnRegistry():
 		return false
 	case w.Host != "" && (!hostName.MatchString(w.Host) || otherHost.MatchString(w.Host)):
@@ -75,7 +95,8 @@ func (w Written) Evident() bool {
 	case w.OnRegistry():
 		return true
 	case w.Host != "":
-		return versionTag.MatchString(w.Tag) || commitTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && strings.Trim(w.Tag, "0123456789") != "")
+		mayBePort := strings.Trim(w.Tag, "0123456789") == "" && !majorTag.MatchString(w.Tag) && len(w.Tag) < 6
+		return versionTag.MatchString(w.Tag) || commitTag.MatchString(w.Tag) || (strings.Count(w.Name, "/") > 1 && !mayBePort)
 	}
 	if w.Official() && majorTag.MatchString(w.Tag) {
 		return true // Too low for a port.
@@ -94,7 +115,7 @@ func (w Written) OnHub() bool {
 // Likely reports whether a valid reference can be believed, given a name that calls it an image.
 func (w Written) Likely() bool {
 	switch {
-	case w.IsFile() || w.Name == "sha256" || w.Name == "sha512" || w.Name == "image/png" || w.Name == "image/jpeg":
+	case w.IsFile() || w.isVersion() || w.Name == "sha256" || w.Name == "sha512" || w.Name == "image/png" || w.Name == "image/jpeg":
 		return false
 	case strings.Contains(w.Name, "/"):
 		return !otherHost.MatchString(w.Host) || w.Pinned()
