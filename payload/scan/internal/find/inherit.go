@@ -58,15 +58,12 @@ func defaultsOf(n *tree.Node) *defaults {
 	}
 	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(vagueKeys, onRegistry)); repository != nil {
 		d.repository, d.tag = repository, cmp.Or(d.tag, first([][]string{{"version"}}, isOneWord))
-		if !strings.Contains(repository.Value, "/") {
-			d.registry = cmp.Or(d.registry, repository)
-		}
 	}
 	return d
 }
 
 // inherit completes the fields of a name, and its tag, from the nearest parents or global block that have them.
-func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pinned bool) ([]*tree.Node, *tree.Node) {
+func (w *walker) inherit(g *group, name []*tree.Node, tag *tree.Node, first shape.Part, pinned bool) ([]*tree.Node, *tree.Node) {
 	var found defaults
 	for i := range slices.Backward(w.parents) {
 		if w.parents[i].defaults == nil {
@@ -83,8 +80,7 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 	case first == shape.Registry || startsWithHost(text) || len(shape.Placeholders(text)) > 0:
 	case shape.Cut(text).Official() && tag.Filled() && (found.registry == nil || strings.Contains(found.registry.Value, "/")):
 		// A project's own namespace does not hold the database that its chart brings along.
-	case strings.HasPrefix(text, "/") && found.repository != nil && found.repository != own,
-		first > shape.Repository && found.repository != nil && !strings.Contains(text, "/"):
+	case found.repository != nil && found.repository != own && g.lacksRepository(first):
 		name = slices.Insert(name, 0, found.repository)
 	case found.registry != nil:
 		name = slices.Insert(name, 0, cmp.Or(found.override, found.registry))
@@ -96,6 +92,13 @@ func (w *walker) inherit(name []*tree.Node, tag *tree.Node, first shape.Part, pi
 		tag = cmp.Or(found.tag, tag)
 	}
 	return name, tag
+}
+
+// lacksRepository reports whether the name, which starts with the part first, is one to go below a repository.
+func (g *group) lacksRepository(first shape.Part) bool {
+	text := g.fields[first].Value
+	leftEmpty := g.fields[shape.Repository] != nil && !g.fields[shape.Repository].Filled()
+	return strings.HasPrefix(text, "/") || (first > shape.Repository && (leftEmpty || !strings.Contains(text, "/")))
 }
 
 var joinField = regexp.MustCompile(`([^{]*)\{([^}]+)\}`)

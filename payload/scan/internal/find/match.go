@@ -119,6 +119,9 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	if !plausible && n != nil && p.evidence == named && isBareWord(text) && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
 		w.passedOver(at, n, p, "it is a bare word outside a container")
 	}
+	if !plausible && p.label.Part == shape.Repository && !name.Pinned() && name.OnRegistry() && strings.Count(name.Name, "/") > 1 {
+		w.passedOver(at, n, p, "it names a repository and no tag")
+	}
 	if !plausible || (!certain && !name.Pinned() && len(s) > 1) {
 		return false
 	}

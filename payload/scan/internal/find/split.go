@@ -207,7 +207,7 @@ func (w *walker) join(g *group, p place) bool {
 		return false
 	}
 	if g.aboutImage {
-		nodes, tag = w.inherit(nodes, tag, parts[0], name.Pinned() || sum.Filled())
+		nodes, tag = w.inherit(g, nodes, tag, parts[0], name.Pinned() || sum.Filled())
 	}
 	if whole && len(nodes) == 1 && tag == nil && w.isOperatorsBase(g.keys[last], name) && !p.quiet {
 		whole = false
