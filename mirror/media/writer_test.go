@@ -216,3 +216,25 @@ func TestAFullDiskStopsAllWriting(t *testing.T) {
 		t.Errorf("got %v after fetching %d bytes", err, r.fetched)
 	}
 }
+
+func TestVolumesThatAnInterruptedPruneLeftAreDeleted(t *testing.T) {
+	dir, opts := t.TempDir(), media.WriteOptions{VolumeSize: volumeSize}
+	shop("1").pack(t, dir, opts)
+	shop("2").pack(t, dir, opts)
+	// A folder in the spare's place stops the pack between its commit and its sweep.
+	spare := filepath.Join(dir, "relmirror.json.spare")
+	check(errors.Join(os.Remove(spare), os.Mkdir(spare, 0o755)))
+	if packed, err := shop("1").tryPack(t.Context(), dir, media.WriteOptions{Prune: true}); packed == nil || err == nil {
+		t.Fatalf("got %v, %v", packed, err)
+	}
+	check(os.Remove(spare))
+	for _, next := range []string{"1", "3"} {
+		again := t.TempDir()
+		check(os.CopyFS(again, os.DirFS(dir)))
+		packed := shop(next).pack(t, again, opts)
+		if left := must(filepath.Glob(filepath.Join(again, "volume-*"))); len(left) != packed.Volumes {
+			t.Errorf("release %s has %d volumes, and there are %v", next, packed.Volumes, left)
+		}
+		shop(next).wantOn(t, again)
+	}
+}

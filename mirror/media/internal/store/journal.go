@@ -19,8 +19,10 @@ const journalName = format.PartialName + "/journal"
 // An entry is one line of the journal, in which an unfinished pack notes its volumes and its progress.
 // It is a hint: content is hashed again before anything relies on it.
 type entry struct {
-	Limit   int64          `json:"limit,omitempty"`
-	Volume  *format.Volume `json:"volume,omitempty"`
+	Limit  int64          `json:"limit,omitempty"`
+	Volume *format.Volume `json:"volume,omitempty"`
+	// Dead is a volume that the pack's head leaves out.
+	Dead    *format.Volume `json:"dead,omitempty"`
 	Content digest.Digest  `json:"content,omitempty"`
 	pending
 }
@@ -88,6 +90,8 @@ func (w *VolumeWriter) note(e entry) (err error) {
 func (w *VolumeWriter) restore(e entry) {
 	last := w.last()
 	switch {
+	case e.Dead != nil:
+		w.orphans = append(w.orphans, *e.Dead)
 	case e.Volume != nil && e.Volume.Number == last.Number && last.Digest == "":
 		if e.Volume.Valid() && e.Volume.Size > last.Size {
 			w.table.Files[len(w.table.Files)-1].Size = e.Volume.Size

@@ -29,6 +29,8 @@ type VolumeWriter struct {
 	// dirty holds the numbers of the volumes that need a new checksum.
 	dirty map[int]bool
 	dead  []format.Volume
+	// orphans are the dead volumes of a pack that may have been killed between its commit and its sweep.
+	orphans []format.Volume
 }
 
 // NewVolumeWriter continues the sealed volumes of table, and those of an unfinished pack. It writes nothing yet.
@@ -121,6 +123,9 @@ func (w *VolumeWriter) extend(size int64) error {
 	volumes, extents := int64(len(w.table.Files))+size/capacity+1, int64(len(w.table.Extents)+len(w.pending))
 	if fixed+volumes*perVolume+extents*perExtent > min(w.table.Limit, format.MaxHeadSize) {
 		return ErrVolumeTooSmall
+	}
+	if err := w.removeOrphans(); err != nil {
+		return err
 	}
 	for size > 0 {
 		vol := w.last()
@@ -228,6 +233,9 @@ func (w *VolumeWriter) Seal(ctx context.Context, head *format.Head, live map[dig
 	for _, vol := range w.table.Files {
 		if !used[vol.Number] {
 			w.dead = append(w.dead, vol)
+			if err := w.note(entry{Dead: &vol}); err != nil {
+				return err
+			}
 			continue
 		}
 		if w.dirty[vol.Number] {
@@ -246,12 +254,25 @@ func (w *VolumeWriter) Seal(ctx context.Context, head *format.Head, live map[dig
 
 // Sweep implements [Writable].
 func (w *VolumeWriter) Sweep() error {
-	var errs []error
+	errs := []error{w.removeOrphans()}
 	for _, vol := range w.dead {
 		if disk.Exists(w.root, vol.Name()) {
 			errs = append(errs, w.root.Remove(vol.Name()))
 		}
 	}
+	return errors.Join(errs...)
+}
+
+// removeOrphans deletes those that the head did drop, and whose files are still theirs.
+func (w *VolumeWriter) removeOrphans() error {
+	var errs []error
+	for _, vol := range w.orphans {
+		listed := slices.ContainsFunc(w.table.Files, func(other format.Volume) bool { return other.Number == vol.Number })
+		if !listed && disk.Exists(w.root, vol.Name()) && !errors.Is(w.inspect(vol), ErrForeign) {
+			errs = append(errs, w.root.Remove(vol.Name()))
+		}
+	}
+	w.orphans = nil
 	return errors.Join(errs...)
 }
 
