@@ -293,7 +293,7 @@ spec:
 	})
 }
 
-// A filtered catalog is in no registry, so its repair takes the sources.
+// A filtered catalog is in no registry, so a repair makes it again, with or without the sources.
 func TestReleaseAndCatalogThroughMedia(t *testing.T) {
 	o := newOCPLab(t)
 	o.putCatalog()
@@ -302,11 +302,12 @@ func TestReleaseAndCatalogThroughMedia(t *testing.T) {
 	o.Want(0, append([]string{"sync", "--to", "mirror.test", "--out", "direct"}, sources...)...)
 	o.Want(0, append([]string{"pack", "--media", "usb"}, sources...)...)
 	head := o.Read("usb/relmirror.json")
-	o.check(os.RemoveAll(o.Path("usb/blobs")))
-	o.contains(o.Want(1, "pack", "--media", "usb", "--repair").Stderr, "name the sources")
-	o.Want(0, append([]string{"pack", "--media", "usb", "--repair"}, sources...)...)
-	if o.Read("usb/relmirror.json") != head {
-		t.Error("the repair changed the release")
+	for _, named := range [][]string{sources, nil} {
+		o.check(os.RemoveAll(o.Path("usb/blobs")))
+		o.Want(0, append([]string{"pack", "--media", "usb", "--repair"}, named...)...)
+		if o.Read("usb/relmirror.json") != head {
+			t.Error("the repair changed the release")
+		}
 	}
 	o.Upstream.Stop()
 	o.Mirror(t, lab.MirrorOptions{})

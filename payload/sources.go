@@ -74,4 +74,13 @@ type Catalog struct {
 	Source Ref `json:"source"`
 	// Name is for the CatalogSource and the ClusterCatalog.
 	Name string `json:"name"`
+	// Packages are what a filtered catalog offers, by name. It is empty for one that is taken whole.
+	Packages map[string]CatalogPackage `json:"packages,omitempty"`
+}
+
+// A CatalogPackage is one operator of a filtered catalog.
+type CatalogPackage struct {
+	DefaultChannel string `json:"defaultChannel"`
+	// Channels holds the names of each channel's bundles.
+	Channels map[string][]string `json:"channels"`
 }

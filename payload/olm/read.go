@@ -35,7 +35,7 @@ const (
 	defaultJobs   = 8
 )
 
-// Options adjust [Read]. The zero value works.
+// Options adjust [Read] and [Rebuild]. The zero value works.
 type Options struct {
 	// Scan shapes the search of the bundles' manifests. Its limit on a file holds for each object of the catalog.
 	Scan scan.Options
@@ -73,12 +73,20 @@ func (r *Result) Close() error {
 // Read reads the catalog that sel names. The same catalog and selection give the same artifact.
 // The error is a [payload.Problem] or [payload.Problems].
 func Read(ctx context.Context, r payload.Reader, sel Selection, opts Options) (*Result, error) {
+	run := newReading(r, sel, opts)
+	return run.result(run.read(ctx))
+}
+
+func newReading(r payload.Reader, sel Selection, opts Options) *reading {
 	origin := opts.Origin
 	origin.File, origin.Role = cmp.Or(origin.File, sel.Catalog.String()), payload.RoleCatalog
 	run := &reading{reader: r, sel: sel, opts: opts}
 	run.image = payload.Image{Source: sel.Catalog, Kind: payload.KindCatalog, Origins: []payload.Origin{origin}}
 	run.Catalog = payload.Catalog{Source: sel.Catalog, Name: objectName(sel.Catalog)}
-	err := run.read(ctx)
+	return run
+}
+
+func (run *reading) result(err error) (*Result, error) {
 	if err != nil {
 		_ = run.Close()
 	}
@@ -101,6 +109,8 @@ type reading struct {
 	opts   Options
 	image  payload.Image
 	spool  *spool
+	// skipBundles leaves the bundles' images unread.
+	skipBundles bool
 	// mu guards Images and Problems while bundles are read.
 	mu sync.Mutex
 }
@@ -111,19 +121,8 @@ func (run *reading) read(ctx context.Context) error {
 			return layers.Malformed(err)
 		}
 	}
-	root, err := layers.Open(ctx, run.reader, run.sel.Catalog)
+	root, err := run.open(ctx, run.sel.Catalog)
 	if err != nil {
-		return err
-	}
-	config, err := root.Images[0].Config(ctx)
-	if err != nil {
-		return err
-	}
-	dir, err := catalogDir(config)
-	if err != nil {
-		return err
-	}
-	if run.spool, err = newSpool(ctx, root.Images[0], dir, run.opts.TempDir); err != nil {
 		return err
 	}
 	defer run.spool.disk.Close()
@@ -135,7 +134,26 @@ func (run *reading) read(ctx context.Context) error {
 		run.image.Digest = root.Digest
 		return run.takeChosen(ctx, newFilter(ch), nil)
 	}
+	run.Catalog.Packages = ch.packages()
 	return run.build(ctx, root, newFilter(ch))
+}
+
+// open fills run.spool from the image.
+func (run *reading) open(ctx context.Context, ref payload.Ref) (*layers.Root, error) {
+	root, err := layers.Open(ctx, run.reader, ref)
+	if err != nil {
+		return nil, err
+	}
+	config, err := root.Images[0].Config(ctx)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := catalogDir(config)
+	if err != nil {
+		return nil, err
+	}
+	run.spool, err = newSpool(ctx, root.Images[0], dir, run.opts.TempDir)
+	return root, err
 }
 
 func catalogDir(config *layers.Config) (string, error) {
@@ -151,7 +169,7 @@ func catalogDir(config *layers.Config) (string, error) {
 	return "", p
 }
 
-func (run *reading) choose(ctx context.Context) (*choice, error) {
+func (run *reading) index(ctx context.Context) (*catalog, error) {
 	c := newCatalog()
 	everyFile := func(string) bool { return true }
 	err := run.spool.each(ctx, run.opts.Scan.Limits.OrDefault().FileSize, everyFile, func(file string, raw []byte) error {
@@ -165,6 +183,14 @@ func (run *reading) choose(ctx context.Context) (*choice, error) {
 	}
 	if len(c.packages) == 0 {
 		return nil, layers.Malformed(fmt.Errorf("it has no package in /%s", run.spool.dir))
+	}
+	return c, nil
+}
+
+func (run *reading) choose(ctx context.Context) (*choice, error) {
+	c, err := run.index(ctx)
+	if err != nil {
+		return nil, err
 	}
 	ch := choose(c, run.sel)
 	for _, p := range ch.problems {
@@ -212,7 +238,9 @@ func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) er
 			if raw, err = run.inlineFiles(file, &o, raw); err != nil {
 				return fmt.Errorf("bundle %s: %w", o.Name, err)
 			}
-			group.Go(func() error { return run.readBundle(ctx, file, o) })
+			if !run.skipBundles {
+				group.Go(func() error { return run.readBundle(ctx, file, o) })
+			}
 		}
 		if w == nil {
 			return nil

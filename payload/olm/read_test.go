@@ -66,6 +66,9 @@ func TestFilteredCatalogStartsOnEveryPlatform(t *testing.T) {
 	if again := imagetest.Must(olm.Read(t.Context(), r, sel, olm.Options{Jobs: 1})); again.Artifact.Root.Digest != got.Artifact.Root.Digest {
 		t.Error("the same input gave another digest")
 	}
+	if rebuilt := imagetest.Must(olm.Rebuild(t.Context(), r, got.Catalog, upstream.Digest, olm.Options{})); rebuilt.Artifact.Root.Digest != got.Artifact.Root.Digest {
+		t.Errorf("%+v gave another digest", got.Catalog)
+	}
 	root := imagetest.Must(layers.Open(t.Context(), r, publish(r, got)))
 	if len(root.Images) != len(commands) || got.Artifact.UpstreamDigest != upstream.Digest || got.Catalog.Name != "index-v4-20" {
 		t.Fatalf("got %d platforms of %+v", len(root.Images), got.Catalog)

@@ -71,8 +71,12 @@ func (ch *choice) report(severity payload.Severity, code payload.Code, hint, for
 	ch.problems = append(ch.problems, payload.Problem{Severity: severity, Code: code, Message: fmt.Sprintf(format, args...), Hint: hint})
 }
 
+func newChoice(c *catalog) *choice {
+	return &choice{catalog: c, kept: map[*channel]nameSet{}, defaults: map[string]string{}}
+}
+
 func choose(c *catalog, sel Selection) *choice {
-	ch := &choice{catalog: c, kept: map[*channel]nameSet{}, defaults: map[string]string{}}
+	ch := newChoice(c)
 	wanted := sel.Packages
 	if len(wanted) == 0 {
 		for _, name := range sortedKeys(c.packages) {

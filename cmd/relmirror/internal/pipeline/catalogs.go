@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -64,6 +65,40 @@ func (r *Run) addCatalog(rel *release, entry config.Catalog, result *olm.Result)
 	if result.Artifact != nil {
 		rel.artifacts = append(rel.artifacts, *result.Artifact)
 	}
+}
+
+// rebuildCatalogs makes the filtered catalogs of a lock that is read from upstream, which does not have them.
+// A failure is only a warning: the destination may have the catalog, and the copy fails if it does not.
+func (r *Run) rebuildCatalogs(ctx context.Context, rel *release) error {
+	if r.hasInputs() || rel.store != nil {
+		return nil
+	}
+	upstream, err := r.upstream()
+	if err != nil {
+		return err
+	}
+	images := bySource(rel.inventory.Images)
+	for _, catalog := range rel.sources.Catalogs {
+		img := images[catalog.Source]
+		if img.UpstreamDigest == "" {
+			continue
+		}
+		result, err := olm.Rebuild(ctx, upstream, catalog, img.UpstreamDigest, olm.Options{Scan: r.scanOptions()})
+		if err == nil {
+			r.scratch = append(r.scratch, result)
+			if result.Artifact.Root.Digest == img.Digest {
+				rel.artifacts = append(rel.artifacts, *result.Artifact)
+				continue
+			}
+			err = errors.New("this version of relmirror gives it another digest")
+		}
+		if p, ok := errors.AsType[payload.Problem](err); ok {
+			err = errors.New(p.Message)
+		}
+		r.report(img.Problem(payload.Warning, payload.CodeUnreadable, "the filtered catalog cannot be made again: "+err.Error(),
+			"if it is needed, copy it from a mirror with --from, or make a new lock"))
+	}
+	return ctx.Err()
 }
 
 func (r *Run) reportCatalog(entry config.Catalog, message, hint string) {

@@ -18,7 +18,7 @@ func (r *Run) Resolve(ctx context.Context) (*Locked, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := r.newTransfer(rel)
+	t, err := r.newTransfer(ctx, rel)
 	if err != nil {
 		return nil, err
 	}

@@ -149,7 +149,7 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 	if !p.mending {
 		p.setAside(rel)
 	}
-	if p.transfer, err = p.newTransfer(rel); err != nil || p.mending {
+	if p.transfer, err = p.newTransfer(ctx, rel); err != nil || p.mending {
 		return err == nil, err
 	}
 	// A list speaks of one release, so all of that must be known before the list is believed.
@@ -244,23 +244,8 @@ func (p *packRun) copy(ctx context.Context) (*mirror.Result, error) {
 	if err := cmp.Or(err, p.writer.Err()); err != nil {
 		return nil, err
 	}
-	p.explainLostCatalogs(copied.Problems)
 	p.absorb(p.release, copied)
 	return copied, nil
-}
-
-// explainLostCatalogs corrects the hint for a filtered catalog, which only its sources can make again.
-func (p *packRun) explainLostCatalogs(problems payload.Problems) {
-	for _, img := range p.inventory.Images {
-		if img.Kind != payload.KindCatalog || img.UpstreamDigest == "" || p.store != nil || p.hasInputs() {
-			continue
-		}
-		for i, problem := range problems {
-			if problem.Image == img.Source.String() && problem.Code == payload.CodeNotFound {
-				problems[i].Hint = "no registry has a filtered catalog: name the sources as the first pack did"
-			}
-		}
-	}
 }
 
 func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }

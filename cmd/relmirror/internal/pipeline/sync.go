@@ -105,7 +105,7 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if s.transfer, err = s.newTransfer(rel); err != nil {
+	if s.transfer, err = s.newTransfer(ctx, rel); err != nil {
 		return false, err
 	}
 	s.opts.DryRun, s.opts.Rehash, s.opts.Shard = s.DryRun, s.Repair, s.Shard

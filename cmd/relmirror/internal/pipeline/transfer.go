@@ -20,7 +20,10 @@ type transfer struct {
 	opts   mirror.Options
 }
 
-func (r *Run) newTransfer(rel *release) (*transfer, error) {
+func (r *Run) newTransfer(ctx context.Context, rel *release) (*transfer, error) {
+	if err := r.rebuildCatalogs(ctx, rel); err != nil {
+		return nil, err
+	}
 	t := &transfer{release: rel, source: rel.store, opts: mirror.Options{
 		Jobs:          int(r.Jobs),
 		Platforms:     r.Platforms,
