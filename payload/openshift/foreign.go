@@ -31,7 +31,7 @@ func (h held) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref
 //
 //   - one that a payload's manifests name and no payload holds;
 //   - one outside the payloads whose tag is a component's name, as upstream's builds have;
-//   - one that allowed, unless it is empty, does not select.
+//   - one that allowed, unless it is empty, does not select. A payload's own get one finding for each repository.
 //
 // Call it after [Substitute]. An image that is served in place of another is judged as what it is.
 func CheckForeign(images []payload.Image, releases []payload.Release, allowed []payload.Pattern) payload.Problems {
@@ -47,31 +47,46 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		}
 	}
 	var problems payload.Problems
+	unlisted := map[payload.Repo]bool{}
 	for _, img := range images {
 		ref := img.Source
 		if !img.From.IsZero() {
 			ref = img.From
 		}
-		var reasons []string
-		component := ""
-		if !own.has(ref) {
-			component = likelyComponent(ref, components)
-			if version, named := namedBy[ref]; named {
-				reasons = append(reasons, "release "+version+" names it and does not hold it")
+		_, listed := payload.MatchAny(allowed, ref)
+		listed = listed || len(allowed) == 0 || ref.Repo.Host == payload.LocalHost
+		if own.has(ref) {
+			if !listed && !unlisted[ref.Repo] {
+				unlisted[ref.Repo] = true
+				problems = append(problems, unlistedPayload(ref.Repo, img.Origins))
 			}
-			if components[ref.Tag] {
-				reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
-			}
+			continue
 		}
-		if _, ok := payload.MatchAny(allowed, ref); !ok && len(allowed) > 0 && ref.Repo.Host != payload.LocalHost {
+		var reasons []string
+		if version, named := namedBy[ref]; named {
+			reasons = append(reasons, "release "+version+" names it and does not hold it")
+		}
+		if components[ref.Tag] {
+			reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
+		}
+		if !listed {
 			reasons = append(reasons, "allowedSources does not list "+ref.Repo.String())
 		}
 		if len(reasons) > 0 {
 			problems = append(problems, img.Problem(payload.Finding, payload.CodeForeign,
-				"foreign image: "+strings.Join(reasons, "; "), foreignHint(img.Source, component)))
+				"foreign image: "+strings.Join(reasons, "; "), foreignHint(img.Source, likelyComponent(ref, components))))
 		}
 	}
 	return problems
+}
+
+// unlistedPayload stands for some hundred images, which are pinned, so that no rule could replace them.
+func unlistedPayload(repo payload.Repo, origins []payload.Origin) payload.Problem {
+	return payload.Problem{
+		Severity: payload.Finding, Code: payload.CodeForeign, Image: repo.String(), Origins: origins,
+		Message: "foreign images: the release has its own in this repository, and allowedSources does not list it",
+		Hint:    "if this is the release that you mean, add " + repo.String() + " to allowedSources",
+	}
 }
 
 // likelyComponent returns the component that ref seems to be an upstream build of, or "".

@@ -116,6 +116,20 @@ func TestAnImageOutsideThePayloadIsForeign(t *testing.T) {
 	}
 }
 
+func TestAllowedSourcesNamesAPayloadsRepositoryOnce(t *testing.T) {
+	r := imagetest.New()
+	layer := releaseLayer(imagetest.Files{"image-references": imageReferences("4.20.0", "a", "b", "c")})
+	got := imagetest.Must(openshift.Read(t.Context(), r, r.Add(releaseName, layer), openshift.Options{}))
+	releases, components := []payload.Release{got.Release}, got.Release.Components[0].Image.Repo.String()
+	problems := openshift.CheckForeign(got.Images, releases, []payload.Pattern{releaseName})
+	if len(problems) != 1 || problems[0].Severity != payload.Finding || !strings.HasSuffix(problems[0].Hint, "add "+components+" to allowedSources") {
+		t.Errorf("got %v", problems)
+	}
+	if problems := openshift.CheckForeign(got.Images, releases, []payload.Pattern{releaseName, payload.Pattern(components)}); len(problems) > 0 {
+		t.Errorf("with the hint followed, got %v", problems)
+	}
+}
+
 func TestComponentTagsStayValidAndDistinct(t *testing.T) {
 	long := strings.Repeat("x", 130)
 	r := imagetest.New()
