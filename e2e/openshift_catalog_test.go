@@ -65,6 +65,23 @@ func TestCatalogIsFilteredAndMirrored(t *testing.T) {
 	}
 }
 
+func TestALockAloneRebuildsAFilteredCatalog(t *testing.T) {
+	o := newOCPLab(t)
+	upstream := o.putCatalog()
+	o.Want(0, "sync", "--to", "mirror.test/first", "--catalog", operatorIndex, "--package", "db")
+	filtered := "@" + o.mirror.Digest("mirror.test/first/ops/index:v4.20").String()
+	o.Upstream.Put(operatorIndex, lab.Sample("a later catalog"))
+	const lock = "--lock=relmirror-out/lock.json"
+	o.Want(0, "sync", lock, "--to", "mirror.test/second", "--out", "second")
+	o.Want(0, "pack", lock, "--media", "disk")
+	o.Want(0, "sync", "--media", "disk", "--to", "mirror.test/third", "--out", "third")
+	o.check(o.mirror.AllWhole("mirror.test/second/ops/index:v4.20"+filtered, "mirror.test/third/ops/index:v4.20"+filtered))
+
+	o.Upstream.Remove("registry.test/ops/index@" + upstream.Digest.String())
+	o.contains(o.Want(0, "sync", lock, "--to", "mirror.test/second", "--out", "second").Stderr, "the filtered catalog cannot be made again")
+	o.Want(1, "pack", lock, "--media", "another")
+}
+
 func TestCatalogNamedByDigest(t *testing.T) {
 	o := newOCPLab(t)
 	upstream := o.putCatalog()
@@ -125,13 +142,15 @@ mirror:
     targetTag: small
     packages: [{name: web}]
   additionalImages:
-  - name: registry.test/ubi9/ubi
+  - {name: registry.test/ubi9/ubi, targetTag: base}
   blockedImages:
   - name: web-operand
 `)
 	o.contains(o.Want(0, "sync", "-c", "set.yaml", "--to", "mirror.test").Stderr, "web-operand:v2: excluded")
 	o.holds("mirror.test/ocp/release:4.20.0-multi", release)
 	o.holds("mirror.test/ubi9/ubi:latest", extra)
+	o.holds("mirror.test/ubi9/ubi:base", extra)
+	o.contains(o.Want(2, "sync", "set.yaml", "--to", "mirror.test").Stderr, "set.yaml: an ImageSetConfiguration is no source", "give it with -c")
 	o.check(o.mirror.AllWhole("mirror.test/mine/index:small"))
 
 	o.Write("set.yaml", strings.Replace(o.Read("set.yaml"), "    release:", "    graph: true\n    release:", 1))

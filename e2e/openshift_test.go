@@ -210,6 +210,35 @@ releases:
 	}
 }
 
+func TestImageSetChannelsAreJoined(t *testing.T) {
+	o := newOCPLab(t)
+	node := func(version string) string {
+		return fmt.Sprintf(`{"version": %q, "payload": "%s@%s"}`, version, ocpRelease, o.putRelease(version, nil).Digest)
+	}
+	graphs := map[string]string{
+		"stable-4.18": `{"nodes": [` + node("4.18.0") + `]}`,
+		"stable-4.19": `{"nodes": [` + node("4.18.0") + "," + node("4.19.0") + `], "edges": [[0, 1]]}`,
+		"stable-4.20": `{"nodes": [` + node("4.19.0") + "," + node("4.20.0") + `], "edges": [[0, 1]]}`,
+		"stable-5.1":  `{"nodes": [` + node("5.1.0") + `]}`,
+	}
+	_, err := o.Serve("updates.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, graphs[r.URL.Query().Get("channel")])
+	}))
+	o.check(err)
+	const set = "kind: ImageSetConfiguration\napiVersion: mirror.openshift.io/v2alpha1\nmirror:\n  platform:\n    channels:\n    - name: stable-4.18\n    - name: "
+	source := []string{"-c", "set.yaml", "--update-graph", "https://updates.test"}
+	o.Write("set.yaml", set+"stable-4.20\n")
+	o.Want(0, append([]string{"pack", "--media", "disk"}, source...)...)
+	o.contains(o.Want(0, append([]string{"list", "--lock", "disk"}, source...)...).Stdout, "4.18.0", "4.19.0", "4.20.0")
+
+	o.Write("set.yaml", set+"stable-5.1\n")
+	o.contains(o.Want(0, append([]string{"list"}, source...)...).Stderr, "set.yaml:7: no releases are added between the channels")
+
+	o.Upstream.Stop()
+	o.Want(0, "sync", "--media", "disk", "--to", "mirror.test")
+	o.holds("mirror.test/ocp/art:4.19.0-multi-cli", ocpComponent("4.19.0cli"))
+}
+
 func TestAGuessThatIsNoImageIsNotForeign(t *testing.T) {
 	o := newOCPLab(t)
 	o.putRelease("4.20.0", map[string]string{"0000_50_notes.yaml": "apiVersion: v1\nkind: ConfigMap\ndata:\n  example: quay.io/you/yours:v1\n"})

@@ -68,6 +68,34 @@ func TestChannelSelect(t *testing.T) {
 	}
 }
 
+func TestUpdatesLeadThroughEarlierChannels(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Each release updates to the next of its channel.
+		var nodes, edges []string
+		for i, version := range map[string][]string{
+			"stable-4.1": {"4.1.1", "4.1.2"}, "stable-4.2": {"4.1.2", "4.2.0", "4.2.1", "4.2.2"}, "stable-4.3": {"4.2.1", "4.3.0"}, "stable-4.5": {"4.5.0"},
+		}[r.URL.Query().Get("channel")] {
+			nodes = append(nodes, fmt.Sprintf(`{"version": %q, "payload": "quay.io/ocp/release:%[1]s"}`, version))
+			edges = append(edges, fmt.Sprintf("[%d, %d]", max(i-1, 0), i))
+		}
+		_, _ = fmt.Fprintf(w, `{"nodes": [%s], "edges": [%s]}`, strings.Join(nodes, ","), strings.Join(edges, ","))
+	}))
+	defer server.Close()
+	far := openshift.Channel{Name: "stable-4.3", MinVersion: "4.1.1", ShortestPath: true, Graph: server.URL}
+	if got := describe(far.Select(t.Context(), server.Client())); got != "4.1.1 4.1.2 4.2.0 4.2.1 4.3.0" {
+		t.Errorf("got %s", got)
+	}
+	for newest, want := range map[string]string{
+		"stable-4.3": "4.1.2 4.2.0 4.2.1 4.3.0",
+		"stable-4.5": "bad-input: the channel stable-4.5 recommends no update from 4.1.2 to 4.5.0 (choose another maxVersion)",
+	} {
+		channels := []openshift.Channel{{Name: newest, Graph: server.URL}, {Name: "stable-4.1"}}
+		if got := describe(openshift.Join(t.Context(), server.Client(), channels)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestNightlyLatest(t *testing.T) {
 	mux := http.NewServeMux()
 	for stream, phase := range map[string]string{"good": "Accepted", "bad": "Rejected"} {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 const (
 	imageSetKind    = "ImageSetConfiguration"
 	imageSetVersion = "mirror.openshift.io/v2alpha1"
+	okdGraph        = "https://origin-release.ci.openshift.org/graph"
 )
 
 // An imageSet is oc-mirror's ImageSetConfiguration. A field tagged "unsupported" is refused unless it
@@ -24,7 +26,7 @@ const (
 type imageSet struct {
 	APIVersion  string   `json:"apiVersion"`
 	Kind        string   `json:"kind"`
-	ArchiveSize struct{} `json:"archiveSize" unsupported:"remove it; media is a directory of files, not a set of archives"`
+	ArchiveSize struct{} `json:"archiveSize" unsupported:"remove it, and give pack the size with --volume-size"`
 	Mirror      struct {
 		Platform         setPlatform   `json:"platform"`
 		Operators        []setOperator `json:"operators"`
@@ -69,17 +71,22 @@ type setChannel struct {
 func (c *setChannel) setPlace(where payload.Origin) { c.where = where }
 
 func (c *setChannel) Validate() error {
-	if c.Type != "" && c.Type != "ocp" {
-		return fmt.Errorf(`"type: %s" is not supported: remove it, and name that update service with --update-graph`, c.Type)
+	if c.Type != "" && c.Type != "ocp" && c.Type != "okd" {
+		return fmt.Errorf(`"type: %s" is neither ocp nor okd`, c.Type)
 	}
 	return c.release("").InChannel("").Validate()
 }
 
 func (c *setChannel) release(arch string) Release {
-	return Release{
-		Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion,
-		Full: c.Full, ShortestPath: c.ShortestPath, Where: c.where,
+	r := Release{Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, Full: c.Full, Where: c.where}
+	// For oc-mirror, a maxVersion alone starts at the channel's oldest release, and the path through no range is its newest.
+	if c.ShortestPath && (c.Full || c.VersionRange != VersionRange{}) {
+		r.ShortestPath, r.Full = true, c.MinVersion == ""
 	}
+	if c.Type == "okd" {
+		r.Graph = okdGraph
+	}
+	return r
 }
 
 type setOperator struct {
@@ -105,7 +112,7 @@ func (o setOperator) catalog() Catalog {
 type setImage struct {
 	Name       Image    `json:"name"`
 	TargetRepo string   `json:"targetRepo"`
-	TargetTag  struct{} `json:"targetTag" unsupported:"remove it; an image keeps its own tag, so that mirror sets can redirect it"`
+	TargetTag  string   `json:"targetTag"`
 	Platforms  struct{} `json:"platforms" unsupported:"use --platform, which applies to every image named by tag"`
 }
 
@@ -113,7 +120,7 @@ func (i setImage) Validate() error {
 	if i.Name.Ref.IsZero() {
 		return errors.New(`an image needs the key "name"`)
 	}
-	return nil
+	return validateTag(i.TargetTag)
 }
 
 // A setBlock is an unanchored regular expression.
@@ -189,6 +196,12 @@ func isImageSet(root *yaml.Node) bool {
 	return kind != nil && kind.Value == imageSetKind
 }
 
+// IsImageSet reports whether a file is an ImageSetConfiguration.
+func IsImageSet(data []byte) bool {
+	var doc yaml.Node
+	return bytes.Contains(data, []byte(imageSetKind)) && yaml.Unmarshal(data, &doc) == nil && len(doc.Content) > 0 && isImageSet(doc.Content[0])
+}
+
 func (d *decoder) imageSet(root *yaml.Node) Settings {
 	s := Settings{File: d.file}
 	if version := lookup(root, "apiVersion"); version == nil || version.Value != imageSetVersion {
@@ -203,6 +216,9 @@ func (d *decoder) imageSet(root *yaml.Node) Settings {
 		d.retarget(&s, o.Catalog, o.TargetCatalog)
 	}
 	for _, img := range set.Mirror.AdditionalImages {
+		if img.TargetTag != "" {
+			img.Name.Tags = []string{img.TargetTag}
+		}
 		s.Images = append(s.Images, img.Name)
 		d.retarget(&s, img.Name, img.TargetRepo)
 	}
@@ -223,6 +239,13 @@ func (p setPlatform) releases() (releases []Release) {
 	for _, c := range p.Channels {
 		for _, arch := range architectures {
 			releases = append(releases, c.release(arch))
+		}
+	}
+	// Of several OpenShift channels, oc-mirror also takes the update through them all.
+	for _, arch := range architectures {
+		joined := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return r.Channel == "" || r.Graph != "" || r.Architecture != arch })
+		if len(joined) > 1 {
+			releases = append(releases, Release{Joins: joined, Where: joined[len(joined)-1].Where})
 		}
 	}
 	return releases

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
 )
 
 const imageSetHeader = "apiVersion: mirror.openshift.io/v2alpha1\nkind: ImageSetConfiguration\n"
@@ -59,16 +60,36 @@ func TestImageSetConfiguration(t *testing.T) {
 	}
 }
 
+func TestImageSetChannelsMeanWhatTheyDoToOCMirror(t *testing.T) {
+	s, err := loadAsFile(t, imageSetHeader+`mirror:
+  platform:
+    channels:
+    - {name: stable-4.18, shortestPath: true}
+    - {name: stable-4.20, maxVersion: 4.20.3, shortestPath: true}
+    - {name: stable-4-scos, type: okd}
+`)
+	if err != nil || len(s.Releases) != 4 || len(s.Releases[3].Joins) != 2 {
+		t.Fatalf("got %+v, %v", s.Releases, err)
+	}
+	for i, want := range []openshift.Channel{
+		{Name: "stable-4.18"}, {Name: "stable-4.20", MaxVersion: "4.20.3", Full: true, ShortestPath: true}, {Name: "stable-4-scos", Graph: okdGraph},
+	} {
+		if got := s.Releases[i].InChannel(""); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
+
 func TestOpenShiftSettingsThatAreRefused(t *testing.T) {
 	set := func(mirror string) string { return imageSetHeader + "mirror: {" + mirror + "}" }
 	for _, tc := range [][2]string{
 		{set("platform: {graph: true}"), `set.yaml:3: the field "graph" is not supported`},
 		{set("platform: {kubeVirtContainer: false}"), "kubeVirtContainer"},
-		{set("platform: {channels: [{name: a, type: okd}]}"), "type: okd"},
+		{set("platform: {channels: [{name: a, type: rosa}]}"), "type: rosa"},
 		{set("samples: [{name: a}]"), `"samples"`},
 		{set("operators: [{catalog: a.test/b, targetCatalogSourceTemplate: f}]"), `"targetCatalogSourceTemplate"`},
 		{set("operators: [{catalog: a.test/b, packages: [{name: c, bundles: [d]}]}]"), `unknown key "bundles"`},
-		{set("additionalImages: [{name: a.test/b, targetTag: c}]"), `"targetTag"`},
+		{set("additionalImages: [{name: a.test/b, targetTag: 'c:d'}]"), "not a valid tag"},
 		{set("additionalImages: [{name: a.test/b, targetRepo: c}, {name: a.test/b, targetRepo: d}]"), "a second targetCatalog or targetRepo"},
 		{set("blockedImages: [{name: 'a|b'}]"), "blockedImages"},
 		{set("helm: {local: [{path: a, imagePaths: [b]}]}"), `"imagePaths"`},

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -31,6 +32,10 @@ type Release struct {
 	Full         bool   `json:"full"`
 	ShortestPath bool   `json:"shortestPath"`
 
+	// Graph is the channel's update service where the settings name none.
+	Graph string `json:"-"`
+	// Joins, if set, makes the entry stand for the update from the oldest release of these channels to the newest.
+	Joins []Release `json:"-"`
 	// Where is the line of the file, or the flag, that named it.
 	Where payload.Origin `json:"-"`
 }
@@ -59,7 +64,7 @@ func (r Release) Validate() error {
 func (r Release) InChannel(graph string) openshift.Channel {
 	return openshift.Channel{
 		Name: r.Channel, Architecture: r.Architecture, MinVersion: r.MinVersion, MaxVersion: r.MaxVersion,
-		Full: r.Full, ShortestPath: r.ShortestPath, Graph: graph,
+		Full: r.Full, ShortestPath: r.ShortestPath, Graph: cmp.Or(graph, r.Graph),
 	}
 }
 
@@ -85,7 +90,7 @@ func (c *Catalog) setPlace(where payload.Origin) { c.Where = where }
 
 var (
 	catalogName = regexp.MustCompile(`^([a-z]([a-z0-9-]{0,46}[a-z0-9])?)?$`)
-	catalogTag  = regexp.MustCompile(`^(\w[\w.-]{0,127})?$`)
+	optionalTag = regexp.MustCompile(`^(\w[\w.-]{0,127})?$`)
 )
 
 // Validate reports a catalog that names nothing, or has a name that a cluster or a registry would refuse.
@@ -95,8 +100,13 @@ func (c Catalog) Validate() error {
 		return errors.New(`a catalog needs the key "catalog"`)
 	case !catalogName.MatchString(c.Name):
 		return fmt.Errorf("the name %q must be at most 48 lower-case letters, digits and inner hyphens, a letter first", c.Name)
-	case !catalogTag.MatchString(c.Tag):
-		return fmt.Errorf("%q is not a valid tag", c.Tag)
+	}
+	return validateTag(c.Tag)
+}
+
+func validateTag(tag string) error {
+	if !optionalTag.MatchString(tag) {
+		return fmt.Errorf("%q is not a valid tag", tag)
 	}
 	return nil
 }

@@ -56,6 +56,8 @@ type Inputs struct {
 // An Image is one that the user named directly.
 type Image struct {
 	Ref payload.Ref
+	// Tags are further tags for it in the mirror.
+	Tags []string
 	// Where is the line of the file, or the flag, that named it.
 	Where payload.Origin
 }

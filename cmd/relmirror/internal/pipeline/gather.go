@@ -60,7 +60,7 @@ func (r *Run) gather(ctx context.Context, rel *release) error {
 	for _, img := range r.Images {
 		origin := img.Where
 		origin.Role, origin.Why = payload.RoleListed, "it was named as an image"
-		rel.sources.Images = append(rel.sources.Images, payload.Image{Source: img.Ref, Origins: []payload.Origin{origin}})
+		rel.sources.Images = append(rel.sources.Images, payload.Image{Source: img.Ref, Tags: img.Tags, Origins: []payload.Origin{origin}})
 	}
 	rel.sources.Images = payload.Merge(rel.sources.Images)
 	if i := slices.IndexFunc(r.problems, func(p payload.Problem) bool { return p.Code == payload.CodeLimit }); i >= 0 {
@@ -79,6 +79,7 @@ func (r *Run) readDocuments(rel *release, files []localEntry) {
 			r.reportSource(e.given, err)
 			continue
 		}
+		r.checkNoImageSet(e.given, data)
 		rel.sources.Documents = append(rel.sources.Documents, payload.Document{Path: e.placed, Mode: e.mode, Data: data})
 	}
 	for _, doc := range rel.sources.Documents {

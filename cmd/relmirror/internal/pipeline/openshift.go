@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -86,6 +87,8 @@ func (r *Run) selectReleases(ctx context.Context, rel *release, entry config.Rel
 		return []payload.Ref{entry.Release}, nil
 	case rel.pins != nil:
 		return lockedReleases(rel.pins, entry.Where)
+	case len(entry.Joins) > 0:
+		return r.joinChannels(ctx, rel, entry)
 	case entry.Nightly != "":
 		ref, err := openshift.Nightly{Stream: entry.Nightly, Controller: r.ReleaseController}.Latest(ctx, r.client.HTTPClient())
 		if err != nil {
@@ -94,6 +97,35 @@ func (r *Run) selectReleases(ctx context.Context, rel *release, entry config.Rel
 		return []payload.Ref{ref}, nil
 	}
 	return entry.InChannel(r.UpdateGraph).Select(ctx, r.client.HTTPClient())
+}
+
+// joinChannels returns the update through several channels. There need be none: they may be for different clusters.
+func (r *Run) joinChannels(ctx context.Context, rel *release, entry config.Release) ([]payload.Ref, error) {
+	if rel.incomplete {
+		return nil, nil // A channel that failed has been reported.
+	}
+	var channels []openshift.Channel
+	for _, c := range entry.Joins {
+		channels = append(channels, c.InChannel(r.UpdateGraph))
+	}
+	refs, err := openshift.Join(ctx, r.client.HTTPClient(), channels)
+	if p, ok := errors.AsType[payload.Problem](err); ok && p.Severity == payload.BadInput {
+		r.reportAt(entry.Where.String(), payload.Warning, p.Code, "no releases are added between the channels: "+p.Message, "")
+		return nil, nil
+	}
+	return refs, err
+}
+
+// checkNoImageSet reports oc-mirror's configuration among the sources, where its releases and operators would be missed.
+func (r *Run) checkNoImageSet(file string, data []byte) {
+	if !config.IsImageSet(data) {
+		return
+	}
+	severity := payload.Warning
+	if slices.Contains(r.Sources, config.Path(file)) {
+		severity = payload.BadInput
+	}
+	r.reportAt(file, severity, CodeUsage, "an ImageSetConfiguration is no source: read as one, its releases and operators are not taken", "give it with -c")
 }
 
 // lockedReleases stand for a channel or a stream, which moves on as a tag does. They are those
