@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/mirror/media/internal/disk"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
@@ -183,7 +184,16 @@ func (s *volumeSlot) Mark(n int64) error {
 	return s.writer.note(entry{Content: s.content, pending: p})
 }
 
+// flushAbove is the size from which a blob is flushed once whole, so that the disk works while the
+// link does, and little is left for the seal.
+const flushAbove = 1 << 20
+
 func (s *volumeSlot) Keep() error {
+	if s.file != nil && s.extent.Size >= flushAbove {
+		if err := s.file.Sync(); err != nil {
+			return err
+		}
+	}
 	if err := s.Close(); err != nil {
 		return err
 	}
@@ -238,18 +248,28 @@ func (w *VolumeWriter) Seal(ctx context.Context, head *format.Head, live map[dig
 			}
 			continue
 		}
-		if w.dirty[vol.Number] {
-			err := w.label(vol, func(f *os.File) error { return errors.Join(f.Truncate(vol.FileSize()), f.Sync()) })
-			if err != nil {
-				return err
-			}
-			if vol.Digest, err = w.hash(ctx, vol, io.Discard); err != nil {
-				return err
-			}
-		}
 		head.Volumes.Files = append(head.Volumes.Files, vol)
 	}
+	var group errgroup.Group
+	group.SetLimit(scanners)
+	for i := range head.Volumes.Files {
+		if vol := &head.Volumes.Files[i]; w.dirty[vol.Number] {
+			group.Go(func() error { return w.seal(ctx, vol) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
 	return disk.SyncDir(w.root, ".")
+}
+
+// seal makes a volume durable, and gives it its checksum.
+func (w *VolumeWriter) seal(ctx context.Context, vol *format.Volume) error {
+	err := w.label(*vol, func(f *os.File) error { return errors.Join(f.Truncate(vol.FileSize()), f.Sync()) })
+	if err == nil {
+		vol.Digest, err = w.hash(ctx, *vol, io.Discard)
+	}
+	return err
 }
 
 // Sweep implements [Writable].
