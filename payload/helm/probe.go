@@ -2,6 +2,7 @@ package helm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -39,15 +40,21 @@ type digestSlot struct {
 	switches []valuePath
 }
 
+var errSwitchedOff = errors.New("an object with a reference is no longer rendered")
+
 // probe renders with the i-th slot set to mark(i, slot), and passes each use what became of its reference.
-// Slots whose markers the chart refuses are left out.
+// Slots whose markers the chart refuses, or that switch an object off, are left out.
 func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark func(int, *slot) string, learn func(*use, payload.Ref)) {
 	render := func(some []*slot) (*view, error) {
 		marks := edits{texts: map[*slot]string{}, on: slices.Concat(s.consents, on)}
 		for _, one := range some {
 			marks.texts[one] = mark(slices.Index(slots, one), one)
 		}
-		return s.renderer.view(ctx, marks.apply(s.values, s.effective), s.opts, s.original)
+		v, err := s.renderer.view(ctx, marks.apply(s.values, s.effective), s.opts, s.original)
+		if err == nil && slices.ContainsFunc(s.uses, func(u *use) bool { return v.objects(u.site.file) < s.original.objects(u.site.file) }) {
+			return nil, errSwitchedOff
+		}
+		return v, err
 	}
 	if len(slots) == 0 {
 		return
@@ -67,6 +74,17 @@ func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark 
 			learn(u, ref)
 		}
 	}
+}
+
+// objects counts the objects that a file is rendered to.
+func (v *view) objects(file string) int {
+	count := 0
+	for _, line := range v.lines[file] {
+		if strings.HasPrefix(line, "kind:") {
+			count++
+		}
+	}
+	return count
 }
 
 // withoutRefused finds, by halving, the slots that are accepted when all of them together are not.

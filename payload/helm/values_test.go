@@ -140,6 +140,22 @@ image: quay.io/acme/app:1
 	}
 }
 
+func TestValuesLeaveASwitchThatLooksLikeAName(t *testing.T) {
+	c := load(t, writeChart(t, `-- values.yaml --
+imageScanner: scanner
+image: quay.io/acme/scanner:1
+-- templates/pod.yaml --
+{{- if eq .Values.imageScanner "scanner" }}
+kind: Pod
+spec: {containers: [{image: "{{ .Values.image }}"}]}
+{{- end }}
+`))
+	installed, problems := install(t, c, renamerFor(imagesOf(t, c), payload.LayoutPath, payload.PinTag))
+	if len(problems) > 0 || !bytes.HasSuffix(installed.Values[0].Data, []byte(".\nimage: mirror.test:5000/k8s/acme/scanner:1\n")) {
+		t.Errorf("%v, with:\n%s", problems, installed.Values[0].Data)
+	}
+}
+
 func TestValuesOnlyWarnOfATestHook(t *testing.T) {
 	const pod = `{apiVersion: v1, kind: Pod, metadata: {annotations: {helm.sh/hook: %q}}, spec: {containers: [{image: "busybox:1"}]}}`
 	for events, want := range map[string]payload.Severity{
