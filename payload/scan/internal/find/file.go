@@ -101,6 +101,8 @@ func (f *File) refuse(severity payload.Severity, code payload.Code, message, hin
 
 func (f *File) recognise(namedYAML, namedJSON bool) {
 	text := strings.TrimPrefix(f.text, bom)
+	// Standard input has no extension of its user's choice.
+	namedYAML = namedYAML && (!isStdin(f.Path) || looksLikeYAML(text) || looksLikeJSON(text))
 	switch {
 	case program.MatchString(f.Path) || (strings.HasPrefix(text, "#!") && !namedYAML):
 		f.form = formText
@@ -117,6 +119,11 @@ func (f *File) recognise(namedYAML, namedJSON bool) {
 	if f.form == formYAML && templateName.MatchString(f.Path) {
 		f.form = formTemplate
 	}
+}
+
+func isStdin(file string) bool {
+	base := strings.ToLower(path.Base(file))
+	return base == "-" || strings.HasPrefix(base, "stdin")
 }
 
 func (f *File) cut() {

@@ -75,8 +75,7 @@ func isImageList(file, text string) bool {
 			break
 		}
 	}
-	base := strings.ToLower(path.Base(file))
-	named := strings.Contains(base, "image") || base == "-" || strings.HasPrefix(base, "stdin")
+	named := strings.Contains(strings.ToLower(path.Base(file)), "image") || isStdin(file)
 	return valid > 0 && valid*2 >= total && (named || evident*3 >= total)
 }
 
