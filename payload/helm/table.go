@@ -29,7 +29,7 @@ func userValues(c payload.Chart) (table, error) {
 		}
 		more, err := loader.LoadValues(bytes.NewReader(text))
 		if err != nil {
-			return nil, badInput(file.Path, fmt.Errorf("not a values file: %w", err), "")
+			return nil, badInput(file.Path, fmt.Errorf("not a values file: %w", err), "it must be a YAML mapping, indented with spaces and with no Markdown fence around it")
 		}
 		values = loader.MergeMaps(values, more)
 	}

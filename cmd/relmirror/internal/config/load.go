@@ -70,7 +70,7 @@ func (d *decoder) failSyntax(err error) {
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		at.Line, message = load.Mark.Line, load.Message
 	}
-	d.fail(at, "not valid YAML: "+message, "check the indentation and quotes on that line and the one before")
+	d.fail(at, "not valid YAML: "+message, "check the indentation (spaces, no tabs) and quotes on that line and the one before")
 }
 
 func lookup(mapping *yaml.Node, key string) *yaml.Node {
