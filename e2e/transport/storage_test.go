@@ -192,3 +192,18 @@ func TestTokensThatEndAtOnce(t *testing.T) {
 	b.mustMirror()
 	b.wantStruck(rejected)
 }
+
+// With a cache of descriptors, distribution promises all of a blob whose file is short, and then breaks off.
+func TestRepairNamesABlobThatTheMirrorBreaksOff(t *testing.T) {
+	b := newFakeBed(t)
+	b.hurry()
+	b.seed(1, 100*kib)
+	b.mustMirror()
+	short := b.layers[0].Digest
+	b.target.Inject(downloads.About(short.String()), lab.CutReply(0))
+	problems := b.copy(b.client(), mirror.Options{Rehash: true})
+	if len(problems) != 1 {
+		t.Fatalf("want one problem, got %v", problems)
+	}
+	b.wantWords(problems[0].Hint, short.Encoded()+"/data")
+}
