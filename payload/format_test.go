@@ -43,6 +43,24 @@ func TestLockFormat1OpensWhole(t *testing.T) {
 	}
 }
 
+func TestLockIsPlainIndentedJSON(t *testing.T) {
+	full, err := payload.DecodeLock(sample(t, "lock-1.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	empty := &payload.Lock{Content: payload.Inventory{Images: []payload.Image{}}, Placement: &payload.Placement{Mirror: full.Placement.Mirror}}
+	for _, lock := range []*payload.Lock{full, {Content: full.Content}, empty, {}} {
+		got, err := lock.Encode()
+		want, _ := json.MarshalIndent(struct {
+			FormatVersion int `json:"formatVersion"`
+			*payload.Lock
+		}{1, lock}, "", "  ")
+		if err != nil || string(got) != string(want)+"\n" {
+			t.Errorf("%v\ngot  %s\nwant %s", err, got, want)
+		}
+	}
+}
+
 func TestBadLocksAreRefused(t *testing.T) {
 	stored := string(sample(t, "lock-1.json"))
 	for want, change := range map[string][2]string{

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -30,15 +31,80 @@ type storedLock struct {
 
 // Encode returns the lock as JSON. Equal locks give equal bytes.
 func (l *Lock) Encode() ([]byte, error) {
-	return encodeJSON(storedLock{FormatVersion: lockFormat, Lock: *l})
+	var size byteCount
+	if err := l.write(&size); err != nil {
+		return nil, err
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, size))
+	err := l.write(buf)
+	return buf.Bytes(), err
+}
+
+type byteCount int
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
+	return len(p), nil
+}
+
+// write gives the encoder the long lists an item at a time, since it takes several times the size of its output.
+func (l *Lock) write(w io.Writer) error {
+	frame := storedLock{FormatVersion: lockFormat, Lock: *l}
+	var targets []Target
+	if len(l.Content.Images) > 0 {
+		frame.Content.Images = nil
+	}
+	if p := l.Placement; p != nil && len(p.Targets) > 0 {
+		empty := *p
+		targets, empty.Targets, frame.Placement = p.Targets, nil, &empty
+	}
+	rest, err := encodeJSON(frame)
+	if err == nil {
+		rest, err = fillList(w, rest, "images", l.Content.Images)
+	}
+	if err == nil {
+		rest, err = fillList(w, rest, "targets", targets)
+	}
+	if err == nil {
+		_, err = w.Write(rest)
+	}
+	return err
+}
+
+// fillList writes frame up to the null of a field of the second level, and then items in its place.
+func fillList[T any](w io.Writer, frame []byte, field string, items []T) (rest []byte, err error) {
+	if len(items) == 0 {
+		return frame, nil
+	}
+	const level2, level3 = "    ", "      "
+	key := "\n" + level2 + `"` + field + `": `
+	before, after, _ := bytes.Cut(frame, []byte(key+"null"))
+	var item bytes.Buffer
+	enc, lead := newEncoder(&item, level3), string(before)+key+"["
+	for i := range items {
+		item.Reset()
+		item.WriteString(lead + "\n" + level3)
+		if err := enc.Encode(&items[i]); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(bytes.TrimSuffix(item.Bytes(), []byte("\n"))); err != nil {
+			return nil, err
+		}
+		lead = ","
+	}
+	return append([]byte("\n"+level2+"]"), after...), nil
+}
+
+func newEncoder(buf *bytes.Buffer, prefix string) *json.Encoder {
+	enc := json.NewEncoder(buf)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent(prefix, "  ")
+	return enc
 }
 
 func encodeJSON[T any](v T) ([]byte, error) {
 	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
-	err := enc.Encode(v)
+	err := newEncoder(&buf, "").Encode(v)
 	return buf.Bytes(), err
 }
 
