@@ -38,7 +38,7 @@ type feed struct {
 // deliver has the destination mount the blob or take it from the feed.
 func (f *feed) deliver(ctx context.Context) (mounted bool, err error) {
 	defer f.release()
-	dst, d, j := f.scheduler.run.dst, f.blob.Descriptor, f.job
+	dst, d, j := f.scheduler.run.dst, *f.blob.Descriptor, f.job
 	err = dst.call(ctx, j.repo, func() (err error) {
 		if mounter, ok := dst.writer.(Mounter); ok && !f.replace {
 			mounted, err = mounter.MountBlob(ctx, j.repo, f.from, d, f.open)
@@ -57,7 +57,7 @@ func (f *feed) deliver(ctx context.Context) (mounted bool, err error) {
 // open is the [Opener]. A destination that cannot mount gets the blob back from itself, so that it still
 // crosses the slow link once. Only the first attempt does, in case that copy is the trouble.
 func (f *feed) open(ctx context.Context, offset int64) (io.ReadCloser, error) {
-	r, d, j := f.scheduler.run, f.blob.Descriptor, f.job
+	r, d, j := f.scheduler.run, *f.blob.Descriptor, f.job
 	if !f.opened.Swap(true) {
 		f.blob.uploading.Lock()
 		f.scheduler.streams <- struct{}{}
@@ -97,7 +97,7 @@ func (f *feed) saw(offset int64, data []byte) {
 		b.counted.Add(gain)
 		f.scheduler.run.meter.bytesDone.Add(gain)
 	}
-	if manifest.IsImageConfig(b.Descriptor) && b.Size <= maxInspected && offset <= min(b.Size, int64(len(f.config))) {
+	if manifest.IsImageConfig(*b.Descriptor) && b.Size <= maxInspected && offset <= min(b.Size, int64(len(f.config))) {
 		f.config = append(f.config[:offset], data...)
 	}
 }

@@ -21,8 +21,8 @@ type known struct {
 	trims     map[trimKey]digest.Digest
 	// hints are the mirror's repositories that may hold a manifest or a blob.
 	hints map[digest.Digest][]payload.Repo
-	// hinted has every such pair, where hints has the first few.
-	hinted map[payload.Ref]bool
+	// moreHints has the pairs that hints has no room for.
+	moreHints map[payload.Ref]bool
 }
 
 type trimKey struct {
@@ -34,7 +34,7 @@ func newKnown(images []payload.Image, to *payload.Mirror) *known {
 	k := &known{
 		repos: map[payload.Repo]bool{}, trims: map[trimKey]digest.Digest{},
 		manifests: map[digest.Digest]payload.Manifest{}, referrers: map[digest.Digest]payload.Manifest{},
-		hints: map[digest.Digest][]payload.Repo{}, hinted: map[payload.Ref]bool{},
+		hints: map[digest.Digest][]payload.Repo{}, moreHints: map[payload.Ref]bool{},
 	}
 	for _, img := range images {
 		k.add(img)
@@ -61,11 +61,19 @@ func (k *known) add(img payload.Image) {
 	}
 }
 
+// hinted reports whether an earlier run put a manifest or a blob in repo.
+func (k *known) hinted(repo payload.Repo, d digest.Digest) bool {
+	return slices.Contains(k.hints[d], repo) || k.moreHints[payload.Ref{Repo: repo, Digest: d}]
+}
+
 func (k *known) addHints(img payload.Image, repo payload.Repo) {
 	hint := func(d digest.Digest) {
-		k.hinted[payload.Ref{Repo: repo, Digest: d}] = true
-		if len(k.hints[d]) < maxHints && !slices.Contains(k.hints[d], repo) {
+		switch {
+		case k.hinted(repo, d):
+		case len(k.hints[d]) < maxHints:
 			k.hints[d] = append(k.hints[d], repo)
+		default:
+			k.moreHints[payload.Ref{Repo: repo, Digest: d}] = true
 		}
 	}
 	for m := range img.AllManifests() {

@@ -128,7 +128,8 @@ func (r *run) admit(ctx context.Context, j *job, manifests []payload.Manifest) {
 		r.release(j)
 	}
 	for _, m := range manifests {
-		for _, blob := range m.Blobs {
+		for i := range m.Blobs {
+			blob := &m.Blobs[i]
 			if shard := r.opts.Shard; shard.Count > 0 && r.share.Owner(blob.Digest) != shard.Index {
 				continue
 			}

@@ -46,14 +46,14 @@ func rehash(ctx context.Context, store Source, repo payload.Repo, d ocispec.Desc
 // caches what it holds answers for a lost file, and then breaks off.
 func (s *scheduler) mend(ctx context.Context, b *blob, j *job) error {
 	dst := s.run.dst
-	if rehash(ctx, dst.store, j.repo, b.Descriptor, io.Discard) == nil {
+	if rehash(ctx, dst.store, j.repo, *b.Descriptor, io.Discard) == nil {
 		return nil
 	}
 	if _, err := (&feed{scheduler: s, blob: b, job: j, from: j.repo, replace: true}).deliver(ctx); err != nil {
 		return err
 	}
 	s.countFetched(b, j)
-	err := rehash(ctx, dst.store, j.repo, b.Descriptor, io.Discard)
+	err := rehash(ctx, dst.store, j.repo, *b.Descriptor, io.Discard)
 	if errors.Is(err, payload.ErrCorrupt) {
 		return keptDamaged(j.repo, "blob", b.Digest)
 	}
@@ -177,7 +177,7 @@ func (r *run) restoreParts(ctx context.Context, j *job, m payload.Manifest) (los
 // restore gets a blob into j's repository again, whatever the scheduler believes of it.
 func (s *scheduler) restore(ctx context.Context, d ocispec.Descriptor, j *job) error {
 	s.mu.Lock()
-	b := s.blob(d)
+	b := s.blob(&d)
 	from := cmp.Or(b.holder, j.repo)
 	s.mu.Unlock()
 	return s.store(ctx, b, j, from)

@@ -52,7 +52,7 @@ type blobKey struct {
 
 // A blob is the state of one digest. The scheduler's lock guards the fields above uploading.
 type blob struct {
-	ocispec.Descriptor
+	*ocispec.Descriptor
 	// holder is the first repository known to have it, and others the rest. Most blobs have no others.
 	holder payload.Repo
 	others map[payload.Repo]bool
@@ -109,7 +109,7 @@ func (s *scheduler) stop() {
 	s.workers.Wait()
 }
 
-func (s *scheduler) blob(d ocispec.Descriptor) *blob {
+func (s *scheduler) blob(d *ocispec.Descriptor) *blob {
 	key := blobKey{d.Digest, d.Size}
 	if s.blobs[key] == nil {
 		s.blobs[key] = &blob{Descriptor: d}
@@ -118,7 +118,7 @@ func (s *scheduler) blob(d ocispec.Descriptor) *blob {
 }
 
 // hold records that repo has a blob.
-func (s *scheduler) hold(repo payload.Repo, d ocispec.Descriptor) {
+func (s *scheduler) hold(repo payload.Repo, d *ocispec.Descriptor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.holdLocked(repo, s.blob(d))
@@ -142,7 +142,7 @@ func (s *scheduler) has(repo payload.Repo, b *blob) bool {
 	return b.held() && (!s.run.dst.named || repo == b.holder || b.others[repo])
 }
 
-func (s *scheduler) want(d ocispec.Descriptor, w *want) {
+func (s *scheduler) want(d *ocispec.Descriptor, w *want) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := s.blob(d)

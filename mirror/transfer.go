@@ -15,10 +15,10 @@ import (
 func (s *scheduler) transfer(ctx context.Context, b *blob, j *job) error {
 	opts, dst := s.run.opts, s.run.dst
 	hints := s.hints(b, j)
-	elsewhere := len(hints) > 0 && !s.run.known.hinted[payload.Ref{Repo: j.repo, Digest: b.Digest}]
+	elsewhere := len(hints) > 0 && !s.run.known.hinted(j.repo, b.Digest)
 	_, mounts := dst.writer.(Mounter)
 	if !mounts || opts.DryRun || opts.Repair || (!elsewhere && s.isResumed(ctx) && !s.mountsWork.Load()) {
-		if has, err := dst.hasBlob(ctx, j.repo, b.Descriptor); has || err != nil {
+		if has, err := dst.hasBlob(ctx, j.repo, *b.Descriptor); has || err != nil {
 			return err
 		}
 		elsewhere = len(hints) > 0
@@ -46,7 +46,7 @@ func (s *scheduler) mount(ctx context.Context, b *blob, j *job) error {
 	_, mounts := dst.writer.(Mounter)
 	costly := !mounts || opts.DryRun || s.mountsRefused.Load()
 	if opts.Repair || (costly && s.resumed.Load()) {
-		if has, err := dst.hasBlob(ctx, j.repo, b.Descriptor); has || err != nil {
+		if has, err := dst.hasBlob(ctx, j.repo, *b.Descriptor); has || err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (s *scheduler) hints(b *blob, j *job) []payload.Repo {
 
 func (s *scheduler) findHolder(ctx context.Context, b *blob, hints []payload.Repo) (payload.Repo, bool) {
 	for _, repo := range hints {
-		if has, err := s.run.dst.hasBlob(ctx, repo, b.Descriptor); has && err == nil {
+		if has, err := s.run.dst.hasBlob(ctx, repo, *b.Descriptor); has && err == nil {
 			return repo, true
 		}
 	}
@@ -80,7 +80,7 @@ func (s *scheduler) findHolder(ctx context.Context, b *blob, hints []payload.Rep
 func (s *scheduler) isResumed(ctx context.Context) bool {
 	s.canaryOnce.Do(func() {
 		if !s.resumed.Load() {
-			has, err := s.run.dst.hasBlob(ctx, s.canary.job.repo, s.canary.blob.Descriptor)
+			has, err := s.run.dst.hasBlob(ctx, s.canary.job.repo, *s.canary.blob.Descriptor)
 			s.resumed.Store(has || err != nil)
 		}
 	})

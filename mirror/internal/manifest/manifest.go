@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -87,10 +88,12 @@ func (doc *Document) Describe(d digest.Digest) payload.Manifest {
 	}
 	for _, blob := range doc.blobs() {
 		if !seen[blob.Digest] && !isForeign(blob) {
+			blob.MediaType = unique.Make(blob.MediaType).Value() // A run holds many thousands of the same few.
 			m.Blobs = append(m.Blobs, Minimal(blob))
 			seen[blob.Digest] = true
 		}
 	}
+	m.Blobs = slices.Clone(m.Blobs) // Without the spare room.
 	return m
 }
 

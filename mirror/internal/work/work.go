@@ -45,22 +45,29 @@ func times(n, limit int, fn func(int)) {
 // A Memo does the work for each key once. The zero value is ready to use.
 type Memo[K comparable, V any] struct {
 	mu      sync.Mutex
-	results map[K]func() (V, error)
+	results map[K]*result[V]
 }
 
-// Do returns the result of the first fn that was given for key, and waits for it if it is still running.
+type result[V any] struct {
+	once  sync.Once
+	value V
+	err   error
+}
+
+// Do calls fn unless one has been called for key. It returns that call's result, and waits for it if need be.
 func (m *Memo[K, V]) Do(key K, fn func() (V, error)) (V, error) {
 	m.mu.Lock()
-	result, started := m.results[key]
-	if !started {
+	r := m.results[key]
+	if r == nil {
 		if m.results == nil {
-			m.results = map[K]func() (V, error){}
+			m.results = map[K]*result[V]{}
 		}
-		result = sync.OnceValues(fn)
-		m.results[key] = result
+		r = &result[V]{}
+		m.results[key] = r
 	}
 	m.mu.Unlock()
-	return result()
+	r.once.Do(func() { r.value, r.err = fn() })
+	return r.value, r.err
 }
 
 // A Table is a map that is safe for concurrent use. The zero value is ready to use.
