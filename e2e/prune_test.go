@@ -6,14 +6,11 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/e2e/internal/cli"
 	"github.com/relmirror/relmirror/e2e/internal/lab"
@@ -213,7 +210,7 @@ func TestSyncDuringPruneLosesNothingOrFailsLoudly(t *testing.T) {
 		exit   int
 	}{
 		"before its notice": {func(r *http.Request) bool {
-			return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/_prune_red")
+			return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/_prune_red_")
 		}, 0},
 		"after its notice": {deletesImage, 1},
 	} {
@@ -278,24 +275,75 @@ func TestSyncNoticesAFinishedPrune(t *testing.T) {
 	h.check(true)
 }
 
-// Older registries delete only whole manifests.
-func TestPruneWhereTagsCannotBeDeleted(t *testing.T) {
+// The first prune is slow, not dead: it must not go on deleting once the second has let syncs in again.
+func TestALaterPruneStopsAnEarlierOne(t *testing.T) {
 	t.Parallel()
 	h := newHistory(t)
+	old := h.put("web", "1", "a", "b")
+	h.publish("red", old, "web:1")
+	h.publish("red", h.put("web", "2", "new"), "web:2")
+	var served atomic.Bool
+	held, resume := make(chan struct{}), make(chan struct{})
 	h.mirror.Use(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodDelete && digest.Digest(path.Base(r.URL.Path)).Validate() != nil {
-				lab.WriteError(w, http.StatusMethodNotAllowed, "UNSUPPORTED", "The operation is unsupported.")
-				return
-			}
 			next.ServeHTTP(w, r)
+			if deletesImage(r) && !served.Swap(true) {
+				close(held)
+				select {
+				case <-resume:
+				case <-r.Context().Done():
+				}
+			}
 		})
 	})
-	h.publish("red", h.put("web", "1", "same"), "web:1")
-	h.publish("red", h.put("web", "2", "same"), "web:2")
+	slow := h.user.Start(pruneArgs("red", 1)...)
+	slow.Until(closed(held))
 	h.prune("red", 1)
+	h.publish("blue", old, "web:1")
+	close(resume)
+	if result := slow.Want(1); !strings.Contains(result.Stderr, "a later prune of this name has taken the work over") {
+		t.Error(result)
+	}
 	h.check(true)
-	h.publish("red", h.put("web", "3", "other"), "web:3")
-	h.prune("red", 1)
+}
+
+// Neither prune sees the other when it plans. The end of one must not let a sync in under the other.
+func TestTwoPrunesThatStartTogetherEachWarnSyncs(t *testing.T) {
+	t.Parallel()
+	h := newHistory(t)
+	h.publish("red", h.put("db", "1", "oldest"), "db:1")
+	old := h.put("web", "1", "old")
+	h.publish("red", old, "web:1")
+	h.publish("red", h.put("web", "2", "new"), "web:2")
+	planned, post := h.holdFirst(http.MethodPut, "/_prune_red")
+	generous := h.user.Start(pruneArgs("red", 2)...)
+	generous.Until(planned)
+	deleting, resume := h.holdFirst(http.MethodDelete, "/shop/web/")
+	strict := h.user.Start(pruneArgs("red", 1)...)
+	strict.Until(deleting)
+	post()
+	generous.Want(0)
+	if listed := h.user.Want(0, "releases", "--to", "mirror.test", "-o", "name").Stdout; listed != records+":red_3\n" {
+		t.Errorf("a release that is being deleted is listed:\n%s", listed)
+	}
+	args := h.syncArgs("blue", "web:1")
+	h.user.Want(1, args...)
+	resume()
+	strict.Want(0)
+	h.user.Want(0, args...)
+	h.releases["red"] = h.releases["red"][2:]
+	h.published("blue", old)
 	h.check(true)
+}
+
+func TestPruneThatMayNotDeleteChangesNothing(t *testing.T) {
+	t.Parallel()
+	h := newHistory(t)
+	h.publish("red", h.put("web", "1", "old"), "web:1")
+	h.publish("red", h.put("web", "2", "new"), "web:2")
+	h.mirror.Inject(lab.Is(http.MethodDelete, lab.KindManifest), lab.Refuse(http.StatusForbidden, "DENIED"))
+	h.mirror.ResetLog()
+	if result := h.user.Want(1, pruneArgs("red", 1)...); !strings.Contains(result.Stderr, "deletion denied") || len(h.mirror.Log().Writes()) != 1 {
+		t.Errorf("%s\n%s", result, h.mirror.Log().Writes())
+	}
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-const codeDeletionOff payload.Code = "deletion-off"
+const (
+	codeDeletionOff payload.Code = "deletion-off"
+	codeTakenOver   payload.Code = "taken-over"
+)
 
 // PruneOptions say which releases may go, and whether to delete them.
 type PruneOptions struct {
@@ -65,6 +68,10 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (*Pruned, error) {
 	if errors.Is(err, prune.ErrDeletionOff) {
 		return nil, payload.Problem{Severity: payload.Failure, Code: codeDeletionOff, Err: err, Message: to.Host + ": " + err.Error(),
 			Hint: "switch it on (in distribution: storage.delete.enabled), then run this again"}
+	}
+	if errors.Is(err, prune.ErrTakenOver) {
+		return nil, payload.Problem{Severity: payload.Failure, Code: codeTakenOver, Err: err, Message: err.Error(),
+			Hint: "it finishes what this one began; if it fails too, run either again"}
 	}
 	if err != nil {
 		return nil, err

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
 	"github.com/relmirror/relmirror/payload"
@@ -21,63 +20,96 @@ const standDownWithin = 10 * time.Second
 // ErrDeletionOff marks a registry that refuses to delete manifests.
 var ErrDeletionOff = errors.New("the registry has deletion switched off")
 
+// ErrTakenOver marks a prune that stopped because a later one of its name has withdrawn its notice.
+var ErrTakenOver = errors.New("a later prune of this name has taken the work over")
+
 // Apply deletes what a plan names, less whatever a sync has come to need since. Content goes first and
 // the records last, so that a rerun can finish the work. It returns the plan as carried out.
 func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
-	shelf, name := p.shelf, p.policy.Name
-	if len(first.records) == 0 && first.unfinished == nil {
+	if len(first.records)+len(first.unfinished) == 0 {
 		return first, nil
 	}
 	// Asked of a manifest that cannot exist, before anything is written that could then not be removed.
 	probe := payload.Ref{Repo: record.Repo(p.mirror), Digest: digest.FromString("no manifest")}
-	if err := p.store.Delete(ctx, probe); errors.Is(err, errors.ErrUnsupported) {
+	switch err := p.store.Delete(ctx, probe); {
+	case errors.Is(err, errors.ErrUnsupported):
 		return nil, ErrDeletionOff
+	case errors.Is(err, payload.ErrDenied):
+		return nil, fmt.Errorf("%s: %w", probe.Repo, err)
 	}
-	notice := first.notice()
-	if err := shelf.Post(ctx, name, notice); err != nil {
+	notice := first.notice(p.policy.Name)
+	if err := p.shelf.Post(ctx, notice); err != nil {
+		// The registry may have stored it all the same.
+		_ = p.standDown(ctx, notice, first.begun())
 		return nil, err
 	}
-	plan, err := p.plan(ctx, notice.Covers)
+	plan, err := p.takeOver(ctx, notice, first.unfinished)
 	if err != nil {
-		return nil, errors.Join(err, p.standDown(ctx, first.unfinished))
+		return nil, errors.Join(err, p.standDown(ctx, notice, first.begun()))
 	}
-	work := &deleter{store: p.store, announced: map[payload.Ref]bool{}, gone: map[payload.Ref]bool{}}
-	for _, ref := range notice.Deleting {
-		work.announced[ref] = true
-	}
+	work := newDeleter(p, notice)
 	if err = work.sweepAll(ctx, plan.sweeps); err == nil {
 		err = p.dropRecords(ctx, plan, work)
 	}
 	switch {
 	case err == nil:
 		plan.Deletions = slices.DeleteFunc(plan.Deletions, func(d Deletion) bool { return !work.gone[d.Ref] })
-		return plan, shelf.Withdraw(ctx, name)
+		return plan, p.shelf.Withdraw(ctx, notice)
 	case len(work.gone) == 0 && ctx.Err() == nil && (errors.Is(err, ErrDeletionOff) || errors.Is(err, payload.ErrDenied)):
-		return nil, errors.Join(err, p.standDown(ctx, first.unfinished))
+		return nil, errors.Join(err, p.standDown(ctx, notice, first.begun()))
 	}
-	return nil, errors.Join(err, p.standDown(ctx, &notice))
+	return nil, errors.Join(err, p.standDown(ctx, notice, notice.Records))
 }
 
-func (plan *Plan) notice() record.Notice {
-	var n record.Notice
+// notice announces the plan, and all that the earlier notices did: one of their deletions may be on its way.
+func (plan *Plan) notice(name string) record.Notice {
+	n := record.NewNotice(name)
+	n.Records = plan.begun()
 	for _, r := range plan.records {
-		n.Records = append(n.Records, r.Digest())
+		n.Records = appendNew(n.Records, r.Digest())
 	}
+	deleting := map[payload.Ref]bool{}
 	for _, d := range plan.Deletions {
-		n.Deleting = append(n.Deleting, d.Ref)
+		deleting[d.Ref] = true
 	}
+	for _, earlier := range plan.unfinished {
+		for _, ref := range earlier.Deleting {
+			deleting[ref] = true
+		}
+	}
+	n.Deleting = slices.Collect(maps.Keys(deleting))
 	return n
 }
 
+// begun returns the records that other prunes have begun to delete.
+func (plan *Plan) begun() (records []digest.Digest) {
+	for _, earlier := range plan.unfinished {
+		for _, d := range earlier.Records {
+			records = appendNew(records, d)
+		}
+	}
+	return records
+}
+
+// takeOver stops the earlier prunes, if they still run, and plans again under the posted notice.
+func (p *Pruner) takeOver(ctx context.Context, posted record.Notice, earlier record.Notices) (*Plan, error) {
+	for _, n := range earlier {
+		if err := p.shelf.Withdraw(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	return p.plan(ctx, posted.Covers)
+}
+
 // standDown tells syncs that nothing is being deleted any more. The records of begun stay marked.
-func (p *Pruner) standDown(ctx context.Context, begun *record.Notice) error {
+func (p *Pruner) standDown(ctx context.Context, n record.Notice, begun []digest.Digest) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), standDownWithin)
 	defer cancel()
-	var n record.Notice
-	if begun != nil {
-		n.Records = begun.Records
+	if stands, err := p.shelf.Stands(ctx, n); !stands {
+		return err
 	}
-	return p.shelf.Post(ctx, p.policy.Name, n)
+	n.Records, n.Deleting = begun, nil
+	return p.shelf.Post(ctx, n)
 }
 
 // dropRecords deletes each record, or only unlists it while something that it alone explains is left.
@@ -102,64 +134,5 @@ func (p *Pruner) dropRecords(ctx context.Context, plan *Plan, work *deleter) err
 			return err
 		}
 	}
-	return nil
-}
-
-// A deleter deletes only what was announced.
-type deleter struct {
-	store     record.Store
-	announced map[payload.Ref]bool
-
-	mu   sync.Mutex
-	gone map[payload.Ref]bool
-}
-
-func (w *deleter) sweepAll(ctx context.Context, sweeps []*sweep) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for _, s := range sweeps {
-		group.Go(func() error { return w.sweep(ctx, s) })
-	}
-	return group.Wait()
-}
-
-func (w *deleter) sweep(ctx context.Context, s *sweep) error {
-	// Skipping one manifest could leave an index without its children, so the repository waits for the next prune.
-	if slices.ContainsFunc(s.manifests, func(d digest.Digest) bool { return !w.announced[payload.Ref{Repo: s.repo, Digest: d}] }) {
-		return nil
-	}
-	for _, d := range s.manifests {
-		err := w.delete(ctx, payload.Ref{Repo: s.repo, Digest: d})
-		if errors.Is(err, errors.ErrUnsupported) {
-			return ErrDeletionOff
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for _, tag := range s.tags {
-		ref := payload.Ref{Repo: s.repo, Tag: tag}
-		now, err := w.store.Head(ctx, ref)
-		if err == nil && now.Digest == s.tagged[tag] && w.announced[ref] {
-			err = w.delete(ctx, ref)
-		}
-		// Where tags cannot be deleted, they go with their manifest once nothing holds it.
-		if errors.Is(err, errors.ErrUnsupported) {
-			return nil
-		}
-		if ignoreAbsent(err) != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *deleter) delete(ctx context.Context, ref payload.Ref) error {
-	if err := ignoreAbsent(w.store.Delete(ctx, ref)); err != nil {
-		return fmt.Errorf("deleting %s: %w", ref, err)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.gone[ref] = true
 	return nil
 }

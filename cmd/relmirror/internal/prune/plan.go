@@ -31,8 +31,8 @@ type Plan struct {
 	// records are all that go, listed or not.
 	records []*record.Record
 	sweeps  []*sweep
-	// unfinished is the notice that an earlier prune left, if one did.
-	unfinished *record.Notice
+	// unfinished are the notices of the name's other prunes.
+	unfinished record.Notices
 }
 
 // A Deletion is a manifest by digest, or a tag.
@@ -67,10 +67,8 @@ func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*
 		return nil, fmt.Errorf("nothing is deleted while a record cannot be read: %w", err)
 	}
 	plan := &Plan{Dropped: []*record.Record{}, Retained: []*record.Record{}, Deletions: []Deletion{}}
-	if notice, ok := notices[p.policy.Name]; ok {
-		plan.unfinished = &notice
-	}
-	dropped := p.policy.dropped(records, notices[p.policy.Name])
+	plan.unfinished = notices.Of(p.policy.Name)
+	dropped := p.policy.dropped(records, plan.unfinished)
 	var locks []*payload.Lock
 	for _, r := range records {
 		listed := r.Listed && r.Name == p.policy.Name

@@ -33,7 +33,7 @@ func (p Policy) protects(r *record.Record) bool {
 }
 
 // dropped picks from a mirror's records, which are oldest first. A release that a floating tag names stays.
-func (p Policy) dropped(records []*record.Record, unfinished record.Notice) map[*record.Record]bool {
+func (p Policy) dropped(records []*record.Record, unfinished record.Notices) map[*record.Record]bool {
 	drop := map[*record.Record]bool{}
 	newer := 0
 	for _, r := range slices.Backward(records) {
@@ -42,7 +42,7 @@ func (p Policy) dropped(records []*record.Record, unfinished record.Notice) map[
 		}
 		age := p.Now.Sub(r.Published)
 		switch {
-		case unfinished.Covers(r):
+		case unfinished.Cover(r):
 			drop[r] = true
 		case r.Listed:
 			drop[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)

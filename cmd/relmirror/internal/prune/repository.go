@@ -71,6 +71,8 @@ func (s *survey) run(ctx context.Context) (*sweep, error) {
 			result.unexplained[tag] = d
 		}
 		switch {
+		case record.IsPlaceholder(d):
+			result.manifests = []digest.Digest{d}
 		case attachmentTag.MatchString(tag), isKeep && keep.Owner == s.owner && s.dropped.attached[d]:
 			// These live and die with their subjects.
 		case ours && s.kept.tags[tag] == nil && !s.dropped.reaches(d, s.pins.images):
@@ -216,7 +218,7 @@ func (s *survey) choose(ctx context.Context, result *sweep, lists []digest.Diges
 			unheld = append(unheld, d)
 		}
 	}
-	result.manifests = append(lists, s.dropped.parentsFirst(unheld)...)
+	result.manifests = slices.Concat(result.manifests, lists, s.dropped.parentsFirst(unheld))
 	result.tags = s.looseTags(result.tagged)
 	return nil
 }
@@ -225,7 +227,7 @@ func (s *survey) choose(ctx context.Context, result *sweep, lists []digest.Diges
 func (s *survey) looseTags(ours map[string]digest.Digest) (loose []string) {
 	named, vouched := map[digest.Digest]bool{}, map[payload.KeepTag]bool{}
 	for tag, d := range s.tags {
-		if _, goes := ours[tag]; goes {
+		if _, goes := ours[tag]; goes || record.IsPlaceholder(d) {
 			continue
 		}
 		if keep, isKeep := payload.ParseKeepTag(tag); isKeep {

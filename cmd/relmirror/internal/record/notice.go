@@ -2,6 +2,7 @@ package record
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -20,20 +22,44 @@ const noticeType = "application/vnd.relmirror.prune+json"
 // A registry has no locks, so each side writes before it reads. A prune posts its notice, then reads
 // the records and tags again. A sync writes its keep tags and stages its record, then reads the notices
 // and checks its images. Whichever comes second sees the other.
+//
+// Each prune has a notice of its own, and deletes only while that stands. Nothing tells a killed prune
+// from a slow one, so a later prune of the name copies the notice into its own and withdraws it.
 type Notice struct {
 	// Records may have lost content. They are no longer listed, and the next prune finishes them.
 	Records []digest.Digest `json:"records"`
 	// Deleting are the manifests and tags that may go at any moment.
 	Deleting []payload.Ref `json:"deleting"`
+
+	name, tag string
+}
+
+// NewNotice returns the empty notice of a new prune of name.
+func NewNotice(name string) Notice {
+	return Notice{name: name, tag: noticePrefix + tagOf(name, rand.Text())}
 }
 
 // Covers reports whether the prune has begun to delete r.
-func (n Notice) Covers(r *Record) bool { return slices.Contains(n.Records, r.Digest()) }
+func (n Notice) Covers(r *Record) bool {
+	return n.name == r.Name && slices.Contains(n.Records, r.Digest())
+}
+
+// Notices are those of the prunes that are running, or did not finish.
+type Notices []Notice
+
+// Of returns the notices of one name's prunes.
+func (all Notices) Of(name string) Notices {
+	return slices.DeleteFunc(slices.Clone(all), func(n Notice) bool { return n.name != name })
+}
+
+// Cover reports whether a prune has begun to delete r.
+func (all Notices) Cover(r *Record) bool {
+	return slices.ContainsFunc(all, func(n Notice) bool { return n.Covers(r) })
+}
 
 func isNotice(tag string) bool { return strings.HasPrefix(tag, noticePrefix) }
 
-// Notices returns the notices by name.
-func (s *Shelf) Notices(ctx context.Context) (map[string]Notice, error) {
+func (s *Shelf) currentNotices(ctx context.Context) (Notices, error) {
 	tags, err := s.tags(ctx)
 	if err != nil {
 		return nil, err
@@ -41,18 +67,22 @@ func (s *Shelf) Notices(ctx context.Context) (map[string]Notice, error) {
 	return s.notices(ctx, tags)
 }
 
-func (s *Shelf) notices(ctx context.Context, tags []string) (map[string]Notice, error) {
-	notices := map[string]Notice{}
+// notices reads the notices among tags. One that has gone since may have been taken over, so it then looks again.
+func (s *Shelf) notices(ctx context.Context, tags []string) (notices Notices, err error) {
 	for _, tag := range tags {
 		if !isNotice(tag) {
 			continue
 		}
-		switch n, err := s.readNotice(ctx, tag); {
-		case err == nil:
-			notices[strings.TrimPrefix(tag, noticePrefix)] = n
-		case !errors.Is(err, payload.ErrNotFound):
+		n, err := s.readNotice(ctx, tag)
+		if errors.Is(err, payload.ErrNotFound) {
+			if err = s.confirmGone(ctx, tag, err); err == nil {
+				return s.currentNotices(ctx)
+			}
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.tag(tag), err)
 		}
+		notices = append(notices, n)
 	}
 	return notices, nil
 }
@@ -72,18 +102,21 @@ func (s *Shelf) readNotice(ctx context.Context, tag string) (n Notice, err error
 	if err != nil {
 		return n, err
 	}
+	n.name, n.tag = a.Annotations[nameKey], tag
 	return n, json.Unmarshal(data, &n)
 }
 
-// Post replaces the notice of a name's prune.
-func (s *Shelf) Post(ctx context.Context, name string, n Notice) error {
+// Post stores a notice, or replaces what it said.
+func (s *Shelf) Post(ctx context.Context, n Notice) error {
 	data, err := json.Marshal(n)
 	if err != nil {
 		return err
 	}
-	a, err := s.upload(ctx, noticeType, map[string]string{nameKey: name}, layer{mediaType: noticeType, data: data})
+	// The tag is in the manifest so that no two notices share one, and go together.
+	annotations := map[string]string{nameKey: n.name, ocispec.AnnotationRefName: n.tag}
+	a, err := s.upload(ctx, noticeType, annotations, layer{mediaType: noticeType, data: data})
 	if err == nil {
-		err = s.replaceNotice(ctx, name, a)
+		err = s.replaceNotice(ctx, n, a)
 	}
 	if err != nil {
 		return fmt.Errorf("announcing the prune in %s: %w", s.repo, err)
@@ -91,26 +124,31 @@ func (s *Shelf) Post(ctx context.Context, name string, n Notice) error {
 	return nil
 }
 
-func (s *Shelf) replaceNotice(ctx context.Context, name string, a artifact) error {
-	tag := s.tag(noticePrefix + name)
+func (s *Shelf) replaceNotice(ctx context.Context, n Notice, a artifact) error {
+	tag := s.tag(n.tag)
 	refused := s.store.PutManifest(ctx, tag, a.descriptor, a.body)
 	if refused == nil || errors.Is(refused, payload.ErrUnreachable) {
 		return refused
 	}
-	// Where tags are immutable, the earlier notice has to go first.
-	present, err := s.store.Head(ctx, tag)
-	if err == nil && present.Digest == a.descriptor.Digest {
-		return nil
-	}
-	if err != nil || s.Withdraw(ctx, name) != nil {
+	// Where tags are immutable, the earlier text has to go first.
+	if stands, _ := s.Stands(ctx, n); !stands || s.Withdraw(ctx, n) != nil {
 		return refused
 	}
 	return s.store.PutManifest(ctx, tag, a.descriptor, a.body)
 }
 
-// Withdraw removes the notice of a name's prune.
-func (s *Shelf) Withdraw(ctx context.Context, name string) error {
-	d, err := s.store.Head(ctx, s.tag(noticePrefix+name))
+// Stands reports whether a notice is posted and not withdrawn.
+func (s *Shelf) Stands(ctx context.Context, n Notice) (bool, error) {
+	_, err := s.store.Head(ctx, s.tag(n.tag))
+	if errors.Is(err, payload.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Withdraw removes a notice.
+func (s *Shelf) Withdraw(ctx context.Context, n Notice) error {
+	d, err := s.store.Head(ctx, s.tag(n.tag))
 	if errors.Is(err, payload.ErrNotFound) {
 		return nil
 	}

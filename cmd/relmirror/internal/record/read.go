@@ -65,7 +65,7 @@ func (s *Shelf) Releases(ctx context.Context, name string) ([]*Record, error) {
 		return strings.HasPrefix(tag, "_") || (name != "" && !strings.HasPrefix(tag, tagOf(name, "")))
 	})
 	records, err := s.read(ctx, tags)
-	return slices.DeleteFunc(records, func(r *Record) bool { return !r.Listed || notices[r.Name].Covers(r) }), err
+	return slices.DeleteFunc(records, func(r *Record) bool { return !r.Listed || notices.Cover(r) }), err
 }
 
 // Release returns what [Shelf.Releases] would for one version, less its floating tags, or nil.
@@ -75,16 +75,16 @@ func (s *Shelf) Release(ctx context.Context, name, version string) (*Record, err
 	if err != nil || len(records) == 0 || !records[0].Listed {
 		return nil, err
 	}
-	notices, err := s.Notices(ctx)
-	if err != nil || notices[name].Covers(records[0]) {
+	notices, err := s.currentNotices(ctx)
+	if err != nil || notices.Cover(records[0]) {
 		return nil, err
 	}
 	return records[0], nil
 }
 
-// All returns every record with its lock, listed or not, and the notices of prunes by name. It fails if
+// All returns every record with its lock, listed or not, and the notices of prunes. It fails if
 // anything in the repository cannot be read, since what an unread record holds is unknown.
-func (s *Shelf) All(ctx context.Context) ([]*Record, map[string]Notice, error) {
+func (s *Shelf) All(ctx context.Context) ([]*Record, Notices, error) {
 	tags, err := s.tags(ctx)
 	if err != nil {
 		return nil, nil, err

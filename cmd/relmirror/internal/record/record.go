@@ -7,7 +7,7 @@
 //	_staged_NAME_HEX  each record's own, written first: a record with no other is not published
 //	_held_HEX         a record that was never listed, whose images an unpublished sync has taken up
 //	_retired_HEX      a record that was replaced or pruned, kept until all that it names is gone
-//	_prune_NAME       the notice of a prune that is under way
+//	_prune_NAME_RUN   the notice of a prune that is under way, or did not finish
 package record
 
 import (

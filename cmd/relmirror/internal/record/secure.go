@@ -65,14 +65,14 @@ func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock, staged bo
 			return nil, err
 		}
 	}
-	notices, err := s.Notices(ctx)
+	notices, err := s.currentNotices(ctx)
 	if err != nil {
 		return nil, err
 	}
 	pruner := map[payload.Ref]string{}
-	for name, n := range notices {
+	for _, n := range notices {
 		for _, ref := range n.Deleting {
-			pruner[ref] = name
+			pruner[ref] = n.name
 		}
 	}
 	var mu sync.Mutex
@@ -134,18 +134,21 @@ func (s *Shelf) holdAttempts(ctx context.Context, lock *payload.Lock, tags []str
 }
 
 func (s *Shelf) checkImage(ctx context.Context, img payload.Image, t payload.Target, pruner map[payload.Ref]string) (payload.Problems, error) {
+	const afterPrune = "run again once that prune has ended; if it was stopped, run it again first"
 	manifests, tags := Names(img, t)
 	for _, ref := range slices.Concat(manifests, tags) {
 		if name, doomed := pruner[ref]; doomed {
-			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("a prune of %q is deleting %s", name, ref),
-				"run again once that prune has ended; if it was killed, run it again first")}, nil
+			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("a prune of %q is deleting %s", name, ref), afterPrune)}, nil
 		}
 	}
 	// A tag that announces the release is written only after this check.
 	t.Tags = slices.DeleteFunc(slices.Clone(t.Tags), func(tag payload.Tag) bool { return tag.Claim == payload.ClaimLast })
 	manifests, tags = Names(img, t)
 	for _, ref := range slices.Concat(manifests, tags) {
-		_, err := s.store.Head(ctx, ref)
+		present, err := s.store.Head(ctx, ref)
+		if err == nil && IsPlaceholder(present.Digest) {
+			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("a prune has begun to delete %s", ref), afterPrune)}, nil
+		}
 		if errors.Is(err, payload.ErrNotFound) {
 			return payload.Problems{img.Problem(payload.Failure, CodePruned, fmt.Sprintf("%s was deleted during this run", ref), "run again to put it back")}, nil
 		}
