@@ -24,8 +24,9 @@ jobs:
       - name: Publish
         shell: bash
         run: |
-          previous=$(relmirror releases -o name | tail -n 1)
-          relmirror sync --publish "$(date -u +%Y%m%d).$GITHUB_RUN_NUMBER"
+          relmirror sync --publish "$(date -u +%Y%m%d).$GITHUB_RUN_NUMBER.$GITHUB_RUN_ATTEMPT"
+          # Only now: before the first release, some registries deny the list.
+          previous=$(relmirror releases -o name | head -n -1 | tail -n 1)
           if [ -n "$previous" ]; then
             relmirror diff -o markdown "$previous" relmirror-out/lock.json >> "$GITHUB_STEP_SUMMARY"
           fi
