@@ -19,6 +19,8 @@ type plan struct {
 	routes []*route
 	// mirrors are the locks' mirrors, one for each host, sorted.
 	mirrors []string
+	// prefixes are the locks' mirrors with their paths, each once.
+	prefixes []string
 }
 
 // A route sends one source repository to one in the mirror.
@@ -42,6 +44,9 @@ func newPlan(locks []*payload.Lock, opts Options) (*plan, payload.Problems) {
 	problems := p.keepCertificates()
 	for _, lock := range locks {
 		p.mirrors = append(p.mirrors, lock.Placement.Mirror.Host)
+		if prefix := lock.Placement.Mirror.String(); !slices.Contains(p.prefixes, prefix) {
+			p.prefixes = append(p.prefixes, prefix)
+		}
 	}
 	slices.Sort(p.mirrors)
 	p.mirrors = slices.Compact(p.mirrors)
@@ -120,9 +125,7 @@ func keepsTags(m payload.Mirror, source payload.Repo) bool {
 // containsMirror reports whether a mirror lies under source's name. Rules match by prefix, so a rule for
 // such a source would redirect and block the mirror itself.
 func (p *plan) containsMirror(source payload.Repo) bool {
-	return slices.ContainsFunc(p.locks, func(l *payload.Lock) bool {
-		return within(l.Placement.Mirror.String(), source.String())
-	})
+	return slices.ContainsFunc(p.prefixes, func(prefix string) bool { return within(prefix, source.String()) })
 }
 
 func within(name, prefix string) bool { return strings.HasPrefix(name+"/", prefix+"/") }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
@@ -134,16 +136,33 @@ func (plan *Plan) summarise(kept []*payload.Lock) {
 		}
 		plan.Unrecorded += s.unrecorded
 	}
-	var staying, going []payload.Image
-	for _, lock := range kept {
-		staying = append(staying, lock.Content.Images...)
-	}
+	freed := map[digest.Digest]int64{}
 	for _, r := range plan.records {
 		for _, img := range r.Lock.Content.Images {
 			if gone[img.Digest] {
-				going = append(going, img)
+				maps.Insert(freed, content(img))
 			}
 		}
 	}
-	plan.Bytes = payload.Size(slices.Concat(staying, going)) - payload.Size(staying)
+	for _, lock := range kept {
+		for _, img := range lock.Content.Images {
+			for d := range content(img) {
+				delete(freed, d)
+			}
+		}
+	}
+	for _, size := range freed {
+		plan.Bytes += size
+	}
+}
+
+// content yields an image's manifests and blobs with their sizes.
+func content(img payload.Image) iter.Seq2[digest.Digest, int64] {
+	return func(yield func(digest.Digest, int64) bool) {
+		for m := range img.AllManifests() {
+			if !yield(m.Digest, m.Size) || slices.ContainsFunc(m.Blobs, func(b ocispec.Descriptor) bool { return !yield(b.Digest, b.Size) }) {
+				return
+			}
+		}
+	}
 }
