@@ -10,6 +10,17 @@ import (
 	"github.com/relmirror/relmirror/e2e/internal/lab"
 )
 
+func putSample(t *testing.T, mirror *lab.Mirror, ref, manifest string, layers ...string) {
+	t.Helper()
+	blobs := []lab.Blob{lab.NewBlob("", []byte("{}"))}
+	for _, name := range layers {
+		blobs = append(blobs, lab.NewBlob("", []byte(fileText(t, "testdata/"+name))))
+	}
+	if err := mirror.Put(ref, lab.RawManifest(ocispec.MediaTypeImageManifest, []byte(manifest), blobs...)); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // testdata/record-1 stands for the records in users' mirrors: every later release must open it.
 func TestRecordFormat1Opens(t *testing.T) {
 	t.Parallel()
@@ -17,13 +28,7 @@ func TestRecordFormat1Opens(t *testing.T) {
 	mirror, user := l.Mirror(t, lab.MirrorOptions{}), cli.New(t, l)
 	const record = "mirror.test/relmirror-releases:shop_1.0"
 	put := func(manifest string) {
-		blobs := []lab.Blob{lab.NewBlob("", []byte("{}"))}
-		for _, name := range []string{"lock.json", "sources.tar"} {
-			blobs = append(blobs, lab.NewBlob("", []byte(fileText(t, "testdata/record-1/"+name))))
-		}
-		if err := mirror.Put(record, lab.RawManifest(ocispec.MediaTypeImageManifest, []byte(manifest), blobs...)); err != nil {
-			t.Fatal(err)
-		}
+		putSample(t, mirror, record, manifest, "record-1/lock.json", "record-1/sources.tar")
 	}
 	manifest := fileText(t, "testdata/record-1/manifest.json")
 	put(manifest)
@@ -39,4 +44,18 @@ func TestRecordFormat1Opens(t *testing.T) {
 	if result := user.Want(2, "verify", "--lock", record); !strings.Contains(result.Stderr, "newer relmirror") {
 		t.Error(result)
 	}
+}
+
+// testdata/notice-1 is what a prune of record-1 left when it was killed. It knew the registry as mirror.test.
+func TestPruneNoticeFormat1IsHeededUnderAnyHostName(t *testing.T) {
+	o := newOCPLab(t)
+	mirror := o.Mirror(t, lab.MirrorOptions{Host: "alias.test"})
+	const shelf, sync = "alias.test/relmirror-releases:", "sync --to alias.test --name bank --publish 1 --image quay.io/shop/web:1"
+	putSample(t, mirror, shelf+"shop_1.0", fileText(t, "testdata/record-1/manifest.json"), "record-1/lock.json", "record-1/sources.tar")
+	putSample(t, mirror, shelf+"_prune_shop_HBCNBUQOITRHQSS5T5CDIUKRHY", fileText(t, "testdata/notice-1/manifest.json"), "notice-1/notice.json")
+	o.Upstream.Seed("quay.io/shop/web:1")
+	o.contains(o.do(0, "releases --to alias.test").Stdout, "!shop")
+	o.contains(o.do(1, sync).Stderr, `a prune of "shop" is deleting alias.test/shop/web@`)
+	o.contains(o.do(0, "prune --to alias.test --name shop --keep 1 --yes").Stderr, "pruned 1 release")
+	o.do(0, sync)
 }

@@ -59,7 +59,7 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (*Pruned, error) {
 	}
 	if len(plan.Dropped)+len(plan.Retained) == 0 {
 		r.report(payload.Problem{Severity: payload.Warning, Code: payload.CodeNotFound,
-			Message: fmt.Sprintf("%s has no release named %q", to, r.Name), Hint: "relmirror releases --to " + to.String() + " lists them"})
+			Message: fmt.Sprintf("%s has no release named %q", to, r.Name), Hint: listHint(to)})
 	}
 	if !opts.Yes {
 		return &Pruned{Plan: plan}, nil

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -21,6 +22,10 @@ func (r *Run) openRecord(ctx context.Context, ref payload.Ref) (storedRelease, e
 		return stored, err
 	}
 	rec, err := record.Open(ctx, client, ref)
+	if at, ok := record.MirrorOf(ref.Repo); ok && errors.Is(err, payload.ErrNotFound) {
+		return stored, payload.Problem{Severity: payload.Failure, Code: payload.CodeNotFound, Err: err,
+			Message: fmt.Sprintf("there is no release record %s", ref), Hint: listHint(at)}
+	}
 	if err == nil {
 		err = rec.ReadLock(ctx, client)
 	}
@@ -32,6 +37,10 @@ func (r *Run) openRecord(ctx context.Context, ref payload.Ref) (storedRelease, e
 		return stored, unreadable(err)
 	}
 	return stored, nil
+}
+
+func listHint(m payload.Mirror) string {
+	return "relmirror releases --to " + m.String() + " lists them"
 }
 
 func (r *Run) openLocks(ctx context.Context, names []string) ([]*payload.Lock, error) {

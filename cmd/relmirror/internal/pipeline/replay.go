@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -62,8 +63,18 @@ func (r *Run) openFrom(ctx context.Context) (storedRelease, error) {
 		return stored, Usagef("%s names no mirror to read from: use --lock to read its images from upstream", r.From)
 	}
 	upstream, err := r.upstream()
-	stored.store = mirror.Relocate(upstream, stored.lock.Placement.Mirror.Repo)
+	stored.store = mirror.Relocate(upstream, locator(stored.lock.Placement))
 	return stored, err
+}
+
+// locator returns where each source repository is. The targets know that better than the mirror's
+// layout: in a replica, a reference that already named the original is not mapped again.
+func locator(p *payload.Placement) func(payload.Repo) payload.Repo {
+	placed := map[payload.Repo]payload.Repo{}
+	for _, t := range p.Targets {
+		placed[t.Source.Repo] = t.Repo
+	}
+	return func(source payload.Repo) payload.Repo { return cmp.Or(placed[source], p.Mirror.Repo(source)) }
 }
 
 // replay finds a stored release's images again, with this run's values and variables added to its own,

@@ -103,7 +103,12 @@ func (s *Shelf) readNotice(ctx context.Context, tag string) (n Notice, err error
 		return n, err
 	}
 	n.name, n.tag = a.Annotations[nameKey], tag
-	return n, json.Unmarshal(data, &n)
+	err = json.Unmarshal(data, &n)
+	// The prune may know the registry by another name.
+	for i := range n.Deleting {
+		n.Deleting[i].Repo.Host = s.repo.Host
+	}
+	return n, err
 }
 
 // Post stores a notice, or replaces what it said.

@@ -25,16 +25,15 @@ type Store interface {
 
 // A Shelf is the records of one mirror.
 type Shelf struct {
-	store  Store
-	mirror payload.Mirror
-	repo   payload.Repo
+	store Store
+	repo  payload.Repo
 	// locks are those read so far, by their layer's digest. Nights with nothing new share one.
 	locks map[digest.Digest]*payload.Lock
 }
 
 // In returns the shelf of a mirror.
 func In(store Store, m payload.Mirror) *Shelf {
-	return &Shelf{store: store, mirror: m, repo: Repo(m), locks: map[digest.Digest]*payload.Lock{}}
+	return &Shelf{store: store, repo: Repo(m), locks: map[digest.Digest]*payload.Lock{}}
 }
 
 func (s *Shelf) tag(name string) payload.Ref { return payload.Ref{Repo: s.repo, Tag: name} }

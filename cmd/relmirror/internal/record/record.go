@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -80,6 +81,12 @@ func (r *Record) retiredTag() string { return retiredPrefix + r.Digest().Encoded
 // Repo returns the repository of a mirror's records.
 func Repo(m payload.Mirror) payload.Repo {
 	return payload.Repo{Host: m.Host, Path: path.Join(m.Path, repositoryName)}
+}
+
+// MirrorOf returns the host and path of the mirror whose records are in repo, if it is such a repository.
+func MirrorOf(repo payload.Repo) (payload.Mirror, bool) {
+	prefix, name := path.Split(repo.Path)
+	return payload.Mirror{Host: repo.Host, Path: strings.TrimSuffix(prefix, "/")}, name == repositoryName
 }
 
 var labelForm = regexp.MustCompile(`^\w[\w.-]{0,79}$`)
