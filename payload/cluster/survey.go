@@ -126,8 +126,7 @@ func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
 		for _, origin := range img.Origins {
 			at := place{origin.File, origin.Object}
 			if !retired[at] && !strings.Contains(origin.Field, lastApplied) {
-				t := cmp.Or(groups[at], loose).template
-				t.sightings = append(t.sightings, sighting{img.Source, origin})
+				cmp.Or(groups[at], loose).template.see(img.Source, origin)
 			}
 		}
 	}
@@ -194,8 +193,8 @@ func (g *group) place(origin payload.Origin) payload.Origin {
 
 func (g *group) appendUses(uses []payload.Use, owners []string) []payload.Use {
 	for _, seen := range g.template.sightings {
-		use := payload.Use{Image: seen.image, Origin: g.place(seen.origin), Peers: g.peers, Owners: owners}
-		if c := g.containerAt(seen.origin.Field); c != nil {
+		use := payload.Use{Image: seen.image.Value(), Origin: g.place(seen.origin.Value()), Peers: g.peers, Owners: owners}
+		if c := g.containerAt(use.Field); c != nil {
 			use.Container, use.ImageID, use.Waiting = c.name, c.imageID, c.waiting
 		}
 		uses = append(uses, use)

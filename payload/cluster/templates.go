@@ -4,16 +4,20 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"slices"
 	"strconv"
+	"unique"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/cluster/internal/raw"
 	"github.com/relmirror/relmirror/payload/scan"
 )
 
-// batchSize bounds the text that waits to be scanned.
-const batchSize = 2 << 20
+const (
+	// batchSize bounds the text that waits to be scanned.
+	batchSize = 2 << 20
+	// sheetSize bounds the templates that share one document, since each document costs the scanner some setup.
+	sheetSize = 64 << 10
+)
 
 // lastApplied is kubectl's copy of an earlier manifest. Nothing pulls from it.
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -32,25 +36,39 @@ var (
 
 // A template is what is left of an object without its identity and its status. Each is scanned once.
 type template struct {
-	// first is the first object that had it.
-	first     payload.Origin
 	sightings []sighting
 	problems  payload.Problems
 }
 
+// A sighting shares its parts with all that are equal, and does not keep the scanned text alive.
 type sighting struct {
-	image  payload.Ref
-	origin payload.Origin
+	image  unique.Handle[payload.Ref]
+	origin unique.Handle[payload.Origin]
+}
+
+func (t *template) see(image payload.Ref, origin payload.Origin) {
+	t.sightings = append(t.sightings, sighting{unique.Make(image), unique.Make(origin)})
+}
+
+// A sheet is a document with a template on each line.
+type sheet struct {
+	text  []byte
+	lines []waiting
+}
+
+// waiting is a template that is not scanned yet, and the first object that had it.
+type waiting struct {
+	*template
+	first payload.Origin
 }
 
 type templates struct {
 	opts  scan.Options
 	known map[[sha256.Size]byte]*template
-	// waiting are not scanned yet. The path of each of docs is its index in both.
-	waiting []*template
-	docs    []payload.Document
-	size    int
-	text    []byte
+	// sheets hold size bytes. Each is scanned with its index as its path.
+	sheets []sheet
+	size   int
+	text   []byte
 }
 
 // of returns o's template, which is complete after the next flush.
@@ -59,12 +77,27 @@ func (ts *templates) of(o payload.Object, s sections) *template {
 	key := sha256.Sum256(ts.text)
 	t := ts.known[key]
 	if t == nil {
-		t = &template{first: o.Origin()}
-		ts.known[key], ts.waiting = t, append(ts.waiting, t)
-		ts.docs = append(ts.docs, payload.Document{Path: strconv.Itoa(len(ts.docs)), Data: slices.Clone(ts.text)})
-		ts.size += len(ts.text)
+		t = &template{}
+		ts.known[key] = t
+		ts.enqueue(ts.text, waiting{t, o.Origin()})
 	}
 	return t
+}
+
+func (ts *templates) enqueue(text []byte, w waiting) {
+	// In JSON, a line break is never part of a value.
+	for i, b := range text {
+		if b == '\n' || b == '\r' {
+			text[i] = ' '
+		}
+	}
+	room := int(min(sheetSize, ts.opts.Limits.OrDefault().FileSize))
+	if n := len(ts.sheets); n == 0 || len(ts.sheets[n-1].text)+len(text) >= room {
+		ts.sheets = append(ts.sheets, sheet{text: make([]byte, 0, room)})
+	}
+	last := &ts.sheets[len(ts.sheets)-1]
+	last.text, last.lines = append(append(last.text, text...), '\n'), append(last.lines, w)
+	ts.size += len(text)
 }
 
 func appendTemplate(out []byte, o payload.Object, s sections) []byte {
@@ -86,7 +119,11 @@ func appendTemplate(out []byte, o payload.Object, s sections) []byte {
 }
 
 func (ts *templates) flush(ctx context.Context) error {
-	result, err := scan.Scan(ctx, ts.docs, ts.opts)
+	docs := make([]payload.Document, len(ts.sheets))
+	for i, s := range ts.sheets {
+		docs[i] = payload.Document{Path: strconv.Itoa(i), Data: s.text}
+	}
+	result, err := scan.Scan(ctx, docs, ts.opts)
 	if limit, ok := errors.AsType[payload.Problem](err); ok && len(limit.Origins) > 0 {
 		limit.Origins = []payload.Origin{ts.at(limit.Origins[0]).first}
 		return limit
@@ -96,7 +133,8 @@ func (ts *templates) flush(ctx context.Context) error {
 	for _, img := range result.Images() {
 		for _, origin := range img.Origins {
 			t := ts.at(origin)
-			t.sightings = append(t.sightings, sighting{img.Source, origin})
+			origin.File, origin.Line, origin.Object = "", 0, ""
+			t.see(img.Source, origin)
 		}
 	}
 	for _, p := range result.Problems() {
@@ -105,11 +143,11 @@ func (ts *templates) flush(ctx context.Context) error {
 		t := ts.at(p.Origins[0])
 		t.problems = append(t.problems, p)
 	}
-	ts.waiting, ts.docs, ts.size = nil, nil, 0
+	ts.sheets, ts.size = nil, 0
 	return nil
 }
 
-func (ts *templates) at(origin payload.Origin) *template {
+func (ts *templates) at(origin payload.Origin) waiting {
 	i, _ := strconv.Atoi(origin.File) // The path is ours.
-	return ts.waiting[i]
+	return ts.sheets[i].lines[max(origin.Line, 1)-1]
 }
