@@ -23,15 +23,27 @@ const (
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
 var (
-	// perPod are the fields in which the pods of one template differ. None can hold an image.
-	perPod = raw.Filter{
-		"nodeName": nil, "hostname": nil, "affinity": nil,
-		"volumes":    {"name": nil, "persistentVolumeClaim": nil, "projected": nil},
-		"containers": perContainer, "initContainers": perContainer, "ephemeralContainers": perContainer,
+	// imageless are the fields of a pod's specification that have no room for an image. They are most of its
+	// text, and all in which the pods of one template differ.
+	imageless = raw.Filter{
+		"nodeName": nil, "hostname": nil, "subdomain": nil, "affinity": nil, "nodeSelector": nil, "tolerations": nil,
+		"topologySpreadConstraints": nil, "schedulerName": nil, "priority": nil, "priorityClassName": nil, "preemptionPolicy": nil,
+		"dnsPolicy": nil, "restartPolicy": nil, "enableServiceLinks": nil, "terminationGracePeriodSeconds": nil,
+		"securityContext": nil, "serviceAccount": nil, "serviceAccountName": nil, "imagePullSecrets": nil,
+		"volumes":    {"name": nil, "persistentVolumeClaim": nil, "projected": nil, "configMap": nil, "secret": nil, "downwardAPI": nil},
+		"containers": inContainer, "initContainers": inContainer, "ephemeralContainers": inContainer,
 	}
-	perContainer = raw.Filter{"volumeMounts": nil, "resources": nil}
-	perObject    = raw.Filter{"apiVersion": nil, "kind": nil, "metadata": nil, "status": nil}
-	annotations  = raw.Filter{lastApplied: nil}
+	inContainer = raw.Filter{
+		"volumeMounts": nil, "resources": nil, "ports": nil, "securityContext": nil,
+		"imagePullPolicy": nil, "terminationMessagePath": nil, "terminationMessagePolicy": nil,
+		"livenessProbe": inProbe, "readinessProbe": inProbe, "startupProbe": inProbe,
+	}
+	inProbe = raw.Filter{
+		"httpGet": nil, "tcpSocket": nil, "grpc": nil,
+		"initialDelaySeconds": nil, "periodSeconds": nil, "timeoutSeconds": nil, "successThreshold": nil, "failureThreshold": nil,
+	}
+	perObject   = raw.Filter{"apiVersion": nil, "kind": nil, "metadata": nil, "status": nil}
+	annotations = raw.Filter{lastApplied: nil}
 )
 
 // A template is what is left of an object without its identity and its status. Each is scanned once.
@@ -106,7 +118,7 @@ func appendTemplate(out []byte, o payload.Object, s sections) []byte {
 	out = append(out, `,"metadata":{`...)
 	// A pod's annotations have done their work: it pulls what its specification names.
 	if isPod(o) && len(s.spec) > 0 {
-		return append(perPod.Append(append(out, `},"spec":`...), s.spec), '}')
+		return append(imageless.Append(append(out, `},"spec":`...), s.spec), '}')
 	}
 	if own := s.metadata.Get("annotations"); len(own) > 0 {
 		out = annotations.Append(append(out, `"annotations":`...), own)
