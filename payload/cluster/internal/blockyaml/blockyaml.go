@@ -3,6 +3,9 @@
 // A general parser is too slow for a dump of a large cluster. So the plain block style that
 // kubectl prints is converted here a line at a time. Each value that is less simple goes to the general
 // parser, as does the whole text if its structure is.
+//
+// The scanner's fast reader would not do: it gives places and no types, and leaves a whole document to
+// the library at the first folded or escaped value, which the objects of a real dump are full of.
 package blockyaml
 
 import (

@@ -3,7 +3,9 @@ package blockyaml
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -60,6 +62,65 @@ func TestWhatKubectlPrintsIsConverted(t *testing.T) {
 	}
 }
 
+// agrees reports whether text was converted here, and fails unless the general parser reads it the same.
+func agrees(t *testing.T, text []byte) bool {
+	t.Helper()
+	got, ok := convert(text)
+	if !ok {
+		return false
+	}
+	want, err := yaml.YAMLToJSON(text)
+	if err != nil {
+		t.Fatalf("%q became %s, and is no YAML: %v", text, got, err)
+	}
+	if !reflect.DeepEqual(decode(t, got), decode(t, want)) {
+		t.Fatalf("%q became\n%s, want\n%s", text, got, want)
+	}
+	return true
+}
+
+var fragments = []string{
+	"a", "word", "quay.io/a:1", "0", "1", "7", ".", "-", "--", "e", "0x", "_", "+", ":", ": ", " ", " #", "\n", "\n\n", "\t", "'", `"`, `\`,
+	"é", "true", "No", "null", "~", "2026-01-02", "{", "[]", "*", "&", "|", "$(A)", "/", strings.Repeat("long text ", 9),
+}
+
+func randomValue(r *rand.Rand, depth int) any {
+	text := ""
+	for range r.IntN(4) {
+		text += fragments[r.IntN(len(fragments))]
+	}
+	switch kind := r.IntN(8); {
+	case depth == 0 || (kind < 2 && depth < 4):
+		fields := map[string]any{}
+		for range r.IntN(4) {
+			fields[[]string{"a", "b", "c.d/e", "f:g", "h", "i", "j", "k" + text}[r.IntN(8)]] = randomValue(r, depth+1)
+		}
+		return fields
+	case kind == 2 && depth < 4:
+		return []any{randomValue(r, depth+1), randomValue(r, depth+1)}[:r.IntN(3)]
+	case kind == 3:
+		return []any{nil, true, 0, -3, 420, 0.5, 1e21, int64(1) << 62}[r.IntN(8)]
+	}
+	return text
+}
+
+func TestAgreesOnWhateverKubectlsPrinterWrites(t *testing.T) {
+	const rounds = 3000
+	r, converted := rand.New(rand.NewPCG(1, 1)), 0
+	for range rounds {
+		text, err := yaml.Marshal(randomValue(r, 0))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if agrees(t, text) {
+			converted++
+		}
+	}
+	if converted < rounds/2 {
+		t.Errorf("only %d documents were converted here", converted)
+	}
+}
+
 func FuzzAgreesWithTheGeneralParser(f *testing.F) {
 	for _, seed := range []string{
 		printed, "a: 0644\nb: 1e3\nc: 0x1f\nd: 1_000\ne: -1\nf: -.inf\n", "a: yes\nb: Off\nc: ~\nd: NULL\n", "on: 1\n", "1: a\n",
@@ -69,17 +130,5 @@ func FuzzAgreesWithTheGeneralParser(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, text []byte) {
-		got, ok := convert(text)
-		if !ok {
-			return
-		}
-		want, err := yaml.YAMLToJSON(text)
-		if err != nil {
-			t.Fatalf("%q became %s, and is no YAML: %v", text, got, err)
-		}
-		if !reflect.DeepEqual(decode(t, got), decode(t, want)) {
-			t.Errorf("%q became\n%s, want\n%s", text, got, want)
-		}
-	})
+	f.Fuzz(func(t *testing.T, text []byte) { agrees(t, text) })
 }
