@@ -38,8 +38,10 @@ type WaiveRule struct {
 	Code  Code    `json:"code,omitempty"`
 	Image Pattern `json:"image,omitempty"`
 	// File is the end of a document's path, or a pattern as for [path.Match].
-	File   string `json:"file,omitempty"`
-	Line   int    `json:"line,omitempty"`
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Field is an [Origin.Field], in which * stands for any text.
+	Field  string `json:"field,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -48,7 +50,7 @@ func (w WaiveRule) Covers(p Problem) bool {
 	if p.Severity != Finding || (w.Code != "" && w.Code != p.Code) || !w.selects(p.Image) {
 		return false
 	}
-	if w.File == "" && w.Line == 0 {
+	if w.File == "" && w.Line == 0 && w.Field == "" {
 		return true
 	}
 	return len(p.Origins) > 0 && !slices.ContainsFunc(p.Origins, func(o Origin) bool { return !w.at(o) })
@@ -63,7 +65,7 @@ func (w WaiveRule) selects(image string) bool {
 }
 
 func (w WaiveRule) at(o Origin) bool {
-	if w.Line != 0 && w.Line != o.Line {
+	if (w.Line != 0 && w.Line != o.Line) || (w.Field != "" && (o.Field == "" || !glob(w.Field, o.Field))) {
 		return false
 	}
 	matched, _ := path.Match(w.File, o.File) // A malformed pattern matches nothing, and the finding stays.
