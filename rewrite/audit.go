@@ -43,11 +43,14 @@ type AuditOptions struct {
 	Foreign func(payload.Image) (payload.Problem, bool)
 }
 
+// ViaLock is the [Verdict.Via] of an image that the lock covers and no mirror set does.
+const ViaLock = "lock"
+
 // A Verdict is the state of an image in some places.
 type Verdict struct {
 	Image payload.Ref `json:"image"`
 	State State       `json:"state"`
-	// Via says what redirects it to Target: "lock", or a mirror set.
+	// Via says what redirects it to Target: [ViaLock], or a mirror set.
 	Via    string      `json:"via,omitempty"`
 	Target payload.Ref `json:"target,omitzero"`
 	// Lacking is what to give to sync, for an image that is upstream or missing.
@@ -139,8 +142,9 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 	switch {
 	case route.Via != "":
 		v.State, v.Via, v.Target = StateRedirected, route.Via, audit.Pulled(route.Target)
-	case a.locked.Serving(ref) != nil:
-		v.State, v.Via, v.Target = StateRedirected, "lock", audit.Pulled(ref)
+	// The lock is taken on trust only while the mirror sets do not say otherwise.
+	case a.locked.Serving(ref) != nil && route.WrongKind == "":
+		v.State, v.Via, v.Target = StateRedirected, ViaLock, audit.Pulled(ref)
 		v.Target.Repo = a.Mirror.Repo(ref.Repo)
 	default:
 		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and no mapping covers it"
@@ -149,6 +153,9 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 			v.Reason = "it is pulled by tag, and " + route.WrongKind + " serves only digests"
 		} else if route.WrongKind != "" {
 			v.Reason = "it is pulled by digest, and " + route.WrongKind + " serves only tags"
+		}
+		if a.locked.Serving(ref) != nil {
+			v.Hint = "the lock holds it: apply all of the mirror sets that sync wrote, or change the name"
 		}
 	}
 }

@@ -110,6 +110,17 @@ func TestAuditFollowsMirrorSets(t *testing.T) {
 	}
 }
 
+func TestMirrorSetsOfTheWrongKindOutweighTheLock(t *testing.T) {
+	digests := payload.Redirect{Source: "quay.io/acme/app", Mirrors: []string{"mirror.test/k8s/acme/app"}, Object: "digests"}
+	for image, want := range map[string]rewrite.State{
+		"quay.io/acme/app:1": rewrite.StateUpstream, "quay.io/acme/app@INDEX": rewrite.StateRedirected, "quay.io/acme/pinned@INDEX": rewrite.StateRedirected,
+	} {
+		if got := auditOne(t, image, "", auditOptions(t, payload.LayoutPath), digests).State; got != want {
+			t.Errorf("%s: got %s, want %s", image, got, want)
+		}
+	}
+}
+
 func TestAuditNamesWhatIsMissingAsSyncTakesIt(t *testing.T) {
 	flat := auditOptions(t, payload.LayoutFlat).Mirror.Tag(payload.Repo{Host: "quay.io", Path: "acme/app"}, "1")
 	for _, test := range []struct {
