@@ -67,7 +67,7 @@ func wantMatches(t *testing.T, text string, patterns ...string) {
 func (c *auditedCluster) isClean(t *testing.T) {
 	u := c.user(t)
 	got := u.Want(0, "audit", "--cluster", "--to", "mirror.test", "--against", c.manifests)
-	wantMatches(t, got.Stderr, `audited 1 image in 5 objects \(1 pod\): 1 mirrored`, `compared 15 objects: no drift`, `Secret shop/settings: not compared`)
+	wantMatches(t, got.Stderr, `audited 1 image in 5 objects \(1 pod\): 1 mirrored`, `compared 17 objects: no drift`, `Secret shop/settings: not compared`)
 
 	for _, format := range []string{"yaml", "json"} {
 		dump := u.Write("dump."+format, c.MustKubectl(t, "", "get", "-f", c.manifests, "-o", format))
@@ -89,6 +89,8 @@ func (c *auditedCluster) deniesTheGuest(t *testing.T) {
 
 	got = u.Want(0, append(guest, "--to", "mirror.test", "-c", u.Write("relmirror.yaml", "waive: [{code: denied}]"))...)
 	wantMatches(t, got.Stderr, `waived: cluster/deployments.apps`)
+	got = u.Want(1, append(guest, "--to", "mirror.test", "-c", u.Write("relmirror.yaml", "waive: [{code: denied, file: cronjobs.batch}]"))...)
+	wantMatches(t, got.Stderr, `waived: cluster/cronjobs.batch`, `cluster/jobs.batch: not read`)
 }
 
 func (c *auditedCluster) drifts(t *testing.T) {
@@ -164,7 +166,9 @@ func (c *auditedCluster) hasUpstreamImages(t *testing.T) {
 			`^upstream +quay.io/acme/cache:1 +- +Cache shop/old `, `^redirected +quay.io/payload/art@.* \(\+500\)`)
 	}
 	u.Want(0, "audit", "--cluster", "-n", "default", "--to", "mirror.test")
-	wantMatches(t, u.Want(2, "audit", "--cluster", "-n", "shpo", "--to", "mirror.test").Stderr, "no namespace shpo")
+	for _, misspelt := range []string{"shpo", "shop/web"} {
+		wantMatches(t, u.Want(2, "audit", "--cluster", "-n", misspelt, "--to", "mirror.test").Stderr, "no namespace "+misspelt)
+	}
 
 	c.MustKubectl(t, "", "config", "set-context", "narrow", "--cluster", "lab", "--user", lab.KubeAdmin, "--namespace", "default")
 	narrow := []string{"audit", "--cluster", "--context", "narrow", "--to", "mirror.test"}
@@ -182,9 +186,25 @@ func (c *auditedCluster) isASource(t *testing.T) {
 	c.lab.Upstream.Seed("quay.io/acme/cache:1")
 	c.lab.Upstream.Seed("quay.io/acme/stray:1")
 	u.Want(0, append([]string{"pack", "--media", "media"}, source...)...)
+	wantMatches(t, u.Want(0, "sync", "--media", "media", "--to", "mirror.test/gap", "--out", "gap").Stderr, "2 images")
 	u.Want(0, append([]string{"sync", "--to", "mirror.test"}, source...)...)
-	got := u.Want(0, "audit", "--cluster", "--lock", "relmirror-out/lock.json", "--check-mirror")
-	wantMatches(t, got.Stderr, ": 2 redirected")
+	audit := []string{"audit", "--cluster", "--lock", "relmirror-out/lock.json", "--check-mirror"}
+	wantMatches(t, u.Want(0, audit...).Stderr, ": 2 redirected", "stray:1: the lock covers it, and none of the mirror sets does")
+
+	// The guide's loop: what audit prints goes to sync, until it prints nothing.
+	c.MustKubectl(t, "", "run", "late", "--image", "quay.io/acme/late:1")
+	c.lab.Upstream.Seed("quay.io/acme/late:1")
+	release := u.Write("release.txt", "quay.io/acme/cache:1\nquay.io/acme/stray:1\n")
+	for _, round := range []struct {
+		code    int
+		lacking string
+	}{{3, "quay.io/acme/late:1\n"}, {0, ""}} {
+		got := u.Want(round.code, append(audit, "-o", "name")...).Stdout
+		if got != round.lacking {
+			t.Errorf("audit printed %q, want %q", got, round.lacking)
+		}
+		u.Want(0, "sync", release, u.Write("lacking.txt", got), "--to", "mirror.test", "--exclude", "quay.io/payload,mirror.test")
+	}
 }
 
 func (c *auditedCluster) wasOnlyRead(t *testing.T) {

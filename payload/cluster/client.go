@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -51,6 +52,9 @@ type Client struct {
 
 // Connect finds the cluster and asks what it serves. Its errors are a [payload.Problem].
 func Connect(ctx context.Context, opts Options) (*Client, error) {
+	if opts.Namespace != "" && len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
+		return nil, noSuchNamespace(opts.Namespace)
+	}
 	c := &Client{undiscovered: map[string]error{}}
 	config, err := c.configure(opts)
 	if clientcmd.IsEmptyConfig(err) {
@@ -196,6 +200,13 @@ func fetch(ctx context.Context, request *rest.Request) ([]byte, error) {
 		return nil, errors.New("the server's answer is not JSON")
 	}
 	return body, nil
+}
+
+func noSuchNamespace(name string) payload.Problem {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeNotFound, Origins: []payload.Origin{{File: Place}},
+		Message: "there is no namespace " + name, Hint: "name another with --namespace, or use --all-namespaces",
+	}
 }
 
 func failure(place, what string, err error) payload.Problem {

@@ -79,8 +79,8 @@ func (d *dump) cutShort(line int) error {
 }
 
 func (d *dump) emitAll(v raw.Value, line int) error {
-	objects := appendObjects(nil, v, payload.Object{File: d.name, Line: line})
-	if len(objects) == 0 && !bytes.HasSuffix([]byte(v.Get("kind").Text()), []byte("List")) {
+	objects, whole := appendObjects(nil, v, payload.Object{File: d.name, Line: line})
+	if !whole {
 		return d.problem(line, payload.CodeUnreadable, "something in the dump is no Kubernetes object", "give it a file of its own")
 	}
 	for _, o := range objects {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,25 +18,46 @@ import (
 // Objects returns the Kubernetes objects of a YAML or JSON file, with lists taken apart. A document that
 // has a kind and does not parse is a problem; other documents are no objects, and are passed over.
 func Objects(doc payload.Document) ([]payload.Object, payload.Problems) {
+	f := parseFile(doc)
+	return f.objects, f.problems
+}
+
+// A file is the objects of a document. hasOthers is set if it holds anything else.
+type file struct {
+	objects   []payload.Object
+	problems  payload.Problems
+	hasOthers bool
+}
+
+func parseFile(doc payload.Document) (f file) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), doc.Data)
 	if err != nil {
-		return nil, payload.Problems{unparsable(doc.Path, 1, err)}
+		f.problems = payload.Problems{unparsable(doc.Path, 1, err)}
 	}
-	if !bytes.Contains(text, []byte("kind")) {
-		return nil, nil
+	if err != nil || !bytes.Contains(text, []byte("kind")) {
+		f.hasOthers = true
+		return f
 	}
-	var objects []payload.Object
-	var problems payload.Problems
 	for _, part := range splitStream(text) {
 		values, err := parse(part.text)
 		if err != nil && bytes.Contains(part.text, []byte("apiVersion")) {
-			problems = append(problems, unparsable(doc.Path, part.line, err))
+			f.problems = append(f.problems, unparsable(doc.Path, part.line, err))
 		}
+		f.hasOthers = f.hasOthers || err != nil
 		for _, v := range values {
-			objects = appendObjects(objects, v, payload.Object{File: doc.Path, Line: part.line})
+			var whole bool
+			f.objects, whole = appendObjects(f.objects, v, payload.Object{File: doc.Path, Line: part.line})
+			f.hasOthers = f.hasOthers || (!whole && string(v) != "null")
 		}
 	}
-	return objects, problems
+	return f
+}
+
+// isLive reports whether the file holds nothing but objects that a server has stored.
+func (f file) isLive() bool {
+	return len(f.objects) > 0 && !f.hasOthers && !slices.ContainsFunc(f.objects, func(o payload.Object) bool {
+		return raw.Value(o.JSON).Get("metadata", "uid").Text() == ""
+	})
 }
 
 func unparsable(file string, line int, err error) payload.Problem {
@@ -92,17 +114,23 @@ func parse(text []byte) ([]raw.Value, error) {
 	return []raw.Value{v}, nil
 }
 
-func appendObjects(objects []payload.Object, v raw.Value, like payload.Object) []payload.Object {
+// appendObjects adds v, or its items if it is a list. It reports false if something there is no object.
+func appendObjects(objects []payload.Object, v raw.Value, like payload.Object) (_ []payload.Object, whole bool) {
 	o := identify(v, like)
-	if kind, isList := strings.CutSuffix(o.Kind, "List"); isList && o.Name == "" {
-		o.Kind = kind
-		for item := range v.Get("items").Elements() {
-			objects = appendObjects(objects, item, o)
+	kind, isList := strings.CutSuffix(o.Kind, "List")
+	if !isList || o.Name != "" {
+		if o.Kind == "" || o.APIVersion == "" {
+			return objects, false
 		}
-	} else if o.Kind != "" && o.APIVersion != "" {
-		objects = append(objects, o)
+		return append(objects, o), true
 	}
-	return objects
+	o.Kind, whole = kind, true
+	for item := range v.Get("items").Elements() {
+		var ok bool
+		objects, ok = appendObjects(objects, item, o)
+		whole = whole && ok
+	}
+	return objects, whole
 }
 
 // identify makes an object of v. It takes its place from like, and also its type if it has none, as the

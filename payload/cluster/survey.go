@@ -25,6 +25,8 @@ type Surveyor struct {
 	// owners has an entry for each object but the pods, which is zero if it has no owner.
 	owners  map[id]id
 	retired int
+	// problems are those of the files that were scanned as text.
+	problems payload.Problems
 }
 
 // A group is an object, or pods that differ in their names alone.
@@ -104,15 +106,26 @@ func (s *Surveyor) note(o payload.Object, parts sections) (owner id, retired boo
 	return owner, retired
 }
 
-// AddScanned takes files that were scanned as text, which gives each image its own line, and the images
-// that the scan found. The objects among the files add their owners, their status and their mirror sets.
-func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
+// AddFiles takes any documents that [scan.Scan] does, and its error is as that one's. A file of objects that a
+// server has stored counts as a dump, whichever program printed it. The others are scanned as text, which gives
+// each image its own line, and the objects among them add their owners, their status and their mirror sets.
+func (s *Surveyor) AddFiles(ctx context.Context, docs []payload.Document) error {
 	type place struct{ file, object string }
 	groups, retired := map[place]*group{}, map[place]bool{}
+	var texts []payload.Document
 	for _, doc := range docs {
-		// The scan has reported what is broken, and has read the templates.
-		objects, _ := Objects(doc)
-		for _, o := range objects {
+		// The scan reports what is broken, and reads the templates.
+		f := parseFile(doc)
+		if f.isLive() {
+			for _, o := range f.objects {
+				if err := s.Add(ctx, o); err != nil {
+					return err
+				}
+			}
+			continue
+		}
+		texts = append(texts, doc)
+		for _, o := range f.objects {
 			at, parts, g := place{o.File, o.String()}, sectionsOf(o), &group{template: &template{}}
 			if g.owner, retired[at] = s.note(o, parts); isPod(o) {
 				g.containers = parts.containers(parts.statuses())
@@ -120,9 +133,14 @@ func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
 			groups[at], s.groups = g, append(s.groups, g)
 		}
 	}
+	scanned, err := scan.Scan(ctx, texts, s.templates.opts)
+	if err != nil {
+		return err
+	}
+	s.problems = append(s.problems, scanned.Problems()...)
 	loose := &group{template: &template{}}
 	s.groups = append(s.groups, loose)
-	for _, img := range images {
+	for _, img := range scanned.Images() {
 		for _, origin := range img.Origins {
 			at := place{origin.File, origin.Object}
 			if !retired[at] && !strings.Contains(origin.Field, lastApplied) {
@@ -130,10 +148,10 @@ func (s *Surveyor) AddScanned(docs []payload.Document, images []payload.Image) {
 			}
 		}
 	}
+	return nil
 }
 
-// Finish returns the survey, and what is wrong with the references in the objects given to [Surveyor.Add].
-// The surveyor takes no more objects afterwards.
+// Finish returns the survey, and what is wrong with the files and the references. The surveyor takes no more afterwards.
 func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problems, error) {
 	if err := s.templates.flush(ctx); err != nil {
 		return nil, nil, err
@@ -148,7 +166,7 @@ func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problem
 	// The resources of a cluster arrive in any order.
 	slices.SortStableFunc(s.groups, func(a, b *group) int { return strings.Compare(a.origin.Object, b.origin.Object) })
 	slices.SortStableFunc(survey.Redirects, func(a, b payload.Redirect) int { return strings.Compare(a.Object, b.Object) })
-	var problems payload.Problems
+	problems := s.problems
 	for i, g := range s.groups {
 		s.groups[i] = nil
 		survey.Uses = g.appendUses(survey.Uses, s.chain(g.owner))

@@ -71,10 +71,7 @@ func (c *Client) blindSpots(ctx context.Context) (problems payload.Problems) {
 	}
 	// A list in a misspelt namespace is empty, and no error.
 	if _, err := c.Get(ctx, payload.Object{APIVersion: "v1", Kind: "Namespace", Name: c.scope}); errors.Is(err, payload.ErrNotFound) {
-		problems = append(problems, payload.Problem{
-			Severity: payload.BadInput, Code: payload.CodeNotFound, Origins: []payload.Origin{{File: Place}},
-			Message: "there is no namespace " + c.scope, Hint: "name another with --namespace, or use --all-namespaces",
-		})
+		problems = append(problems, noSuchNamespace(c.scope))
 	}
 	return problems
 }

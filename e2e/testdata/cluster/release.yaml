@@ -73,7 +73,7 @@ items:
 - apiVersion: v1
   kind: Service
   metadata: {name: web, namespace: shop}
-  spec: {type: NodePort, clusterIP: "", ports: [{name: tcp, port: 53, nodePort: 0}, {name: udp, port: 53, protocol: UDP, targetPort: udp}]}
+  spec: {type: NodePort, clusterIP: "", sessionAffinityConfig: {}, ports: [{name: tcp, port: 53, nodePort: 0}, {name: udp, port: 53, protocol: UDP, targetPort: udp}]}
 - apiVersion: v1
   kind: ConfigMap
   metadata: {name: settings, namespace: shop}
@@ -103,6 +103,11 @@ kind: NetworkPolicy
 metadata: {name: open, namespace: shop}
 spec: {podSelector: {}, ingress: [{}], egress: [], policyTypes: []}
 ---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: shop}
+spec: {accessModes: [ReadWriteOnce], dataSource: {}, resources: {requests: {storage: 1000M}}}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: web, namespace: shop}
@@ -112,6 +117,11 @@ apiVersion: autoscaling/v1
 kind: HorizontalPodAutoscaler
 metadata: {name: web, namespace: shop}
 spec: {maxReplicas: 3, targetCPUUtilizationPercentage: 50, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: db, namespace: shop}
+spec: {maxReplicas: 3, metrics: [], scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}}
 ---
 apiVersion: acme.test/v1
 kind: Cache

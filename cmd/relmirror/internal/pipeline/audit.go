@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,11 +11,13 @@ import (
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/cluster"
 	"github.com/relmirror/relmirror/payload/openshift"
-	"github.com/relmirror/relmirror/payload/scan"
 	"github.com/relmirror/relmirror/rewrite"
 )
 
-const codePullFails payload.Code = "pull-fails"
+const (
+	codePullFails   payload.Code = "pull-fails"
+	codeNoMirrorSet payload.Code = "no-mirror-set"
+)
 
 // AuditOptions choose what [Run.Audit] does.
 type AuditOptions struct {
@@ -48,6 +51,9 @@ type audit struct {
 	kube     *cluster.Client
 	surveyor *cluster.Surveyor
 	drift    *comparison
+	// home is the namespace of a manifest that names none, if the user or the context says.
+	home     string
+	sawChart bool
 }
 
 // Audit judges the images of the sources and the cluster if a mirror is named, and compares their objects
@@ -59,6 +65,9 @@ func (r *Run) Audit(ctx context.Context, opts AuditOptions) (*Audited, error) {
 	}
 	if err := a.readFiles(ctx); err != nil || r.has(payload.BadInput) {
 		return nil, err
+	}
+	if !a.sawChart {
+		a.configureAllCharts(&payload.Sources{})
 	}
 	if a.surveyor != nil {
 		if err := a.judgeImages(ctx, opts); err != nil || r.has(payload.BadInput) {
@@ -92,13 +101,15 @@ func (a *audit) prepare(ctx context.Context, opts AuditOptions) (err error) {
 		}
 		a.result.Mirror, a.surveyor = a.to.String(), cluster.NewSurveyor(a.scanOptions())
 	}
-	if len(opts.Against) > 0 {
-		if a.drift, err = a.newComparison(ctx, opts); err != nil {
+	a.home = a.Kubernetes.Namespace
+	if a.Cluster {
+		if a.kube, err = a.connectCluster(ctx); err != nil {
 			return err
 		}
+		a.home = cmp.Or(a.home, a.kube.Namespace())
 	}
-	if a.Cluster && !a.has(payload.BadInput) {
-		a.kube, err = a.connectCluster(ctx)
+	if len(opts.Against) > 0 {
+		a.drift, err = a.newComparison(ctx, opts)
 	}
 	return err
 }
@@ -146,13 +157,7 @@ func (a *audit) readFiles(ctx context.Context) error {
 	if a.surveyor == nil {
 		return nil
 	}
-	scanned, err := scan.Scan(ctx, docs, a.scanOptions())
-	if err != nil {
-		return err
-	}
-	a.report(scanned.Problems()...)
-	a.surveyor.AddScanned(docs, scanned.Images())
-	return nil
+	return a.surveyor.AddFiles(ctx, docs)
 }
 
 func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
@@ -168,7 +173,13 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 	}
 	a.report(problems...)
 	a.surveyor, a.result.Objects, a.result.Pods = nil, survey.Objects, survey.Pods
-	if len(survey.Uses) == 0 && !a.has(payload.Finding) {
+	switch {
+	case a.has(payload.BadInput):
+		return nil
+	case len(survey.Uses) > 0 || a.has(payload.Finding):
+	case survey.Objects == 0 && a.kube == nil && problems.Worst() < payload.Finding:
+		return nothingRead(a.Sources)
+	default:
 		a.report(payload.Problem{Severity: payload.Warning, Code: codeNoImage, Message: "what was read names no image"})
 	}
 	a.leaveOut(survey)
@@ -188,12 +199,36 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 	}
 	verdicts, problems, err := rewrite.Audit(ctx, survey, judging)
 	a.report(problems...)
+	if len(survey.Redirects) > 0 {
+		a.warnOfUnappliedLock(verdicts)
+	}
 	for _, v := range verdicts {
 		if a.reportVerdict(v) {
 			a.result.Images = append(a.result.Images, v)
 		}
 	}
 	return err
+}
+
+// warnOfUnappliedLock is for a cluster that has mirror sets, where they are how pulls are redirected.
+func (a *audit) warnOfUnappliedLock(verdicts []rewrite.Verdict) {
+	for _, v := range verdicts {
+		if v.State == rewrite.StateRedirected && v.Via == rewrite.ViaLock {
+			a.report(payload.Problem{
+				Severity: payload.Warning, Code: codeNoMirrorSet, Image: v.Image.String(), Message: "the lock covers it, and none of the mirror sets does",
+				Hint: "apply config/openshift from the output of the sync that wrote the lock",
+			})
+		}
+	}
+}
+
+// nothingRead keeps a command that failed earlier in a pipeline from passing for a clean cluster.
+func nothingRead(sources []config.Path) error {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeUnreadable, Origins: []payload.Origin{{File: strings.Join(config.Strings(sources), ", ")}},
+		Message: "nothing to audit: there is no object and no image in it",
+		Hint:    "give kubectl -o yaml and -A, and check that it succeeded: it also prints an empty list when it is denied",
+	}
 }
 
 // leaveOut removes excluded images, as waivers, and the guesses that the lock knows to be no images.

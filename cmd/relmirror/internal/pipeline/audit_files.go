@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -56,24 +57,25 @@ func openRegular(name string) io.ReadCloser {
 
 // readManifests returns the files under sources, with charts and Kustomize trees rendered, under the names
 // that the user knows them by.
-func (r *Run) readManifests(ctx context.Context, sources []config.Path) ([]payload.Document, error) {
-	if len(sources) == 0 {
-		return nil, nil
-	}
-	// Nothing is written, so two sources may well have one name.
-	defer func(inputs config.Inputs) { r.Inputs, r.given = inputs, nil }(r.Inputs)
+func (a *audit) readManifests(ctx context.Context, sources []config.Path) ([]payload.Document, error) {
+	// Each source is gathered by itself: nothing is written, so two may well have one name.
+	defer func(inputs config.Inputs) { a.Inputs, a.given = inputs, nil }(a.Inputs)
 	var all []payload.Document
 	for _, source := range sources {
-		r.Inputs, r.given = config.Inputs{Sources: []config.Path{source}}, nil
+		a.Inputs, a.given = config.Inputs{Sources: []config.Path{source}}, nil
 		rel := &release{}
-		if err := r.gather(ctx, rel); err != nil {
+		if err := a.gather(ctx, rel); err != nil {
 			return nil, err
 		}
-		rendered, _ := r.render(ctx, rel)
+		// Helm's options may be meant for another source.
+		a.problems = slices.DeleteFunc(a.problems, func(p payload.Problem) bool { return p.Code == codeUnused })
+		for i := range rel.sources.Charts {
+			chart := &rel.sources.Charts[i]
+			chart.Namespace, a.sawChart = cmp.Or(chart.Namespace, a.home), true
+		}
+		rendered, _ := a.render(ctx, rel)
 		for _, doc := range slices.Concat(rel.sources.Documents, rendered) {
-			if given, ok := r.given[doc.Path]; ok {
-				doc.Path = given
-			}
+			doc.Path = cmp.Or(a.given[doc.Path], doc.Path)
 			all = append(all, doc)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,14 +26,16 @@ const (
 	getsAtOnce = 8
 )
 
+// upgradeOnly matches the files of a rendered chart that a first installation does not have.
+var upgradeOnly = regexp.MustCompile(`(^|/)` + renderedDir + `[^/]+/upgrade/(templates|charts)/`)
+
 // A comparison holds manifests and the live objects that may be theirs.
 type comparison struct {
 	manifests, previous []payload.Object
 	// offered has an entry for each manifest's name, with the objects of that name in the files.
 	offered map[objectName][]payload.Object
 	schemas cluster.Schemas
-	// home is the namespace of a manifest that names none, if the user said.
-	home string
+	home    string
 }
 
 // An objectName leaves out the namespace, which manifests often do.
@@ -39,12 +43,12 @@ type objectName struct{ group, kind, name string }
 
 func nameOf(o payload.Object) objectName { return objectName{cluster.Group(o), o.Kind, o.Name} }
 
-func (r *Run) newComparison(ctx context.Context, opts AuditOptions) (c *comparison, err error) {
-	c = &comparison{offered: map[objectName][]payload.Object{}, home: r.Kubernetes.Namespace}
-	if c.manifests, err = r.comparable(ctx, "--against", opts.Against); err != nil {
+func (a *audit) newComparison(ctx context.Context, opts AuditOptions) (c *comparison, err error) {
+	c = &comparison{offered: map[objectName][]payload.Object{}, home: a.home}
+	if c.manifests, err = a.comparable(ctx, "--against", opts.Against); err != nil {
 		return nil, err
 	}
-	if c.previous, err = r.comparable(ctx, "--previous", opts.Previous); err != nil {
+	if c.previous, err = a.comparable(ctx, "--previous", opts.Previous); err != nil {
 		return nil, err
 	}
 	for _, o := range slices.Concat(c.previous, c.manifests) {
@@ -55,24 +59,24 @@ func (r *Run) newComparison(ctx context.Context, opts AuditOptions) (c *comparis
 }
 
 // comparable returns the objects under sources that a cluster should have, and reports the others.
-func (r *Run) comparable(ctx context.Context, flag string, sources []config.Path) ([]payload.Object, error) {
-	docs, err := r.readManifests(ctx, sources)
+func (a *audit) comparable(ctx context.Context, flag string, sources []config.Path) ([]payload.Object, error) {
+	docs, err := a.readManifests(ctx, sources)
 	if err != nil {
 		return nil, err
 	}
-	objects := r.objectsOf(docs)
-	if len(sources) > 0 && len(objects) == 0 && !r.has(payload.BadInput) {
-		return nil, Usagef("%s %s holds no Kubernetes object", flag, strings.Join(config.Strings(sources), ", "))
-	}
-	return slices.DeleteFunc(objects, func(o payload.Object) bool {
+	objects := slices.DeleteFunc(a.objectsOf(docs), func(o payload.Object) bool {
 		switch {
 		case o.IsSecret():
-			r.reportObject(o, payload.Warning, codeNotCompared, "not compared, since Secrets are not read")
+			a.reportObject(o, payload.Warning, codeNotCompared, "not compared, since Secrets are not read")
 		case o.Name == "":
-			r.reportObject(o, payload.Note, codeNotCompared, "not compared, since it has no name")
+			a.reportObject(o, payload.Note, codeNotCompared, "not compared, since it has no name")
 		}
 		return o.IsSecret() || o.Name == ""
-	}), nil
+	})
+	if len(sources) > 0 && len(objects) == 0 && !a.has(payload.BadInput) {
+		return nil, Usagef("%s %s holds no Kubernetes object that can be compared", flag, strings.Join(config.Strings(sources), ", "))
+	}
+	return objects, nil
 }
 
 // objectsOf parses docs. What does not parse stops the run, unless its name says that it is no manifest.
@@ -206,6 +210,9 @@ func (a *audit) compare(manifest, previous payload.Object, found lookup) {
 		differences, err = rewrite.Drift(manifest, previous, found.live, a.drift.schemas.Of(found.live))
 	case errors.Is(err, payload.ErrNotFound) && cluster.IsHook(manifest):
 		a.reportObject(manifest, payload.Note, codeNotCompared, "not there, as a hook need not be")
+		return
+	case errors.Is(err, payload.ErrNotFound) && upgradeOnly.MatchString(filepath.ToSlash(manifest.File)):
+		a.reportObject(manifest, payload.Note, codeNotCompared, "not there, and only an upgrade of the chart makes it")
 		return
 	case errors.Is(err, payload.ErrNotFound):
 		err = nil

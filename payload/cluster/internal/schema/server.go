@@ -104,6 +104,7 @@ var defaults = map[string][]string{
 	"CSIDriverSpec.volumeLifecycleModes":                 {`["Persistent"]`},
 	"PriorityClass.preemptionPolicy":                     {`"PreemptLowerPriority"`},
 	"HorizontalPodAutoscalerSpec.minReplicas":            {`1`},
+	"HorizontalPodAutoscalerSpec.metrics":                {`[{"type":"Resource","resource":{"name":"cpu","target":{"type":"Utilization","averageUtilization":80}}}]`},
 	"Subject.apiGroup":                                   {`"rbac.authorization.k8s.io"`},
 	"RoleRef.apiGroup":                                   {`"rbac.authorization.k8s.io"`},
 
@@ -161,6 +162,8 @@ var admittedTolerations = []string{
 	`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`,
 }
 
+var admittedFinalizers = []string{`"kubernetes.io/pvc-protection"`, `"kubernetes.io/pv-protection"`, `"service.kubernetes.io/load-balancer-cleanup"`}
+
 var aliases = map[string]string{"PodSpec.serviceAccount": "serviceAccountName", "PodSpec.serviceAccountName": "serviceAccount"}
 
 func addServerRules(s *payload.Schema, typeName, field string) {
@@ -174,8 +177,13 @@ func addServerRules(s *payload.Schema, typeName, field string) {
 		s.DefaultBy, s.DefaultFor = "image", pullPolicy
 	case "ImageVolumeSource.pullPolicy":
 		s.DefaultBy, s.DefaultFor = "reference", pullPolicy
+	case "ServiceSpec.sessionAffinityConfig", "PersistentVolumeClaimSpec.dataSource":
+		// Pointers, and yet the server does not keep an empty one.
+		s.DropsZero = true
 	case "PodSpec.tolerations":
 		s.Items.Defaults = admittedTolerations
+	case "ObjectMeta.finalizers":
+		s.Items.Defaults = admittedFinalizers
 	case "ObjectMeta.labels":
 		s.Fields = map[string]*payload.Schema{}
 		for _, label := range serverLabels {
