@@ -67,7 +67,8 @@ func (w *Writer) usage(c *catalog, archive int) Usage {
 		case w.stored(d):
 			usage.Size += d.Size
 		case w.far.has(d.Digest):
-			usage.Omitted += d.Size
+			// A manifest is not left out: it goes into the release archive.
+			usage.Omitted += c.blobs[d.Digest].Size
 		case w.store == nil:
 			usage.Size, usage.Needed = usage.Size+d.Size, usage.Needed+d.Size
 		default:
