@@ -18,7 +18,7 @@ type Follow struct {
 	Repository payload.Repo `json:"repository"`
 	// Range is a semantic version range, such as ">=1.28 <2".
 	Range string `json:"range"`
-	// Pattern is a regular expression for the whole tag. Its first group, if it has one, is the version.
+	// Pattern is a regular expression for the whole tag. In a tag that is no plain version, its first group is the version.
 	Pattern string `json:"pattern"`
 	// Newest keeps only that many of the highest versions.
 	Newest Count `json:"newest"`
@@ -45,9 +45,12 @@ var attachmentTag = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
 
 // Select returns the chosen tags, newest first.
 func (f Follow) Select(tags []string) ([]string, error) {
-	pattern, err := regexp.Compile("^(?:" + cmp.Or(f.Pattern, ".*") + ")$")
+	pattern, err := regexp.Compile(cmp.Or(f.Pattern, ".*"))
+	if err == nil {
+		pattern, err = regexp.Compile("^(?:" + pattern.String() + ")$")
+	}
 	if err != nil {
-		return nil, fmt.Errorf("pattern %q: %w", f.Pattern, err)
+		return nil, fmt.Errorf("pattern %q is not a regular expression such as 'v1\\..*-alpine': %w", f.Pattern, err)
 	}
 	within, err := semver.NewConstraint(cmp.Or(f.Range, "*"))
 	if err != nil {
@@ -59,7 +62,11 @@ func (f Follow) Select(tags []string) ([]string, error) {
 		if groups == nil || attachmentTag.MatchString(tag) {
 			continue
 		}
-		c := candidate{tag: tag, version: versionOf(groups[min(1, len(groups)-1)], f.Pattern != "")}
+		c := candidate{tag: tag, version: versionOf(tag, f.Pattern != "")}
+		// A group may be there only to hold alternatives, as in v1\.(9|10)\.\d+.
+		if len(groups) > 1 && (c.version == nil || c.version.Prerelease() != "") {
+			c.version = cmp.Or(versionOf(groups[1], true), c.version)
+		}
 		if f.Range == "" || (c.version != nil && within.Check(c.version)) {
 			chosen = append(chosen, c)
 		}

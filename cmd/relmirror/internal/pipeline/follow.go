@@ -27,7 +27,7 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 			rel.incomplete = true
 			continue
 		}
-		chosen, err := rule.Select(r.candidates(rule, tags))
+		chosen, err := r.choose(rule, origin, tags)
 		if err != nil {
 			return badInput(err)
 		}
@@ -36,7 +36,7 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 			r.report(payload.Problem{
 				Severity: payload.Failure, Code: payload.CodeNotFound, Image: rule.Repository.String(), Origins: []payload.Origin{origin},
 				Message: fmt.Sprintf("the rule selects none of its %d tags", len(tags)),
-				Hint:    `check the range and the pattern; a range takes prereleases only if it names one, as ">=1.2.0-0" does`,
+				Hint:    `a pattern is a regular expression for the whole tag; a range takes prereleases only if it names one, as ">=1.2.0-0" does`,
 			})
 		}
 		for _, tag := range chosen {
@@ -53,16 +53,36 @@ func (r *Run) gatherFollowed(ctx context.Context, rel *release) error {
 	return nil
 }
 
-// candidates adds the tags that the last run followed to upstream's. One that upstream has dropped is
-// then still selected, and fails the run, instead of leaving the release unnoticed. Excluded tags take no place.
-func (r *Run) candidates(rule config.Follow, upstream []string) []string {
-	tags := slices.Clone(upstream)
+// choose selects from the tags that are there and those that the last run followed. One that upstream has
+// dropped is then still selected, and fails the run, instead of leaving the release unnoticed. One that a
+// lock lacks only gets a warning, since the lock may be an older one, given on purpose.
+func (r *Run) choose(rule config.Follow, origin payload.Origin, there []string) ([]string, error) {
+	chosen, err := rule.Select(r.unexcluded(rule, slices.Concat(there, r.followedBefore(rule))))
+	if err != nil || r.Lock == "" {
+		return chosen, err
+	}
+	for _, tag := range chosen {
+		if !slices.Contains(there, tag) {
+			img := payload.Image{Source: payload.Ref{Repo: rule.Repository, Tag: tag}, Origins: []payload.Origin{origin}}
+			r.report(img.Problem(payload.Warning, payload.CodeNotLocked, "the lock lacks this tag, which the last run followed, so it leaves the release",
+				"if upstream has dropped it, the mirror has it until the last release with it is pruned"))
+		}
+	}
+	return rule.Select(r.unexcluded(rule, slices.Clone(there)))
+}
+
+func (r *Run) followedBefore(rule config.Follow) (tags []string) {
 	for _, img := range r.previous {
 		followed := slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Field == followedField && o.Role == payload.RoleListed })
-		if followed && img.Source.Repo == rule.Repository && r.Lock == "" {
+		if followed && img.Source.Repo == rule.Repository {
 			tags = append(tags, img.Source.Tag)
 		}
 	}
+	return tags
+}
+
+// unexcluded removes the excluded tags, so that they take no place among the newest.
+func (r *Run) unexcluded(rule config.Follow, tags []string) []string {
 	return slices.DeleteFunc(tags, func(tag string) bool {
 		ref, err := payload.ParseRef(rule.Repository.String() + ":" + tag)
 		if err != nil {
