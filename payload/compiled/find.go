@@ -1,5 +1,5 @@
 // Package compiled finds the images that other images name inside themselves: defaults compiled into an
-// operator's binary, and references in the manifests that it carries.
+// operator's binary or set in its configuration, and references in the manifests that it carries.
 //
 // Start with [Find]. What it returns are guesses that cannot be rewritten, only mirrored and redirected.
 package compiled
@@ -134,6 +134,13 @@ func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []
 	}
 	var sightings []sighting
 	for _, platform := range root.Images {
+		defaults, err := searchConfig(ctx, platform)
+		if err != nil {
+			return "", nil, err
+		}
+		for _, h := range defaults {
+			sightings = append(sightings, h.in(img.Source))
+		}
 		var above []layers.Mask
 		for _, layer := range slices.Backward(platform.Manifest.Layers) {
 			found, err := f.layer(ctx, platform, layer)

@@ -56,6 +56,17 @@ func TestDefaultsOfACompiledOperator(t *testing.T) {
 	}
 }
 
+func TestDefaultsInAnImagesConfiguration(t *testing.T) {
+	want := []string{"quay.io/a/argument:v2", "quay.io/a/variable:v1"}
+	r := upstream(want...)
+	config := ocispec.ImageConfig{Env: []string{"PATH=/usr/bin:/bin", "HELPER=" + want[1]}, Cmd: []string{"--helper=" + want[0]}}
+	operator := r.Tag("own.test/operator:v1", r.Image("amd64", config))
+	got := imagetest.Must(compiled.Find(t.Context(), r, []payload.Image{{Source: operator}}, compiled.Options{}))
+	if names := imagetest.Names(got.Images); !slices.Equal(names, want) || got.Images[0].Origins[0].File != "own.test/operator:v1!/(configuration)" {
+		t.Errorf("got %+v, %v", got.Images, got.Problems)
+	}
+}
+
 func TestWhereAReferenceBeginsAndEnds(t *testing.T) {
 	pinned := imagetest.Pinned("quay.io/a/b", "")
 	for _, tc := range []struct{ text, want, asked, warning string }{

@@ -84,10 +84,33 @@ func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, opts 
 	if !program && !manifest && !slices.Contains(textTypes, extension) {
 		return nil, nil
 	}
+	return runHits(f.Path, content)
+}
+
+const (
+	// configFile stands for an image's configuration among its files.
+	configFile   = "(configuration)"
+	dockerConfig = "application/vnd.docker.container.image.v1+json"
+)
+
+// searchConfig searches the variables and arguments that an image gives its containers by default.
+func searchConfig(ctx context.Context, img layers.Image) ([]hit, error) {
+	if !slices.Contains([]string{ocispec.MediaTypeImageConfig, dockerConfig}, img.Manifest.Config.MediaType) {
+		return nil, nil
+	}
+	config, err := img.Config(ctx)
+	if err != nil {
+		return nil, err
+	}
+	text := strings.Join(slices.Concat(config.Config.Env, config.Config.Entrypoint, config.Config.Cmd), "\n")
+	return runHits(configFile, bufio.NewReaderSize(strings.NewReader(text), windowSize))
+}
+
+func runHits(file string, content *bufio.Reader) ([]hit, error) {
 	runs, err := findRuns(content)
 	hits := make([]hit, len(runs))
 	for i, r := range runs {
-		hits[i] = hit{file: f.Path, run: r}
+		hits[i] = hit{file: file, run: r}
 	}
 	return hits, err
 }
