@@ -43,6 +43,17 @@ func TestLockFormat1OpensWhole(t *testing.T) {
 	}
 }
 
+func TestLockFormat1TellsWhatACatalogOffers(t *testing.T) {
+	lock, err := payload.DecodeLock(sample(t, "lock-1-catalog.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := payload.CatalogPackage{DefaultChannel: "stable", Channels: map[string][]string{"fast": {"db.v2"}, "stable": {"db.v1", "db.v2"}}}
+	if got := lock.Content.Catalogs; len(got) != 2 || got[0].Name != "index-v4-20" || !reflect.DeepEqual(got[0].Packages["db"], want) || got[1].Packages != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestLockIsPlainIndentedJSON(t *testing.T) {
 	full, err := payload.DecodeLock(sample(t, "lock-1.json"))
 	if err != nil {
