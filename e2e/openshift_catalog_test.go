@@ -108,6 +108,7 @@ func TestCatalogMistakesWriteNothing(t *testing.T) {
 		"named twice":             "--catalog INDEX --catalog INDEX",
 		"not an operator catalog": "--catalog registry.test/ops/db-operand:v1",
 		"catalog is under --to":   "--catalog mirror.test/own/index:v1 --package db",
+		"named by its image":      "--release 4.20.2",
 		"none was named":          "--deep --lock lock.json",
 		"deploy/ is no file":      "--catalog INDEX --deep deploy/",
 	} {

@@ -162,8 +162,8 @@ func TestPlaceholdersAndAllowedSources(t *testing.T) {
 	o.Write("relmirror.yaml", "sources: operator\nreleases: "+ocpRelease+":4.20.0-multi\nallowedSources: quay.io/ocp\nto: mirror.test\n")
 	o.contains(o.Want(3, "sync", "-c", "relmirror.yaml").Stderr, "pod.yaml:7: docker.io/library/busybox:1: foreign image: allowedSources", "!store: foreign")
 
-	o.Write("relmirror.yaml", o.Read("relmirror.yaml")+"substitute: {image: busybox, component: cli}\n")
-	o.Want(0, "sync", "-c", "relmirror.yaml")
+	o.Write("relmirror.yaml", o.Read("relmirror.yaml")+"substitute: [{image: busybox, component: cli}, {image: bussybox, component: cli}]\n")
+	o.contains(o.Want(0, "sync", "-c", "relmirror.yaml").Stderr, "rule for bussybox matches no image", "!rule for busybox")
 	o.contains(o.Read("relmirror-out/manifests/operator/pod.yaml"), "!placeholder", "!busybox",
 		"--helper-image=mirror.test/ocp/art@"+ocpComponent("4.20.0etcd").Digest.String(), ocpComponent("4.20.0cli").Digest.String())
 	o.contains(o.Read("relmirror-out/lock.json"), `"image": "placeholder.test/openshift:store"`, `"component": "etcd"`, `"component": "cli"`)

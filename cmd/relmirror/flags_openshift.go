@@ -15,10 +15,12 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 	s := &a.settings
 	a.setting(f, "release", "also take the OpenShift release image `REF` and all its components (repeatable)", func(value string) error {
 		ref, err := payload.ParseRef(value)
-		if err == nil {
-			s.Releases = append(s.Releases, config.Release{Release: ref, Where: payload.Origin{File: "--release"}})
+		if err != nil {
+			return err
 		}
-		return err
+		release := config.Release{Release: ref, Where: payload.Origin{File: "--release"}}
+		s.Releases = append(s.Releases, release)
+		return release.Validate()
 	})
 	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", instead(&s.ReleaseKeys))
 	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", instead(&s.SignatureStores))

@@ -90,14 +90,23 @@ func (c *setChannel) release(arch string) Release {
 }
 
 type setOperator struct {
-	Catalog          Image     `json:"catalog"`
-	TargetCatalog    string    `json:"targetCatalog"`
-	TargetTag        string    `json:"targetTag"`
-	Full             bool      `json:"full"`
-	SkipDependencies bool      `json:"skipDependencies"`
-	Packages         []Package `json:"packages"`
-	Template         struct{}  `json:"targetCatalogSourceTemplate" unsupported:"patch the CatalogSource in the output instead"`
-	Platforms        struct{}  `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
+	Catalog          setCatalog `json:"catalog"`
+	TargetCatalog    string     `json:"targetCatalog"`
+	TargetTag        string     `json:"targetTag"`
+	Full             bool       `json:"full"`
+	SkipDependencies bool       `json:"skipDependencies"`
+	Packages         []Package  `json:"packages"`
+	Template         struct{}   `json:"targetCatalogSourceTemplate" unsupported:"patch the CatalogSource in the output instead"`
+	Platforms        struct{}   `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
+}
+
+type setCatalog struct{ Image }
+
+func (c *setCatalog) UnmarshalText(text []byte) error {
+	if bytes.HasPrefix(text, []byte("oci:/")) {
+		return errors.New(`a "catalog" in an OCI directory is not supported: push it to a registry, and name it there`)
+	}
+	return c.Image.UnmarshalText(text)
 }
 
 func (o setOperator) Validate() error { return o.catalog().Validate() }
@@ -213,7 +222,7 @@ func (d *decoder) imageSet(root *yaml.Node) Settings {
 	s.Releases, s.Charts = set.Mirror.Platform.releases(), set.charts()
 	for _, o := range set.Mirror.Operators {
 		s.Catalogs = append(s.Catalogs, o.catalog())
-		d.retarget(&s, o.Catalog, o.TargetCatalog)
+		d.retarget(&s, o.Catalog.Image, o.TargetCatalog)
 	}
 	for _, img := range set.Mirror.AdditionalImages {
 		if img.TargetTag != "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/olm"
@@ -56,6 +57,8 @@ func (r Release) Validate() error {
 		return errors.New("architecture, minVersion, maxVersion, full and shortestPath go with a channel only")
 	case r.Nightly != "":
 		return openshift.Nightly{Stream: r.Nightly}.Validate()
+	case r.Release.Repo.Host == payload.DockerHub && strings.HasPrefix(r.Release.Repo.Path, "library/"):
+		return errors.New("a release is named by its image, as in quay.io/openshift-release-dev/ocp-release:4.20.2-x86_64, and not by a version or a channel alone")
 	}
 	return nil
 }

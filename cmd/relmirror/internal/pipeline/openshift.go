@@ -167,6 +167,22 @@ func (r *Run) substitute(rel *release, inText []payload.Image) {
 			Message: "replaced by " + s.With.String(),
 		})
 	}
+	// A stored release's own rules have done their work already.
+	if !rel.incomplete && !r.replaying {
+		r.warnOfIdleRules(slices.Concat(inText, rel.sources.Images))
+	}
+}
+
+// warnOfIdleRules reports the substitute rules that select nothing: a slip in one lets the upstream image through.
+func (r *Run) warnOfIdleRules(images []payload.Image) {
+	for _, rule := range r.Substitute {
+		if !slices.ContainsFunc(images, func(img payload.Image) bool { return rule.Image.Match(img.Source) }) {
+			r.report(payload.Problem{
+				Severity: payload.Warning, Code: codeUnused, Message: fmt.Sprintf("the substitute rule for %s matches no image", rule.Image),
+				Hint: "relmirror list -o name prints the names that patterns are matched against; a compiled-in one needs --deep",
+			})
+		}
+	}
 }
 
 // checkForeign reports the images that should not be in the release. Those in the mirror have passed before.
