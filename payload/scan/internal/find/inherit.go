@@ -23,7 +23,7 @@ var (
 		registry.address registry.url registry.host registry.server`)
 	repositoryKeys = keyPaths("imageRepository image_repository repository defaultImageRepository imageRepo imagePrefix imageBase images.repository")
 	vagueKeys      = keyPaths("repo base")
-	tagKeys        = keyPaths("imageTag tag defaultImageTag image.tag images.tag")
+	tagKeys        = keyPaths("imageTag image_tag tag defaultImageTag image.tag images.tag")
 )
 
 func keyPaths(dotted string) [][]string {
@@ -53,10 +53,14 @@ func defaultsOf(n *tree.Node) *defaults {
 		d.override = global
 	}
 	// A vague key may as well hold a whole image, a site or the address of source code.
-	onRegistry := func(text string) bool {
-		return isRegistry(text) && shape.Cut(text+"/name").OnRegistry() && (!strings.Contains(text, "/") || !shape.Cut(text).Pinned())
+	startsName := func(text string) bool {
+		name := shape.Cut(text + "/name")
+		if !strings.Contains(text, "/") {
+			return name.OnRegistry()
+		}
+		return isRegistry(text) && name.Likely() && !shape.Cut(text).Pinned()
 	}
-	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(vagueKeys, onRegistry)); repository != nil {
+	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(vagueKeys, startsName)); repository != nil {
 		d.repository, d.tag = repository, cmp.Or(d.tag, first([][]string{{"version"}}, isOneWord))
 	}
 	return d
