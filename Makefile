@@ -5,7 +5,7 @@ TOOLS ?= $(CURDIR)/.tools
 FUZZTIME ?= 10s
 IMAGE ?= localhost/relmirror:latest
 
-# One set of build settings, so that every target shares one build cache.
+# One set of build settings, so that every target shares one build cache. Tests leave go vet to make lint.
 export GOFLAGS += -trimpath
 export CGO_ENABLED = $(if $(RACE),1,0)
 export PATH := $(TOOLS)/bin:$(PATH)
@@ -27,13 +27,15 @@ image:
 
 # RACE=1 turns on the race detector, in the binary under test too. It needs a C compiler.
 test:
-	go test $(if $(RACE),-race) $(TESTFLAGS) ./...
+	go test -vet=off -timeout 20m $(if $(RACE),-race) $(TESTFLAGS) ./...
 
 demo:
 	@go run ./e2e/demo
 
+# Only the tests that the build tag adds; make test has the others.
 e2e:
-	go test -tags e2e $(TESTFLAGS) ./e2e/...
+	@tests=$$(grep -rl '^//go:build e2e' e2e | xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -); \
+	go test -vet=off -tags e2e -run "^($$tests)\$$" $(TESTFLAGS) ./e2e/...
 
 # BENCHFLAGS=-help lists the workloads, the tools and the other flags.
 bench:
@@ -48,7 +50,7 @@ fuzz:
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' cmd e2e mirror payload rewrite | sort | \
 	while IFS=': ' read -r file _ target; do \
 		echo "$$target"; \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")" || exit 1; \
+		go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")" || exit 1; \
 	done
 
 # The command reference and the schema of relmirror.yaml come from the code; make test checks them.

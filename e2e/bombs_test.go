@@ -1,3 +1,5 @@
+//go:build e2e
+
 package e2e
 
 import (
@@ -28,7 +30,7 @@ func TestBombsUnderAMemoryCap(t *testing.T) {
 		return user.StartProgram("sh", append([]string{"-c", `ulimit -d 240000 && exec "$0" "$@"`, binary}, args...)...).Wait()
 	}
 	if got := capped("--help"); got.Code != 0 {
-		t.Skipf("this build does not start under the cap, as with the race detector: %s", got)
+		t.Fatalf("relmirror does not start under the cap, which leaves no room for the race detector: %s", got)
 	}
 
 	aliases := "a0: &a0 {image: a/b}\n"
