@@ -68,7 +68,8 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 		opts.Shard, err = parseShard(value)
 		return err
 	})
-	f.StringVar(&opts.Publish, "publish", "", "end by pushing a release record for this `VERSION` of --name")
+	// An empty version is a script's unset variable, and must not pass for a run that publishes nothing.
+	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", one(&opts.Publish))
 	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commas(instead(&a.settings.Float)))
 	f.BoolVar(&opts.Force, "force", false, "publish even if the version exists with other content")
 	a.toggle(f, "include-secrets", "let the record, which every node can read, hold Secret data and Helm values", &a.settings.IncludeSecrets)

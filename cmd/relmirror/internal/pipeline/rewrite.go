@@ -36,6 +36,13 @@ func (r *Run) Rewrite(ctx context.Context) (*Rewritten, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Nothing is copied, so in the lock's own mirror the images are where the lock says.
+	if rel.pins != nil && rel.pins.Placement != nil && rel.pins.Placement.Mirror.String() == to.String() {
+		r.Naming = completed(r.Naming, rel.pins.Placement.Mirror)
+		if to, err = r.mirror(); err != nil {
+			return nil, err
+		}
+	}
 	r.takeMirrorDigests(rel)
 	if r.Out == "" {
 		return r.rewriteOne(ctx, rel, to)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -66,10 +67,7 @@ func (r *Run) placementOf(stored storedRelease) (*payload.Placement, error) {
 		if named, _ := payload.ParseMirror(naming.To); naming.To == "" || named.String() == placed.Mirror.String() {
 			return placed, nil
 		}
-		naming.Layout, naming.Name = cmp.Or(naming.Layout, placed.Mirror.Layout), cmp.Or(naming.Name, placed.Mirror.Owner)
-		if naming.Map == nil {
-			naming.Map = placed.Mirror.Map
-		}
+		naming = completed(naming, placed.Mirror)
 	}
 	to, err := naming.Mirror()
 	if err != nil {
@@ -80,4 +78,13 @@ func (r *Run) placementOf(stored storedRelease) (*payload.Placement, error) {
 		return nil, collisions
 	}
 	return placement, nil
+}
+
+// completed returns naming with a lock's layout, name and map rules where it has none of its own.
+func completed(naming config.Naming, locked payload.Mirror) config.Naming {
+	naming.Layout, naming.Name = cmp.Or(naming.Layout, locked.Layout), cmp.Or(naming.Name, locked.Owner)
+	if naming.Map == nil {
+		naming.Map = locked.Map
+	}
+	return naming
 }

@@ -134,13 +134,25 @@ func (s *Shelf) openTags(ctx context.Context, tags []string) ([]*Record, error) 
 	for i, tag := range tags {
 		group.Go(func() (err error) {
 			tagged[i], err = Open(ctx, s.store, s.tag(tag))
-			if errors.Is(err, payload.ErrNotFound) {
+			switch {
+			case errors.Is(err, payload.ErrNotFound):
 				return s.confirmGone(ctx, tag, err)
+			case errors.Is(err, errForeign):
+				return foreignTagError{err}
 			}
 			return err
 		})
 	}
 	return tagged, group.Wait()
+}
+
+// A foreignTagError is about a tag among the records that names something else.
+type foreignTagError struct{ error }
+
+func (e foreignTagError) Unwrap() error { return e.error }
+
+func (foreignTagError) Hint() string {
+	return repositoryName + " is for records alone: delete that tag with the registry's own tools"
 }
 
 // confirmGone tells a tag that was deleted since it was listed from one whose manifest is lost.

@@ -11,6 +11,7 @@
 package record
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -125,9 +126,12 @@ func parseRecord(repo payload.Repo, a artifact) (*Record, error) {
 	return r, nil
 }
 
+// errForeign ends the error about an artifact of another type.
+var errForeign = errors.New("of relmirror's")
+
 func (a artifact) check(artifactType, what string) error {
 	if a.ArtifactType != artifactType {
-		return fmt.Errorf("not %s of relmirror's", what)
+		return fmt.Errorf("not %s %w", what, errForeign)
 	}
 	if version, _ := strconv.Atoi(a.Annotations[formatKey]); version != format {
 		return fmt.Errorf("%s of format %q: %w", what, a.Annotations[formatKey], payload.ErrNewerFormat)
