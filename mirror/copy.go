@@ -49,6 +49,9 @@ func (r *run) copy(ctx context.Context) error {
 	defer r.blobs.stop()
 
 	order, warm := r.survey(ctx)
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	ahead.Go(func() { r.lookAtTags(ctx, order[:warm]) })
 	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
 	r.resolveAll(ctx, order, func(j *job) {
 		if !stream {

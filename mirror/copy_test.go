@@ -232,6 +232,17 @@ func TestBlobsFlowWhileImagesResolve(t *testing.T) {
 	w.sync(list, bare)
 }
 
+func TestTheMirrorIsAskedWhileImagesResolve(t *testing.T) {
+	w := newWorld(t)
+	list := w.release(1)
+	w.sync(list, bare)
+	var asked <-chan struct{}
+	w.down.before, asked = signal("head mirror.test/ocp/app0000:1")
+	w.up.before = func(ctx context.Context, _ call) error { return until(ctx, asked) }
+	w.sync(list, bare)
+	w.wantCalls(w.down, 1, "head")
+}
+
 func TestAnImageIsPublishedWhileOthersTransfer(t *testing.T) {
 	w := newWorld(t)
 	var published <-chan struct{}

@@ -20,6 +20,8 @@ type job struct {
 	from *endpoint
 	read payload.Ref
 	repo payload.Repo
+	// tag is its source's tag as the mirror spells it, if there is a mirror.
+	tag string
 	// pin is the upstream digest, if it is known without asking for a tag.
 	pin digest.Digest
 	// upstream is the digest that its root was made from, if that was trimmed or made locally.
@@ -57,7 +59,7 @@ func (r *run) newJob(img payload.Image) *job {
 	}
 	j.artifact = r.artifacts[img.Source]
 	if r.to != nil {
-		j.repo = r.to.Repo(img.Source.Repo)
+		j.repo, j.tag = r.to.Repo(img.Source.Repo), r.to.Tag(img.Source.Repo, img.Source.Tag)
 		if j.inMirror = r.to.Holds(img.Source.Repo); j.inMirror {
 			j.from, j.read, j.artifact = r.dst.endpoint, img.Source, nil
 		}

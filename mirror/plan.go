@@ -16,11 +16,17 @@ import (
 
 // plan finds which of the manifests of j's image the destination lacks.
 func (r *run) plan(ctx context.Context, j *job) error {
-	var tag string
-	if r.to != nil {
-		tag = r.to.Tag(j.image.Source.Repo, j.image.Source.Tag)
-	}
-	return r.planTree(ctx, j, tag, j.image.Manifests)
+	return r.planTree(ctx, j, j.tag, j.image.Manifests)
+}
+
+// lookAtTags asks the destination for the tags that planning will ask for, which need not wait for the
+// source. The destination remembers each answer, and planning reports a failure.
+func (r *run) lookAtTags(ctx context.Context, jobs []*job) {
+	work.Each(jobs, r.dst.lookups, func(j *job) {
+		if r.dst.list(j.repo).tags[j.tag] {
+			_, _ = r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: j.tag})
+		}
+	})
 }
 
 func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payload.Manifest) error {
