@@ -64,6 +64,7 @@ func (r *Run) Sync(ctx context.Context, opts SyncOptions) (*Synced, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.opts.Known = nil // It is as large as a lock, and the output needs the memory.
 	r.absorb(s.release, copied)
 	s.result = Synced{Mirror: s.to.String(), DryRun: opts.DryRun, Out: string(r.out())}
 	if opts.Shard.Count == 0 {
@@ -109,7 +110,7 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 		return false, err
 	}
 	s.opts.DryRun, s.opts.Rehash, s.opts.Shard = s.DryRun, s.Repair, s.Shard
-	s.opts.Known = append(s.opts.Known, s.previous...)
+	s.opts.Known, s.previous = append(s.opts.Known, s.previous...), nil
 	if s.commits() {
 		s.checkOut(rel, append(s.foreseenConfig(rel, s.to), lockName)...)
 	}
