@@ -83,7 +83,7 @@ func parseFlags() *options {
 	flag.Float64Var(&o.size, "size", 1, "scale every layer, for a quick look; the targets are set for 1")
 	flag.Float64Var(&o.count, "count", 1, "scale the number of images likewise")
 	flag.StringVar(&o.dir, "dir", "/dev/shm", "a tmpfs `directory` with 3 GB free, for the mirrors")
-	flag.BoolVar(&o.patient, "patient", false, "let a peer finish even when another was clearly faster")
+	flag.BoolVar(&o.patient, "patient", false, "let a peer finish even when another was faster")
 	flag.BoolVar(&o.verbose, "v", false, "show the tools' output")
 	extra := flag.String("args", "", "more `flags` for relmirror")
 	flag.Parse()

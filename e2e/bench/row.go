@@ -99,10 +99,10 @@ func (o *outcome) fastestPeer() *result {
 // hangLimit ends any run.
 const hangLimit = 15 * time.Minute
 
-// limit is how long a tool may take. A peer that passes it has clearly lost.
+// limit is how long a tool may take. Only the fastest peer counts, so one that is slower need not finish.
 func (o *outcome) limit(t tool, opts *options) time.Duration {
 	if fastest := o.fastestPeer(); fastest != nil && t.isPeer() && !opts.patient {
-		return fastest.elapsed*11/10 + 500*time.Millisecond
+		return fastest.elapsed
 	}
 	return hangLimit
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/relmirror/relmirror/e2e/internal/lab"
 )
 
-var fullSize = flag.Bool("full-size", false, "give the fault runs the benchmark's layers, and not a fiftieth of them")
+var fullSize = flag.Bool("full-size", false, "give the fault runs the benchmark's layers, and not a fiftieth of them, and its time limit")
 
 // seedRelease adds 48 images of the benchmark's release, behind its link.
 func (b *bed) seedRelease() {
@@ -64,7 +64,11 @@ func TestDefaultFlagsSurvive(t *testing.T) {
 			u, args := b.user()
 			began := time.Now()
 			u.Want(0, args...)
-			t.Logf("%d faults in %.1f s", struck.Load(), time.Since(began).Seconds())
+			took := time.Since(began)
+			t.Logf("%d faults in %.1f s", struck.Load(), took.Seconds())
+			if *fullSize && took > 2*time.Minute {
+				t.Error("the benchmark allows 120 s")
+			}
 			b.wantWhole()
 			b.wantStruck(struck)
 		})
