@@ -182,3 +182,18 @@ func TestFilteredCatalogUnpacksAndTravels(t *testing.T) {
 		o.contains(strings.Join(files, " "), "db/olm.bundle-db.v2.json", "db/olm.package-db.json", "!db.v1", "!configs/web", "!catalog.yaml")
 	})
 }
+
+func TestDiffGivesTheCommitsOfPayloadsThatOCBuilt(t *testing.T) {
+	o := newOCPLab(t)
+	for night, commit := range []string{strings.Repeat("a", 40), strings.Repeat("b", 40)} {
+		etcd := lab.NewImage(lab.Image{Docker: true, Files: map[string]string{"commit": commit}, Labels: map[string]string{
+			"io.openshift.build.source-location": "https://github.com/openshift/etcd", "io.openshift.build.commit.id": commit,
+		}})
+		o.buildRelease(map[string]lab.Manifest{"etcd": etcd, "cli": builtComponent("cli")})
+		o.do(0, "sync --release %s --to mirror.test --name ocp --publish %d --float latest", builtRelease, night)
+	}
+	o.contains(o.do(0, "diff %s:ocp_0 %[1]s:ocp_latest", records).Stdout, "https://github.com/openshift/etcd aaaaaaaaaaaa..bbbbbbbbbbbb", "!git.test/cli")
+	if floated := o.mirror.Digest("mirror.test/ocp/release:latest"); floated != o.Upstream.Digest(builtRelease) {
+		t.Errorf("latest is %q", floated)
+	}
+}
