@@ -79,7 +79,11 @@ func TestPromotionOfEveryKindEqualsADirectSync(t *testing.T) {
 	o := newOCPLab(t)
 	o.everyKind()
 	o.Mirror(t, lab.MirrorOptions{Host: "prod.test", Auth: lab.AuthNone})
+	// A bundle pulls its operand by tag, which the flat layout would rename.
+	settings := o.Read("relmirror.yaml")
+	o.Write("relmirror.yaml", settings+"map: [{source: registry.test/ops/db-operand, target: operand}]\n")
 	o.do(0, "sync -c relmirror.yaml --to mirror.test/nightly --layout flat --name shop --publish 1")
+	o.Write("relmirror.yaml", settings)
 	o.Upstream.Stop()
 	const promote = "sync --from mirror.test/nightly/relmirror-releases:shop_1 --to prod.test --name shop --publish 1.0 --out promoted"
 	o.do(0, promote)
