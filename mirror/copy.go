@@ -53,13 +53,20 @@ func (r *run) copy(ctx context.Context) error {
 	defer ahead.Wait()
 	ahead.Go(func() { r.lookAtTags(ctx, order[:warm]) })
 	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
+	lastStranger := -1
+	for _, j := range order[:warm] {
+		if !r.known.repos[j.image.Source.Repo] {
+			lastStranger = j.turn
+		}
+	}
 	r.resolveAll(ctx, order, func(j *job) {
 		if !stream {
 			return
 		}
 		r.admit(ctx, j, j.image.Manifests)
 		// The images that the mirror may have come first, since their blobs need only be mounted.
-		if j.turn >= warm-1 {
+		// Transfers wait for those of them whose blobs no earlier run has told of.
+		if j.turn >= lastStranger {
 			r.blobs.start(ctx)
 		}
 	})

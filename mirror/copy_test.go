@@ -232,6 +232,22 @@ func TestBlobsFlowWhileImagesResolve(t *testing.T) {
 	w.sync(list, bare)
 }
 
+func TestBlobsFlowWhileImagesOfTheLastLockResolve(t *testing.T) {
+	w := newWorld(t)
+	list := w.release(2)
+	first := w.sync(list, bare)
+	w.up.seed(list[0].Source.String(), image("base", "new"))
+	var uploaded <-chan struct{}
+	w.down.before, uploaded = signal("upload")
+	w.up.before = func(ctx context.Context, c call) error {
+		if c.ref == list[1].Source {
+			return until(ctx, uploaded)
+		}
+		return nil
+	}
+	w.sync(list, knowing(first))
+}
+
 func TestTheMirrorIsAskedWhileImagesResolve(t *testing.T) {
 	w := newWorld(t)
 	list := w.release(1)

@@ -45,6 +45,29 @@ func TestRequestBudget(t *testing.T) {
 	b.wantRequests(slices.Concat(b.up.Log(), b.target.Log()).Where(bulk), 2*3)
 }
 
+func TestOnlyRedirectsKeepSharingAConnection(t *testing.T) {
+	t.Parallel()
+	for name, direct := range map[string]bool{"redirected": false, "direct": true} {
+		t.Run(name, func(t *testing.T) {
+			b := newLab(t)
+			b.up.Configure(func(o *lab.RegistryOptions) { o.NoRedirect = direct })
+			layers := []lab.Blob{lab.RandomLayer("a", 70*kib), lab.RandomLayer("b", 70*kib), lab.RandomLayer("c", 3*mib)}
+			b.add("quay.io/shop/web:1", lab.NewImage(lab.Image{Layers: layers}))
+			c := b.client()
+			for _, layer := range layers {
+				b.check(b.download(c, layer))
+			}
+			shared := b.up.Log().Kind(lab.KindBlob, lab.KindCDN).Where(func(r lab.Request) bool { return r.Proto == "HTTP/2.0" })
+			if direct {
+				b.wantRequests(shared, 1) // The first blob shows that the registry sends them itself.
+			} else {
+				b.wantRequests(shared, 2)
+				b.wantRequests(shared.Kind(lab.KindCDN), 0)
+			}
+		})
+	}
+}
+
 func TestTokensAreRenewedBeforeTheyExpire(t *testing.T) {
 	b := newLab(t)
 	b.up.Configure(func(o *lab.RegistryOptions) { o.TokenLifetime = 2 * time.Second })

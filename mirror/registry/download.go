@@ -15,8 +15,12 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// smallBlob is the size up to which a blob costs less than a connection of its own would.
-const smallBlob = 64 << 10
+const (
+	// smallBlob is the size up to which a blob costs less than a connection of its own would.
+	smallBlob = 64 << 10
+	// modestBlob is the size up to which a blob may share a connection until its registry is better known.
+	modestBlob = 2 << 20
+)
 
 func laneFor(size int64, bulk wire.Lane) wire.Lane {
 	if size <= smallBlob {
@@ -121,6 +125,9 @@ func (s *span) request(ctx context.Context) error {
 	if !s.failed {
 		get.url = b.signed.Load()
 	}
+	// A redirect is not worth a new connection. Should the blob come instead, it is too short to hold others up.
+	host := b.client.host(b.repo.Host)
+	get.call.Warm = get.url == nil && !s.failed && b.Size <= modestBlob && !host.servesBlobs.Load()
 	resp, err := b.client.send(ctx, get)
 	if get.header != nil && answered(err, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented) {
 		get.header = nil
@@ -132,6 +139,9 @@ func (s *span) request(ctx context.Context) error {
 	if err := s.seek(resp); err != nil {
 		resp.Body.Close()
 		return err
+	}
+	if contact, _ := host.contact(ctx); contact != nil && sameOrigin(resp.Request.URL, contact.base) {
+		host.servesBlobs.Store(true)
 	}
 	b.signed.Store(resp.Request.URL)
 	s.body = resp.Body

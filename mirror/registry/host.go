@@ -28,6 +28,7 @@ type host struct {
 
 	// chunkSize is the most that one request may carry, or 0 if no limit has been met.
 	chunkSize     atomic.Int64
+	servesBlobs   atomic.Bool // it has sent a blob itself, where most registries redirect
 	noReferrers   atomic.Bool
 	referrerLocks [64]sync.Mutex
 

@@ -125,6 +125,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 			return resp, wire.Check(resp, r.want...)
 		}
 		wire.Discard(resp)
+		r.call.Warm = false // That was said of the host that has answered.
 		if u, err = c.locate(resp, resp.Header.Get("Location")); err != nil {
 			return nil, err
 		}

@@ -122,6 +122,8 @@ func (t *Transport) newPool(lane Lane, config *tls.Config, connections int) *htt
 // A Call says how to send a request.
 type Call struct {
 	Lane Lane
+	// Warm takes the turn in Lane, but sends over the connection of the small requests, which is open already.
+	Warm bool
 	// Commit is the size of what the request makes the server store. The reply may take longer for it.
 	Commit int64
 }
@@ -137,8 +139,12 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	pool := p.pools[call.Lane]
+	if call.Warm {
+		pool = p.pools[Small]
+	}
 	began := time.Now()
-	resp, err := t.exchange(p.pools[call.Lane], req, call, release)
+	resp, err := t.exchange(pool, req, call, release)
 	log := t.config.Logger
 	if network, ok := errors.AsType[*NetError](err); ok {
 		network.wantsCertificate = p.askedIdentity.Load() && !p.answeredSince(time.Time{})
