@@ -362,3 +362,15 @@ func BenchmarkProve(b *testing.B) {
 		}
 	}
 }
+
+func TestProveHintsAtTheReplacementOfASubstitutedName(t *testing.T) {
+	for text, want := range map[string]string{
+		"run ci.test/origin/etcd:x": "write mirror.test/k8s/quay.io/acme/app:1.2 here, which replaces it",
+		"run ci.test/origin/etcd":   "write mirror.test/k8s/quay.io/acme/app:1.2 here, which replaces it",
+		"run ci.test/origin/etcd:y": "write mirror.test/k8s/ci.test/origin/etcd:y here and mirror the image",
+	} {
+		if got := prove("run.sh", text, payload.Limits{}); len(got) != 1 || !strings.Contains(got[0].Hint, want) {
+			t.Errorf("%s: got %#v, want one hint with %q", text, got, want)
+		}
+	}
+}

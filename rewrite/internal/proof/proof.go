@@ -19,7 +19,7 @@ const codeInterrupted payload.Code = "interrupted"
 // Search reports the upstream names in docs. No field of limits is zero.
 func Search(ctx context.Context, docs []payload.Document, inv *payload.Inventory, m payload.Mirror, limits payload.Limits) payload.Problems {
 	known := newKnown(inv, m)
-	r := &report{known: known, waived: newWaived(inv), notes: map[[2]string]int{}}
+	r := &report{known: known, waived: newWaived(inv), replaced: inv.Substitutions, notes: map[[2]string]int{}}
 	for _, doc := range docs {
 		s := &search{known: known, limits: limits, found: func(l *layer, h hit) { r.add(doc.Path, l, h) }}
 		err := s.file(ctx, doc.Data)
@@ -39,6 +39,7 @@ func Search(ctx context.Context, docs []payload.Document, inv *payload.Inventory
 type report struct {
 	known    *known
 	waived   *waived
+	replaced []payload.Substitution
 	problems payload.Problems
 	notes    map[[2]string]int // indexes into problems
 }
@@ -85,8 +86,27 @@ func (r *report) note(name, reason string, origin payload.Origin) {
 }
 
 func (r *report) fix(h hit) string {
+	const advice = "if it is pulled, add a rule for this field to relmirror.yaml, or write %s here%s; if not, add a notImage rule or waive this finding"
+	if with, ok := r.replacement(h); ok {
+		return fmt.Sprintf(advice, r.inMirror(with), ", which replaces it elsewhere")
+	}
+	return fmt.Sprintf(advice, r.inMirror(h.ref), " and mirror the image with --image")
+}
+
+// replacement returns what was substituted for h elsewhere. A name with no tag goes by its repository.
+func (r *report) replacement(h hit) (payload.Ref, bool) {
+	for _, s := range r.replaced {
+		if s.Image == h.ref || (!h.versioned() && s.Image.Repo == h.ref.Repo) {
+			return s.With, true
+		}
+	}
+	return payload.Ref{}, false
+}
+
+func (r *report) inMirror(ref payload.Ref) payload.Ref {
 	m := r.known.mirror
-	target := payload.Ref{Repo: m.Repo(h.ref.Repo), Tag: m.Tag(h.ref.Repo, h.ref.Tag), Digest: h.ref.Digest}
-	return fmt.Sprintf("if it is pulled, add a rule for this field to relmirror.yaml, or write %s here and mirror the image "+
-		"with --image; if not, add a notImage rule or waive this finding", target)
+	if m.Holds(ref.Repo) {
+		return ref
+	}
+	return payload.Ref{Repo: m.Repo(ref.Repo), Tag: m.Tag(ref.Repo, ref.Tag), Digest: ref.Digest}
 }
