@@ -32,7 +32,8 @@ archives:
         formats: [zip]
     files:
       - README.md
-      - docs/*.md
+      - docs/*
+      - examples/*/*
       - src: bin/completions/*
         dst: completions
 
@@ -58,8 +59,12 @@ nfpms:
         packager: rpm
       - src: README.md
         dst: /usr/share/doc/relmirror/README.md
-      - src: docs/*.md
-        dst: /usr/share/doc/relmirror/docs/
+      - src: docs
+        dst: /usr/share/doc/relmirror/docs
+        type: tree
+      - src: examples
+        dst: /usr/share/doc/relmirror/examples
+        type: tree
 
 # The project has nowhere to publish to.
 release:
