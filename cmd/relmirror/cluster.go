@@ -2,12 +2,16 @@ package main
 
 import "github.com/spf13/pflag"
 
+// clusterChoices are the flags that say which cluster --cluster reads, and how much of it.
+var clusterChoices = []string{"kubeconfig", "context", "namespace", "all-namespaces"}
+
 func (a *app) clusterFlags(f *pflag.FlagSet) {
+	defer section(f, "Live cluster")()
 	k := &a.settings.Kubernetes
 	a.toggle(f, "cluster", "read the pods, workloads and custom resources of the live cluster", &a.settings.Cluster)
 	a.setting(f, "kubeconfig", "reach the cluster through this `FILE` (default $KUBECONFIG, then ~/.kube/config)", one(&k.Kubeconfig))
 	a.setting(f, "context", "`NAME` of the kubeconfig's context (default the current one)", one(&k.Context))
-	namespace := pflag.NewFlagSet("", pflag.ContinueOnError)
+	namespace := orderedFlags()
 	a.setting(namespace, "namespace", "read only this `NAMESPACE` of the cluster (default the context's, else all)", one(&k.Namespace))
 	a.toggle(namespace, "all-namespaces", "read the whole cluster, whatever the context's namespace", &k.AllNamespaces)
 	namespace.Lookup("namespace").Shorthand, namespace.Lookup("all-namespaces").Shorthand = "n", "A"

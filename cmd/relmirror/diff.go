@@ -27,7 +27,12 @@ a mirror with OLD lacks of NEW. Each is a lock file or a release record.
 It exits 0 whether or not anything changed.`,
 		Example: `  relmirror diff old/lock.json relmirror-out/lock.json
   relmirror diff -o markdown mirror.example/relmirror-releases:shop_{41,42}`,
-		Args: cobra.ExactArgs(2),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("diff takes two locks or release records, OLD and NEW, and got %d", len(args))
+			}
+			return nil
+		},
 		Run: func(cmd *cobra.Command, args []string) {
 			perform(a, cmd, task[diff.Diff]{
 				do: func(ctx context.Context, r *pipeline.Run) (*diff.Diff, error) { return r.Diff(ctx, args[0], args[1]) },

@@ -11,7 +11,7 @@ const (
 )
 
 const exitCodesHelp = `Exit codes:
-    0  the promise holds
+    0  the work is done, with no finding
     1  the work failed, whole or in part; running it again continues
     2  bad usage or unreadable input; nothing was written
     3  the work ran and has findings, such as an upstream reference

@@ -20,6 +20,7 @@ func (a *app) displayFlags(f *pflag.FlagSet) {
 		a.display.JSON = value == "json"
 		return oneOf(new(string), "text", "json")(value)
 	})
+	offer(f, "log-format", "text", "json")
 }
 
 // outputFlag offers table, json and any further formats.
@@ -28,7 +29,15 @@ func (a *app) outputFlag(f *pflag.FlagSet, more ...outputFormat) {
 	for _, format := range more {
 		usage += ", " + string(format)
 	}
-	f.FuncP("output", "o", usage, oneOf(&a.output, append([]outputFormat{formatTable, formatJSON}, more...)...))
+	formats := append([]outputFormat{formatTable, formatJSON}, more...)
+	f.FuncP("output", "o", usage, oneOf(&a.output, formats...))
+	offer(f, "output", formats...)
+}
+
+// movedOutputFlag is outputFlag for the commands that copy, whose table is not printed unasked.
+func (a *app) movedOutputFlag(f *pflag.FlagSet) {
+	a.outputFlag(f)
+	f.Lookup("output").Usage = "print each image's outcome in this `FORMAT`: table (as --dry-run does) or json"
 }
 
 // addSources takes a command's arguments as sources.
@@ -44,6 +53,17 @@ func (a *app) addSources(args []string) {
 }
 
 func (a *app) sourceFlags(f *pflag.FlagSet) {
+	a.namedSourceFlags(f)
+	a.scanFlags(f)
+	a.helmFlags(f)
+	a.releaseFlags(f)
+	a.catalogFlags(f)
+	a.clusterFlags(f)
+	a.accessFlags(f)
+}
+
+func (a *app) namedSourceFlags(f *pflag.FlagSet) {
+	defer section(f, "Sources")()
 	s := &a.settings
 	a.setting(f, "image", "also take the image `REF` (repeatable)", commas(func(value string) error {
 		ref, err := payload.ParseRef(value)
@@ -52,20 +72,15 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 		}
 		return err
 	}))
-	a.setting(f, "chart", "also take the Helm chart `REF`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", many(&s.Charts))
+	a.setting(f, "chart", "also take this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", many(&s.Charts))
 	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", one(&s.From))
 	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", one(&s.Lock))
-	a.releaseFlags(f)
-	a.catalogFlags(f)
 	a.deepFlag(f)
-	a.clusterFlags(f)
-	a.helmFlags(f)
-	a.scanFlags(f)
-	a.accessFlags(f)
-	a.setting(f, "source-mirror", "read upstream's images through a cache: `UPSTREAM=HOST[/PATH]` (repeatable)", many(&s.SourceMirrors))
+	a.setting(f, "source-mirror", "read upstream's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", many(&s.SourceMirrors))
 }
 
 func (a *app) helmFlags(f *pflag.FlagSet) {
+	defer section(f, "Helm charts")()
 	h := &a.settings.Helm
 	a.setting(f, "values", "render charts with this values `FILE` (repeatable)", many(&h.Values))
 	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", many(&h.Set))
@@ -74,6 +89,7 @@ func (a *app) helmFlags(f *pflag.FlagSet) {
 }
 
 func (a *app) scanFlags(f *pflag.FlagSet) {
+	defer section(f, "Finding images")()
 	s := &a.settings
 	a.setting(f, "var", "fill a placeholder in image references: `NAME=VALUE` (repeatable)", func(pair string) error {
 		name, value, ok := strings.Cut(pair, "=")
@@ -94,6 +110,7 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 }
 
 func (a *app) accessFlags(f *pflag.FlagSet) {
+	defer section(f, "Registries")()
 	s := &a.settings
 	a.setting(f, "authfile", "read credentials from this Docker or Podman `FILE` or pull secret first (repeatable)", instead(&s.AuthFiles))
 	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", many(&s.CAFiles))
@@ -112,6 +129,7 @@ func (a *app) nameFlag(f *pflag.FlagSet) {
 
 func (a *app) layoutFlag(f *pflag.FlagSet) {
 	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host or flat", one(&a.settings.Layout))
+	offer(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat)
 }
 
 // emitFlags shape the manifests and configuration that a command writes.
@@ -120,6 +138,7 @@ func (a *app) emitFlags(f *pflag.FlagSet) {
 	a.layoutFlag(f)
 	a.nameFlag(f)
 	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", one(&s.Pin))
+	offer(f, "pin", payload.PinBoth, payload.PinDigest, payload.PinTag)
 	a.fallbackFlag(f)
 }
 
@@ -130,7 +149,7 @@ func (a *app) fallbackFlag(f *pflag.FlagSet) {
 // resolveFlags decide what belongs to each image.
 func (a *app) resolveFlags(f *pflag.FlagSet) {
 	s := &a.settings
-	a.setting(f, "platform", "keep only `OS/ARCH[/VARIANT]` of images named by tag alone (repeatable)", commas(instead(&s.Platforms)))
+	a.setting(f, "platform", "keep only this `PLATFORM`, such as linux/amd64, of images named by tag alone (repeatable)", commas(instead(&s.Platforms)))
 	a.toggle(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
 	a.setting(f, "verify-key", "refuse images that the cosign public key in `FILE` did not sign (repeatable: any one suffices)", instead(&s.VerifyKeys))
 }

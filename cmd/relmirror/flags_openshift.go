@@ -12,6 +12,7 @@ import (
 )
 
 func (a *app) releaseFlags(f *pflag.FlagSet) {
+	defer section(f, "OpenShift releases")()
 	s := &a.settings
 	a.setting(f, "release", "also take the OpenShift release image `REF` and all its components (repeatable)", func(value string) error {
 		ref, err := payload.ParseRef(value)
@@ -29,6 +30,7 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 
 // catalogFlags are read in order: each narrows the catalog, package or channel before it.
 func (a *app) catalogFlags(f *pflag.FlagSet) {
+	defer section(f, "Operator catalogs")()
 	c := &catalogBuilder{catalogs: &a.settings.Catalogs}
 	a.setting(f, "catalog", "also take operators from the catalog image `REF` (repeatable)", c.addCatalog)
 	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commas(c.addPackage))
@@ -38,6 +40,7 @@ func (a *app) catalogFlags(f *pflag.FlagSet) {
 	a.setting(f, "max-version", "take every bundle up to `VERSION`, of the --package or --channel before it",
 		c.setVersion(func(r *config.VersionRange) *string { return &r.MaxVersion }))
 	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
+	offer(f, "bundles", "heads", "all")
 }
 
 type catalogBuilder struct {
@@ -121,7 +124,7 @@ func (a *app) deepFlag(f *pflag.FlagSet) {
 		return many(&a.settings.Deep)(value)
 	}
 	a.patternArgs = map[int]bool{}
-	f.Func("deep", "find the images compiled into those that match `PATTERN`; without one, into operators (repeatable)", func(value string) error {
+	f.Func("deep", "also take the images compiled into operators or, with a `PATTERN`, into the images that match it (repeatable)", func(value string) error {
 		next = append(next, f.NArg())
 		return flag.Set(value)
 	})

@@ -14,8 +14,9 @@ import (
 func (a *app) packCommand() *cobra.Command {
 	var opts pipeline.PackOptions
 	cmd := &cobra.Command{
-		Use:   "pack [SOURCES] --media DIR",
-		Short: "Copy a release to air-gap media",
+		Use:        "pack [SOURCES] --media DIR",
+		SuggestFor: []string{"save", "export"},
+		Short:      "Copy a release to air-gap media",
 		Long: `Copy every image, with the lock and the sources, to a directory that can be
 carried across an air gap. There, sync --media or serve takes over.
 
@@ -39,19 +40,19 @@ run it again to continue.`,
 		},
 	}
 	f := cmd.Flags()
-	a.sourceFlags(f)
+	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
+	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
+	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one(&opts.VolumeSize))
+	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `BASE`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
+	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
+	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
 	a.setting(f, "to", "rehearse for the mirror `HOST[/PATH]`, if its name is known", one(&a.settings.To))
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
-	a.outputFlag(f)
-	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
-	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
-	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one(&opts.VolumeSize))
-	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `X`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
-	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
-	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
-	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
+	a.movedOutputFlag(f)
+	a.sourceFlags(f)
 	return cmd
 }
 

@@ -28,7 +28,7 @@ relmirror did not write, or --protect reaches. With both --keep and
 --older-than, a release goes only if both allow it.`,
 		Example: `  relmirror prune --to mirror.example/k8s --name nightly --keep 14
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes`,
-		Args: cobra.NoArgs,
+		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			perform(a, cmd, task[pipeline.Pruned]{
 				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Pruned, error) { return r.Prune(ctx, opts) },
@@ -93,7 +93,9 @@ func summarisePrune(c *ui.Console, p *pipeline.Pruned, _ ending) {
 		c.Say("nothing to prune; %d retained", retained)
 	case p.Deleted:
 		c.Say("pruned %s and retained %d", dropped, retained)
-		c.Say("next: the registry itself must collect garbage to free up to %s; do that while nothing pushes", ui.Bytes(p.Bytes))
+		if p.Bytes > 0 {
+			c.Say("next: the registry itself must collect garbage to free up to %s; do that while nothing pushes", ui.Bytes(p.Bytes))
+		}
 	default:
 		c.Say("would prune %s (up to %s) and retain %d; add --yes to delete", dropped, ui.Bytes(p.Bytes), retained)
 	}

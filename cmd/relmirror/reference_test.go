@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,11 +16,21 @@ func reference(root *cobra.Command) string {
 	var page strings.Builder
 	fmt.Fprintf(&page, "# Commands\n\n<!-- Generated from the program's help by `make docs`. -->\n\n```text\n%s\n```\n\n", root.Long)
 	fmt.Fprintf(&page, "Flags of every command:\n\n```text\n%s```\n", root.PersistentFlags().FlagUsagesWrapped(110))
+	var shared []string
 	for _, cmd := range root.Commands() {
-		fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\nUsage:\n  %s\n\nExamples:\n%s\n\nFlags:\n%s```\n",
-			cmd.Name(), cmd.Long, cmd.UseLine(), cmd.Example, cmd.LocalFlags().FlagUsagesWrapped(110))
+		all := sections(cmd)
+		fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\nUsage:\n  %s\n\nExamples:\n%s\n", cmd.Name(), cmd.Long, cmd.UseLine(), cmd.Example)
+		fmt.Fprintf(&page, "\nFlags:\n%s```\n", all[0].flags.FlagUsagesWrapped(110))
+		var links []string
+		for _, s := range all[1:] {
+			links = append(links, fmt.Sprintf("[%s](#%s)", s.heading, strings.ToLower(strings.ReplaceAll(s.heading, " ", "-"))))
+			if text := fmt.Sprintf("\n### %s\n\n```text\n%s```\n", s.heading, s.flags.FlagUsagesWrapped(110)); !slices.Contains(shared, text) {
+				shared = append(shared, text)
+			}
+		}
+		fmt.Fprintf(&page, "\nShared flags: %s.\n", strings.Join(links, ", "))
 	}
-	return page.String()
+	return page.String() + "\n## Shared flags\n" + strings.Join(shared, "")
 }
 
 func TestCommandReferenceIsCurrent(t *testing.T) {

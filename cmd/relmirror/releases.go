@@ -22,7 +22,7 @@ A release that is listed is whole. Its record's reference is accepted wherever
 a lock is.`,
 		Example: `  relmirror releases --to mirror.example/k8s
   relmirror releases --to mirror.example/k8s --name nightly -o name`,
-		Args: cobra.NoArgs,
+		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			perform(a, cmd, task[pipeline.Listed]{
 				do:    func(ctx context.Context, r *pipeline.Run) (*pipeline.Listed, error) { return r.Releases(ctx) },

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,8 +38,9 @@ func (a *app) root() *cobra.Command {
 needs, copies them by digest to a private registry or to air-gap media, and
 writes the manifests and node configuration that use them.
 
-Each flag can also be set in the environment: --ca-file is RELMIRROR_CA_FILE.
-Flags win over variables, and variables over the file given to --config.
+Flags other than --yes, --force and --prune can also be set in the environment:
+--ca-file is RELMIRROR_CA_FILE. Flags win over variables, and variables over
+the file given to --config.
 
 ` + exitCodesHelp,
 		Example: `  relmirror list deploy/
@@ -64,7 +64,7 @@ Flags win over variables, and variables over the file given to --config.
 		a.configCommand(),
 		a.pruneCommand(),
 	)
-	wrapHelp(root)
+	arrangeHelp(root)
 	return root
 }
 
@@ -74,15 +74,11 @@ func (a *app) main(ctx context.Context, args []string) int {
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	checkShellName(root)
 	// Commands report their own problems, so an error here is one that cobra found in the command line.
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil {
 		return a.refuseUsage(cmd, args, err)
 	}
 	return a.exit
-}
-
-// wrapHelp keeps the flags in --help within 80 columns.
-func wrapHelp(root *cobra.Command) {
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 }

@@ -41,6 +41,7 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", one(&s.To))
 	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", one(&s.Out))
 	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, pipeline.TLSAuto, pipeline.TLSOn, pipeline.TLSOff))
+	offer(f, "tls", pipeline.TLSAuto, pipeline.TLSOn, pipeline.TLSOff)
 	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
 	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
 	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -53,6 +54,7 @@ func usageProblems(err error) payload.Problems {
 
 // loadSettings fills a.settings from the configuration file, then the environment and the flags.
 func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
+	typed := slices.DeleteFunc(slices.Clone(clusterChoices), func(name string) bool { return !cmd.Flags().Changed(name) })
 	problems := applyEnv(cmd.Flags())
 	if a.configFile != "" {
 		var err error
@@ -71,12 +73,27 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	for _, apply := range a.pending {
 		problems = append(problems, usageProblems(apply())...)
 	}
+	// audit has a use for --namespace without a cluster.
+	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" {
+		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: pipeline.CodeUsage,
+			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "a chart's namespace is helm.namespace in " + config.FileName})
+	}
 	// The command will not run, so this is the only chance to tell of a mistake in the mirror's name.
 	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {
 		_, err := a.settings.Mirror()
 		problems = append(problems, usageProblems(err)...)
 	}
 	return problems
+}
+
+// unreadConfig warns of a configuration file in the working directory that no --config names. Hints say
+// to put rules in that file, so a run that still fails must say that it has not seen them.
+func (a *app) unreadConfig(problems payload.Problems) payload.Problems {
+	if _, err := os.Stat(config.FileName); err != nil || a.configFile != "" || problems.Worst() < payload.Finding {
+		return nil
+	}
+	return payload.Problems{{Severity: payload.Warning, Code: pipeline.CodeUsage,
+		Message: "the settings in " + config.FileName + " were not read", Hint: "to use them, add -c " + config.FileName}}
 }
 
 // A setting is a flag whose values are applied after the configuration file is read, so that they win.
@@ -172,7 +189,11 @@ func commas(apply func(string) error) func(string) error {
 func oneOf[T ~string](target *T, choices ...T) func(string) error {
 	return func(value string) error {
 		if !slices.Contains(choices, T(value)) {
-			return fmt.Errorf("the choices are %v", choices)
+			words := make([]string, len(choices))
+			for i, choice := range choices {
+				words[i] = string(choice)
+			}
+			return errors.New("use " + english.WordSeries(words, "or"))
 		}
 		*target = T(value)
 		return nil

@@ -21,16 +21,22 @@ import (
 func (a *app) syncCommand() *cobra.Command {
 	var opts pipeline.SyncOptions
 	cmd := &cobra.Command{
-		Use:   "sync [SOURCES] --to HOST[/PATH]",
-		Short: "Copy a release to a mirror, and rewrite it to use the mirror",
+		Use:        "sync [SOURCES] --to HOST[/PATH]",
+		SuggestFor: []string{"mirror", "copy", "push", "load", "import"},
+		Short:      "Copy a release to a mirror, and rewrite it to use the mirror",
 		Long: `Find every image, resolve each tag once, copy by digest, rewrite the sources,
 and prove that nothing upstream is left.
 
-When sync exits 0, the release installs with upstream unreachable. Otherwise
-no existing tag has moved and --out is as it was; run it again to continue.`,
+When sync exits 0, the release installs with upstream unreachable, apart from
+what you waived. --dry-run and --shard promise nothing.
+
+Existing tags move, --out is replaced and the record is published, in that
+order, only once every image is in the mirror and there is no finding. A run
+that stops earlier may have added images and new tags. Run it again to continue.`,
 		Example: `  relmirror sync deploy/ --to mirror.example/k8s
   relmirror sync deploy/ --to mirror.example/k8s --dry-run
   relmirror sync --media /mnt/usb/shop --to mirror.example/k8s
+  relmirror sync --image nginx:1.27 --to mirror.example/k8s
   relmirror sync -c relmirror.yaml --name nightly --publish 2026-03-01`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
@@ -53,16 +59,15 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 		},
 	}
 	f := cmd.Flags()
-	a.sourceFlags(f)
-	a.mediaFlags(f)
 	a.toFlag(f)
+	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+pipeline.DefaultOut+"\")", one(&a.settings.Out))
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
+	a.movedOutputFlag(f)
+	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
-	a.outputFlag(f)
-	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+pipeline.DefaultOut+"\")", one(&a.settings.Out))
 	a.toggle(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
-	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
 	f.BoolVar(&opts.Repair, "repair", false, "read back each blob that the mirror has, and copy what is missing or damaged")
 	f.Func("shard", "copy only share `I/N` (from 0) of a --lock, and publish nothing", func(value string) (err error) {
 		opts.Shard, err = parseShard(value)
@@ -74,6 +79,7 @@ no existing tag has moved and --out is as it was; run it again to continue.`,
 	f.BoolVar(&opts.Force, "force", false, "publish even if the version exists with other content")
 	a.toggle(f, "include-secrets", "let the record, which every node can read, hold Secret data and Helm values", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
+	a.sourceFlags(f)
 	return cmd
 }
 

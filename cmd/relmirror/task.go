@@ -79,6 +79,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 			return errors.Is(p, context.Canceled) || errors.Is(p, context.Cause(ctx))
 		})
 	}
+	problems = append(problems, a.unreadConfig(problems)...)
 	end := ending{exit: exitCode(problems, interrupted), took: time.Since(started)}
 	fail := func(err error) {
 		problems = append(problems, payload.AsProblems(err, payload.Failure, pipeline.CodeFailed)...)

@@ -2,13 +2,18 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/payload"
@@ -17,8 +22,8 @@ import (
 // refuseUsage reports a command line that could not be parsed, in the formats that it asks for.
 func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
 	// Below the first line, cobra lists the commands that may have been meant.
-	message, suggestion, _ := strings.Cut(err.Error(), "\n")
-	hint := cmp.Or(strings.Join(strings.Fields(suggestion), " "), "see "+cmd.CommandPath()+" --help")
+	message, suggestions, _ := strings.Cut(err.Error(), "\n")
+	hint := cmp.Or(commandHint(message, suggestions), usageHint(cmd, err), "see "+cmd.CommandPath()+" --help")
 	problems := payload.Problems{{Severity: payload.BadInput, Code: pipeline.CodeUsage, Message: message, Hint: hint}}
 
 	// Parsing stopped at the mistake, which may come before these flags.
@@ -35,4 +40,87 @@ func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
 	}
 	ui.New(a.stderr, ui.Options{JSON: *log == "json"}).Problems(problems)
 	return exitBadInput
+}
+
+func commandHint(message, suggestions string) string {
+	if strings.HasPrefix(message, `unknown command "version"`) {
+		return "use relmirror --version"
+	}
+	if _, names, found := strings.Cut(suggestions, "?"); found {
+		return "did you mean " + english.WordSeries(strings.Fields(names), "or") + "?"
+	}
+	return ""
+}
+
+// usageHint says how to mend a flag or an argument, or is empty.
+func usageHint(cmd *cobra.Command, err error) string {
+	if problem, ok := errors.AsType[payload.Problem](err); ok {
+		return problem.Hint
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		return flagHint(cmd, unknown.GetSpecifiedName())
+	}
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Name == "output" && cmd.Flags().Lookup("out") != nil {
+		return "-o chooses what is printed; name the output folder with --out"
+	}
+	return ""
+}
+
+// habits are the flags of other programs that people try here. A hint applies to the commands that have its flag.
+var habits = []struct {
+	typed      []string
+	flag, hint string
+}{
+	{
+		[]string{"insecure", "insecure-skip-tls-verify", "insecure-registry", "tls-verify", "src-tls-verify", "dest-tls-verify", "dest-skip-tls"},
+		"plain-http", "certificates are always checked: give the CA with --ca-file, or name a host without TLS with --plain-http",
+	},
+	{
+		[]string{"a", "u", "username", "password", "creds", "src-creds", "dest-creds", "registry-config"},
+		"authfile", "log in with docker or podman, or give a credential file with --authfile",
+	},
+	{[]string{"f", "file", "filename"}, "values", "name files as arguments, and a chart's values with --values"},
+	{[]string{"dry-run"}, "yes", "without --yes, only the plan is printed"},
+}
+
+// flagHint says what may have been meant by a flag that cmd does not have.
+func flagHint(cmd *cobra.Command, name string) string {
+	for _, habit := range habits {
+		if slices.Contains(habit.typed, name) && cmd.Flags().Lookup(habit.flag) != nil {
+			return habit.hint
+		}
+	}
+	var others, known []string
+	for _, other := range cmd.Root().Commands() {
+		if other.Flags().Lookup(name) != nil {
+			others = append(others, other.Name())
+		}
+	}
+	if len(others) > 0 {
+		return fmt.Sprintf("--%s is a flag of %s; see %s --help", name, english.WordSeries(others, "and"), cmd.CommandPath())
+	}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
+	if near, ok := config.Nearest(name, known); ok && len(name) > 1 {
+		return "did you mean --" + near + "?"
+	}
+	return ""
+}
+
+// noArgs refuses arguments, with a hint at the flags that take their place.
+func noArgs(hint string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return payload.Problem{Message: fmt.Sprintf("%s takes no arguments, and got %q", cmd.Name(), args[0]), Hint: hint}
+		}
+		return nil
+	}
+}
+
+// checkShellName makes "completion" refuse a shell that it does not know. Cobra would print help in place
+// of the script, and exit 0. The root's output must be set already.
+func checkShellName(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil {
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
 }

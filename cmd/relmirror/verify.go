@@ -24,7 +24,7 @@ With --media, hash every file of air-gap media. pack --repair mends that.`,
 		Example: `  relmirror verify --lock relmirror-out/lock.json
   relmirror verify --lock relmirror-out/lock.json --rehash
   relmirror verify --media /mnt/usb/shop`,
-		Args: cobra.NoArgs,
+		Args: noArgs("name a lock with --lock, or media with --media"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			perform(a, cmd, task[pipeline.Verified]{
 				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Verified, error) { return r.Verify(ctx, rehash) },

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 const maxNearNames = 8
@@ -17,7 +19,7 @@ func nearNames(typed string, known []string) string {
 	typed = strings.ToLower(typed)
 	distance := map[string]int{}
 	for _, name := range known {
-		distance[name] = editDistance(typed, name)
+		distance[name] = levenshtein.ComputeDistance(typed, name)
 		if strings.Contains(name, typed) || strings.Contains(typed, name) {
 			distance[name] = min(distance[name], 2)
 		}
@@ -27,23 +29,4 @@ func nearNames(typed string, known []string) string {
 	furthest := distance[near[0]] + 1
 	near = slices.DeleteFunc(near[:maxNearNames], func(name string) bool { return distance[name] > furthest })
 	return fmt.Sprintf("the nearest of its %d names: %s", len(known), strings.Join(near, ", "))
-}
-
-func editDistance(a, b string) int {
-	previous, current := make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range previous {
-		previous[j] = j
-	}
-	for i := range len(a) {
-		current[0] = i + 1
-		for j := range len(b) {
-			replace := previous[j]
-			if a[i] != b[j] {
-				replace++
-			}
-			current[j+1] = min(replace, current[j]+1, previous[j+1]+1)
-		}
-		previous, current = current, previous
-	}
-	return previous[len(b)]
 }

@@ -148,9 +148,6 @@ func (r Result) String() string {
 // Signal sends a signal, unless the process has ended. Middleware may call it.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-// Done is closed when the process has ended.
-func (p *Process) Done() <-chan struct{} { return p.done }
-
 // Output returns stdout and then stderr, so far.
 func (p *Process) Output() string { return p.stdout.String() + p.stderr.String() }
 

@@ -149,7 +149,7 @@ func (d *decoder) object(node *yaml.Node, v reflect.Value) {
 		}
 		known := slices.Sorted(maps.Keys(fields))
 		hint := "the keys here are " + strings.Join(known, ", ")
-		if near, ok := nearest(e.key.Value, known); ok {
+		if near, ok := Nearest(e.key.Value, known); ok {
 			hint = fmt.Sprintf("did you mean %q?", near)
 		}
 		d.fail(e.key, fmt.Sprintf("unknown key %q", e.key.Value), hint)

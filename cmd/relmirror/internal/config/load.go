@@ -14,6 +14,9 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
+// FileName is the usual name of the configuration file. No file is read unless --config names it.
+const FileName = "relmirror.yaml"
+
 // formatVersion is the newest version of relmirror.yaml that this release reads. A file without one has version 1.
 const formatVersion = 1
 

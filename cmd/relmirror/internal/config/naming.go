@@ -23,6 +23,9 @@ func (n Naming) Mirror() (payload.Mirror, error) {
 	if n.To == "" {
 		return payload.Mirror{}, errors.New("no mirror was named: add --to HOST[/PATH]")
 	}
+	if strings.IndexAny(n.To, "/.~") == 0 {
+		return payload.Mirror{}, fmt.Errorf("--to: %q is a path, and not a registry's HOST[/PATH]: to copy images to a directory, use pack --media DIR", n.To)
+	}
 	m, err := payload.ParseMirror(n.To)
 	if err != nil {
 		return m, fmt.Errorf("--to: %w", err)

@@ -79,7 +79,7 @@ func (r *Run) readDocuments(rel *release, files []localEntry) {
 			r.reportSource(e.given, err)
 			continue
 		}
-		r.checkNoImageSet(e.given, data)
+		r.checkNoSettings(e.given, data)
 		rel.sources.Documents = append(rel.sources.Documents, payload.Document{Path: e.placed, Mode: e.mode, Data: data})
 	}
 	for _, doc := range rel.sources.Documents {
@@ -89,6 +89,25 @@ func (r *Run) readDocuments(rel *release, files []localEntry) {
 			}
 		}
 	}
+}
+
+// checkNoSettings reports a configuration file among the sources, since a scan finds only some of the
+// images that it stands for. One that was named as a source is refused.
+func (r *Run) checkNoSettings(file string, data []byte) {
+	var message string
+	switch {
+	case config.IsImageSet(data):
+		message = "an ImageSetConfiguration is no source: read as one, its releases and operators are not taken"
+	case filepath.Base(file) == config.FileName:
+		message = "a " + config.FileName + " is no source: read as one, its sources and settings are not taken"
+	default:
+		return
+	}
+	severity := payload.Warning
+	if slices.Contains(r.Sources, config.Path(file)) {
+		severity = payload.BadInput
+	}
+	r.reportAt(file, severity, CodeUsage, message, "give it with -c")
 }
 
 // place claims a path in the output for a source. It reports false if the path is taken, by that source or another.

@@ -116,18 +116,6 @@ func (r *Run) joinChannels(ctx context.Context, rel *release, entry config.Relea
 	return refs, err
 }
 
-// checkNoImageSet reports oc-mirror's configuration among the sources, where its releases and operators would be missed.
-func (r *Run) checkNoImageSet(file string, data []byte) {
-	if !config.IsImageSet(data) {
-		return
-	}
-	severity := payload.Warning
-	if slices.Contains(r.Sources, config.Path(file)) {
-		severity = payload.BadInput
-	}
-	r.reportAt(file, severity, CodeUsage, "an ImageSetConfiguration is no source: read as one, its releases and operators are not taken", "give it with -c")
-}
-
 // lockedReleases stand for a channel or a stream, which moves on as a tag does. They are those
 // that the entry at that place gave, or all of them if the file has changed since.
 func lockedReleases(lock *payload.Lock, entry payload.Origin) (refs []payload.Ref, err error) {

@@ -82,7 +82,7 @@ func (w *walker) root(given string) {
 
 // absentHint tells a mistyped path from something that is no path at all.
 func absentHint(given string) string {
-	_, notRef := payload.ParseRef(strings.TrimPrefix(given, "oci://"))
+	_, notRef := payload.ParseRef(strings.TrimPrefix(strings.TrimPrefix(given, "oci://"), "docker://"))
 	switch {
 	case strings.HasPrefix(given, "https://") || strings.HasPrefix(given, "http://"):
 		return "arguments are local paths: download a manifest first, or pipe it to -; name a remote chart with --chart"
