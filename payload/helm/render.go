@@ -35,15 +35,8 @@ type Rendering struct {
 // differ from call to call. It uses no network. An error in the chart or its values is a
 // [payload.Problem], at the template and line where those are known.
 func Render(ctx context.Context, c payload.Chart) (*Rendering, error) {
-	values, err := userValues(c)
+	r, values, err := validatedRenderer(c)
 	if err != nil {
-		return nil, err
-	}
-	r, err := newRenderer(c, values)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.validate(values); err != nil {
 		return nil, err
 	}
 	rendering, err := r.render(ctx, values, nil)

@@ -58,6 +58,19 @@ func newRenderer(c payload.Chart, values table) (*renderer, error) {
 	return r, r.compileSchemas()
 }
 
+// validatedRenderer returns c's renderer and its user's values, which its schemas accept.
+func validatedRenderer(c payload.Chart) (*renderer, table, error) {
+	values, err := userValues(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := newRenderer(c, values)
+	if err != nil {
+		return nil, nil, err
+	}
+	return r, values, r.validate(values)
+}
+
 func capabilitiesOf(c payload.Chart, metadata *chart.Metadata) (*common.Capabilities, error) {
 	version, err := common.ParseKubeVersion(cmp.Or(c.KubeVersion, defaultKubeVersion))
 	if err != nil {

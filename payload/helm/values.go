@@ -113,15 +113,8 @@ func encode(values table) ([]byte, error) {
 
 // prove renders c afresh from its bytes, and trusts nothing that the search concluded.
 func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, error) {
-	values, err := userValues(c)
+	r, values, err := validatedRenderer(c)
 	if err != nil {
-		return nil, err
-	}
-	r, err := newRenderer(c, values)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.validate(values); err != nil {
 		return nil, err
 	}
 	final, err := r.view(ctx, values, s.opts, nil)

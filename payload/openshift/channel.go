@@ -12,8 +12,7 @@ import (
 	"github.com/relmirror/relmirror/payload/internal/versions"
 )
 
-// DefaultGraph is Red Hat's update service.
-const DefaultGraph = "https://api.openshift.com/api/upgrades_info/v1/graph"
+const defaultGraph = "https://api.openshift.com/api/upgrades_info/v1/graph"
 
 // A Channel selects releases from an update graph. With only a name, it selects the newest.
 type Channel struct {
@@ -28,7 +27,7 @@ type Channel struct {
 	// ShortestPath keeps only the releases on the shortest update from the range's oldest to its newest.
 	// If MinVersion is too old for the channel, the update leads through the channels before it.
 	ShortestPath bool
-	// Graph is the update service. The default is [DefaultGraph].
+	// Graph is the update service. The default is Red Hat's.
 	Graph string
 }
 
@@ -43,7 +42,7 @@ func (c Channel) Validate() error {
 	if c.ShortestPath && c.MinVersion == "" && !c.Full {
 		return errors.New("shortestPath needs a minVersion to start from")
 	}
-	_, err := parseEndpoint(cmp.Or(c.Graph, DefaultGraph))
+	_, err := parseEndpoint(cmp.Or(c.Graph, defaultGraph))
 	return err
 }
 

@@ -50,7 +50,7 @@ type graph struct {
 
 func (c Channel) newGraph(client *http.Client) *graph {
 	return &graph{
-		client: client, service: cmp.Or(c.Graph, DefaultGraph), architecture: cmp.Or(c.Architecture, "amd64"),
+		client: client, service: cmp.Or(c.Graph, defaultGraph), architecture: cmp.Or(c.Architecture, "amd64"),
 		byVersion: map[string]*node{}, channels: map[string][]*node{},
 	}
 }

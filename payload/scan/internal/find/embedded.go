@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
@@ -42,7 +43,7 @@ func (w *walker) scalar(n *tree.Node, p place) {
 
 func isBase64(text string) bool {
 	return len(text) >= minBase64 && !strings.ContainsFunc(text, func(r rune) bool {
-		return r >= utf8.RuneSelf || !isAlnum(byte(r)) && r != '+' && r != '/' && r != '=' && r != '\n'
+		return r >= utf8.RuneSelf || !shape.IsAlnum(byte(r)) && r != '+' && r != '/' && r != '=' && r != '\n'
 	})
 }
 

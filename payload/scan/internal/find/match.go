@@ -215,7 +215,7 @@ func (w *walker) addWithSuffixes(ref payload.Ref, s spelling, at splice.Span, n 
 		return false
 	}
 	for _, suffix := range p.rule.TagSuffixes {
-		if isAlnum(suffix[0]) {
+		if shape.IsAlnum(suffix[0]) {
 			suffix = "-" + suffix
 		}
 		suffixed, err := payload.ParseRef(ref.String() + suffix)

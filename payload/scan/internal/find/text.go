@@ -14,16 +14,12 @@ var assignments = []string{"=", ":", "=>", ":=", "?=", ">"}
 
 var pullCommands = []string{"podman run", "podman pull", "podman create", "docker run", "docker pull", "crictl pull", "ctr run", "images pull"}
 
-func isAlnum(c byte) bool {
-	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9')
-}
-
 // wordEnd returns the end of the word that starts at an offset: name characters and whole placeholders.
 // It takes in "*" and the like, so that no part of a pattern passes for a name.
 func wordEnd(text string, at int) int {
 	for start := at; at < len(text); {
 		c := text[at]
-		if isAlnum(c) {
+		if shape.IsAlnum(c) {
 			at++
 		} else if p, ok := shape.PlaceholderAt(text, at); ok {
 			at = p.End

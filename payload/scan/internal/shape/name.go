@@ -150,7 +150,7 @@ func words(name string) []string {
 	lower := func(i int) bool { return i < len(name) && unicode.IsLower(rune(name[i])) }
 	for i := range len(name) {
 		switch {
-		case !isAlnum(name[i]):
+		case !IsAlnum(name[i]):
 			flush(i, i+1)
 		case i > start && upper(i) && (!upper(i-1) || lower(i+1)):
 			flush(i, i)
@@ -160,6 +160,7 @@ func words(name string) []string {
 	return list
 }
 
-func isAlnum(c byte) bool {
+// IsAlnum reports whether c is an ASCII letter or digit.
+func IsAlnum(c byte) bool {
 	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9')
 }
