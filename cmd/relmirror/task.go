@@ -132,6 +132,7 @@ func (a *app) newRun(ctx context.Context, console *ui.Console) *pipeline.Run {
 		Media:     a.media,
 		Stdin:     interruptible{ctx, a.stdin},
 		Log:       console.Log,
+		Tell:      console.Problems,
 		UserAgent: "relmirror/" + buildVersion(),
 		Progress: func(p mirror.Progress) {
 			console.Progress(ui.Totals{Images: p.Images, ImagesDone: p.ImagesDone, Bytes: p.Bytes, BytesDone: p.BytesDone})

@@ -39,7 +39,9 @@ type Run struct {
 	Stdin io.Reader
 	Log   *slog.Logger
 	// Progress is told the totals of a transfer as they change.
-	Progress  func(mirror.Progress)
+	Progress func(mirror.Progress)
+	// Tell shows problems at once, for a run whose end is far off.
+	Tell      func(payload.Problems)
 	UserAgent string
 
 	client *registry.Client

@@ -217,17 +217,7 @@ func (s *serveRun) place(ctx context.Context, rel *release) (*payload.Placement,
 
 // announce tells now what other commands tell at their end.
 func (s *serveRun) announce(served *Served) {
-	for _, p := range s.Problems(nil) {
-		text := p.Error()
-		if p.Hint != "" {
-			text += " (" + p.Hint + ")"
-		}
-		if p.Severity == payload.Warning {
-			s.Log.Warn(text)
-		} else {
-			s.Log.Info(text)
-		}
-	}
+	s.Tell(s.Problems(nil))
 	s.problems = nil
 	if s.identity != nil && s.identity.CAFile != "" {
 		s.Log.Info("clients must trust " + s.identity.CAFile)
