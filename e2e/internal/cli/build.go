@@ -100,11 +100,15 @@ func dependOnSources(checkout string) error {
 // Env returns the whole environment of a user at home, who has no credentials
 // or settings but those put there, with extra on top.
 func Env(home string, extra ...string) []string {
-	return append([]string{
+	env := []string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + home,
 		"XDG_RUNTIME_DIR=" + home,
 		"GOMAXPROCS=" + os.Getenv("GOMAXPROCS"),
-		"GORACE=atexit_sleep_ms=0",
-	}, extra...)
+	}
+	if raceDetector() {
+		// Lingering at exit, and parsing the system's authorities, would each take longer than most runs do.
+		env = append(env, "GORACE=atexit_sleep_ms=0", "SSL_CERT_DIR="+filepath.Join(home, "no-authorities"))
+	}
+	return append(env, extra...)
 }
