@@ -89,7 +89,8 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 // unreadConfig warns of a configuration file in the working directory that no --config names. Hints say
 // to put rules in that file, so a run that still fails must say that it has not seen them.
 func (a *app) unreadConfig(problems payload.Problems) payload.Problems {
-	if _, err := os.Stat(config.FileName); err != nil || a.configFile != "" || problems.Worst() < payload.Finding {
+	_, err := os.Stat(config.FileName)
+	if unread := err == nil && a.configFile == ""; !unread || problems.Worst() < payload.Finding {
 		return nil
 	}
 	return payload.Problems{{Severity: payload.Warning, Code: pipeline.CodeUsage,
