@@ -59,7 +59,7 @@ func (r *run) body(ctx context.Context, j *job, d digest.Digest) ([]byte, error)
 }
 
 func (r *run) fetchBody(ctx context.Context, j *job, d digest.Digest) ([]byte, error) {
-	if !j.inMirror && r.mayHold(j) && !r.dst.lacks(j.repo, d) {
+	if !j.inMirror && r.mayHold(j) && d != j.fresh && !r.dst.lacks(j.repo, d) {
 		// Whatever is wrong with the destination shows when it is written to.
 		if body, err := r.dst.body(ctx, j.repo, d); err == nil {
 			return body, nil

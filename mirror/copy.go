@@ -55,7 +55,7 @@ func (r *run) copy(ctx context.Context) error {
 	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
 	lastStranger := -1
 	for _, j := range order[:warm] {
-		if !r.known.repos[j.image.Source.Repo] {
+		if len(r.known.images[j.image.Source.Repo]) == 0 {
 			lastStranger = j.turn
 		}
 	}

@@ -43,7 +43,9 @@ type tagList struct {
 	tags map[string]bool
 	// kept has the sources of its keep tags, by the digits of their digest.
 	kept map[string][]string
-	at   time.Time
+	// sources are those that any keep tag has.
+	sources map[string]bool
+	at      time.Time
 	// err is set if the store would not list them.
 	err error
 }
@@ -66,12 +68,13 @@ func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 		list.err = err
 	}
 	if len(tags) > 0 {
-		list.tags, list.kept = map[string]bool{}, map[string][]string{}
+		list.tags, list.kept, list.sources = map[string]bool{}, map[string][]string{}, map[string]bool{}
 	}
 	for _, tag := range tags {
 		list.tags[tag] = true
 		if keep, ok := payload.ParseKeepTag(tag); ok {
 			list.kept[keep.Hex] = append(list.kept[keep.Hex], keep.Source)
+			list.sources[keep.Source] = true
 		}
 	}
 	return list

@@ -32,6 +32,9 @@ type job struct {
 	// discover is set while its attachments have yet to be looked for.
 	discover bool
 
+	// fresh is the digest of its tag, if the mirror need not be asked for that.
+	fresh digest.Digest
+
 	turn     int
 	resolved bool
 	dropped  bool

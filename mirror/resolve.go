@@ -74,8 +74,11 @@ func (r *run) upstreamDigest(ctx context.Context, j *job) (digest.Digest, error)
 		return j.pin, r.confirmPin(ctx, j)
 	}
 	ref := payload.Ref{Repo: j.read.Repo, Tag: j.read.Tag}
-	if r.mayHold(j) || r.known.repos[j.image.Source.Repo] {
+	if r.mayHold(j) || len(r.known.images[j.image.Source.Repo]) > 0 {
 		d, err := j.from.head(ctx, ref)
+		if err == nil && r.isNew(ctx, j, d.Digest) {
+			j.fresh = d.Digest
+		}
 		return d.Digest, err
 	}
 	// Nothing else can have the manifest, so a HEAD would only come before the GET.
