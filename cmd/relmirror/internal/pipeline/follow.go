@@ -72,7 +72,7 @@ func (r *Run) choose(rule config.Follow, origin payload.Origin, there []string) 
 }
 
 func (r *Run) followedBefore(rule config.Follow) (tags []string) {
-	for _, img := range r.previous {
+	for _, img := range r.previous() {
 		followed := slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Field == followedField && o.Role == payload.RoleListed })
 		if followed && img.Source.Repo == rule.Repository {
 			tags = append(tags, img.Source.Tag)

@@ -34,7 +34,7 @@ func (s *syncRun) readReleases(ctx context.Context) (err error) {
 	}
 	switch {
 	case err == nil && len(s.releases) > 0:
-		s.previous = append(s.previous, s.releases[len(s.releases)-1].Lock.Content.Images...)
+		s.lastRelease = s.releases[len(s.releases)-1].Lock.Content.Images
 	case errors.Is(err, payload.ErrDenied) && (s.Publish == "" || s.DryRun):
 		// That is how some registries say that there are none.
 		s.Log.Debug("no release records can be read", "cause", err)

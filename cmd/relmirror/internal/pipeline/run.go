@@ -55,8 +55,10 @@ type Run struct {
 	given map[string]string
 	// replaying is set when the release is one that an earlier run stored.
 	replaying bool
-	// previous are the images of the last run to the same place, if that is known.
-	previous []payload.Image
+	// lastOutput waits for the images of the last run to the same folder, which are read in the background.
+	lastOutput func() []payload.Image
+	// lastRelease has the images of the name's newest release.
+	lastRelease []payload.Image
 	// usedExcludes are the patterns that kept an image from ever entering the inventory.
 	usedExcludes []payload.Pattern
 	// private are files and folders that a scan of a directory must not take for sources.

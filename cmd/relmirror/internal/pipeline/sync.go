@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
@@ -110,7 +109,8 @@ func (s *syncRun) prepare(ctx context.Context) (ok bool, err error) {
 		return false, err
 	}
 	s.opts.DryRun, s.opts.Rehash, s.opts.Shard = s.DryRun, s.Repair, s.Shard
-	s.opts.Known, s.previous = append(s.opts.Known, s.previous...), nil
+	s.opts.Known = append(s.opts.Known, s.previous()...)
+	s.lastOutput, s.lastRelease = nil, nil
 	if s.commits() {
 		s.checkOut(rel, append(s.foreseenConfig(rel, s.to), lockName)...)
 	}
@@ -144,15 +144,6 @@ func (s *syncRun) checkOptions() error {
 // named reports whether earlier releases are likely enough to be read before the copy, which they can
 // speed up or forbid. Otherwise the copy starts at once, and they are looked for after it.
 func (s *syncRun) named() bool { return s.Name != "" || s.Publish != "" }
-
-// recallOutput reads the last run's images from the output folder. A lock that cannot be read is as good as none.
-func (s *syncRun) recallOutput() {
-	if data, err := os.ReadFile(s.out().Join(lockName)); err == nil {
-		if lock, err := payload.DecodeLock(data); err == nil {
-			s.previous = lock.Content.Images
-		}
-	}
-}
 
 // finish rewrites and proves, and then commits if the promise holds.
 func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
