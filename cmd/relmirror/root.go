@@ -75,6 +75,7 @@ func (a *app) main(ctx context.Context, args []string) int {
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	checkShellName(root)
+	checkHelpTopic(root)
 	// Commands report their own problems, so an error here is one that cobra found in the command line.
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil {

@@ -124,3 +124,14 @@ func checkShellName(root *cobra.Command) {
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 }
+
+// checkHelpTopic makes "help" refuse a command that does not exist, where cobra would exit 0.
+func checkHelpTopic(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	if cmd, _, err := root.Find([]string{"help"}); err == nil {
+		cmd.Args = func(_ *cobra.Command, args []string) error {
+			_, _, err := root.Find(args)
+			return err
+		}
+	}
+}
