@@ -55,15 +55,17 @@ func (r *run) copy(ctx context.Context) error {
 	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
 	lastStranger := -1
 	for _, j := range order[:warm] {
-		if len(r.known.images[j.image.Source.Repo]) == 0 {
+		if !r.known.repos[j.image.Source.Repo] {
 			lastStranger = j.turn
 		}
 	}
-	r.resolveAll(ctx, order, func(j *job) {
+	r.resolveAll(ctx, order, stream, func(j *job) {
 		if !stream {
 			return
 		}
-		r.admit(ctx, j, j.image.Manifests)
+		if !j.late {
+			r.admit(ctx, j, j.image.Manifests)
+		}
 		// The images that the mirror may have come first, since their blobs need only be mounted.
 		// Transfers wait for those of them whose blobs no earlier run has told of.
 		if j.turn >= lastStranger {
@@ -146,13 +148,15 @@ func (r *run) mayCollide() bool {
 
 // resolveAll resolves and plans the jobs concurrently, and hands them to next in order. The order makes
 // the same repository receive a shared blob in every run, so a rerun finds what a killed run left there.
-func (r *run) resolveAll(ctx context.Context, order []*job, next func(*job)) {
+func (r *run) resolveAll(ctx context.Context, order []*job, stream bool, next func(*job)) {
 	arrivals := make(chan int, len(order))
 	go func() {
 		defer close(arrivals)
 		r.eachByHost(order, func(j *job) {
 			if r.resolve(ctx, j); j.sound() {
-				r.planOrPostpone(ctx, j)
+				if j.late = stream && r.seemsRetagged(j); !j.late {
+					r.planOrPostpone(ctx, j)
+				}
 			}
 			r.meter.resolved.Add(1)
 			arrivals <- j.turn
@@ -198,7 +202,8 @@ func (r *run) refused() bool {
 	})
 }
 
-// publishAll looks for attachments while the blobs flow, and publishes each image when it has all its blobs.
+// publishAll plans the late jobs and looks for attachments while the blobs flow, and publishes each
+// image when it has all its blobs.
 func (r *run) publishAll(ctx context.Context, order []*job) {
 	var unpublished, publishers sync.WaitGroup
 	unpublished.Add(len(order))
@@ -214,6 +219,10 @@ func (r *run) publishAll(ctx context.Context, order []*job) {
 		})
 	}
 	r.eachByHost(order, func(j *job) {
+		if j.late {
+			j.fail(r.plan(ctx, j))
+			r.admit(ctx, j, j.image.Manifests)
+		}
 		if j.sound() && !j.absent {
 			j.fail(r.admitAttachments(ctx, j))
 		}

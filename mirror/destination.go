@@ -34,6 +34,8 @@ type destination struct {
 	heads     work.Memo[payload.Ref, digest.Digest]
 	puts      work.Memo[payload.Ref, digest.Digest]
 	subjects  work.Memo[payload.Ref, *sync.Mutex]
+	// lossy has the repositories that turned out to lack a part of a manifest.
+	lossy work.Table[payload.Repo, bool]
 
 	tagsCreated atomic.Int64
 }
@@ -43,9 +45,7 @@ type tagList struct {
 	tags map[string]bool
 	// kept has the sources of its keep tags, by the digits of their digest.
 	kept map[string][]string
-	// sources are those that any keep tag has.
-	sources map[string]bool
-	at      time.Time
+	at   time.Time
 	// err is set if the store would not list them.
 	err error
 }
@@ -68,13 +68,12 @@ func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 		list.err = err
 	}
 	if len(tags) > 0 {
-		list.tags, list.kept, list.sources = map[string]bool{}, map[string][]string{}, map[string]bool{}
+		list.tags, list.kept = map[string]bool{}, map[string][]string{}
 	}
 	for _, tag := range tags {
 		list.tags[tag] = true
 		if keep, ok := payload.ParseKeepTag(tag); ok {
 			list.kept[keep.Hex] = append(list.kept[keep.Hex], keep.Source)
-			list.sources[keep.Source] = true
 		}
 	}
 	return list

@@ -32,8 +32,10 @@ type job struct {
 	// discover is set while its attachments have yet to be looked for.
 	discover bool
 
-	// fresh is the digest of its tag, if the mirror need not be asked for that.
+	// fresh is the digest of its tag, if that manifest is read from the source without trying the mirror.
 	fresh digest.Digest
+	// late is set if it is planned and admitted only when the others' blobs flow.
+	late bool
 
 	turn     int
 	resolved bool

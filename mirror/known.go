@@ -14,8 +14,7 @@ const maxHints = 16
 
 // known indexes what earlier runs resolved. It does not change during a run.
 type known struct {
-	// images are by their source.
-	images    map[payload.Repo][]earlier
+	repos     map[payload.Repo]bool
 	manifests map[digest.Digest]payload.Manifest
 	// referrers are described as a list of referrers has them.
 	referrers map[digest.Digest]payload.Manifest
@@ -26,12 +25,6 @@ type known struct {
 	moreHints map[payload.Ref]bool
 }
 
-// An earlier image is a root, and all that it reaches.
-type earlier struct {
-	root      digest.Digest
-	manifests []payload.Manifest
-}
-
 type trimKey struct {
 	upstream  digest.Digest
 	platforms string
@@ -39,7 +32,7 @@ type trimKey struct {
 
 func newKnown(images []payload.Image, to *payload.Mirror) *known {
 	k := &known{
-		images: map[payload.Repo][]earlier{}, trims: map[trimKey]digest.Digest{},
+		repos: map[payload.Repo]bool{}, trims: map[trimKey]digest.Digest{},
 		manifests: map[digest.Digest]payload.Manifest{}, referrers: map[digest.Digest]payload.Manifest{},
 		hints: map[digest.Digest][]payload.Repo{}, moreHints: map[payload.Ref]bool{},
 	}
@@ -53,7 +46,7 @@ func newKnown(images []payload.Image, to *payload.Mirror) *known {
 }
 
 func (k *known) add(img payload.Image) {
-	k.images[img.Source.Repo] = append(k.images[img.Source.Repo], earlier{img.Digest, img.Manifests})
+	k.repos[img.Source.Repo] = true
 	for m := range img.AllManifests() {
 		if platforms, trimmed := m.Annotations[platformsAnnotation]; trimmed && m.Digest == img.Digest {
 			k.trims[trimKey{img.UpstreamDigest, platforms}] = m.Digest

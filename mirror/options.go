@@ -40,7 +40,7 @@ type Options struct {
 	Shard Shard
 	// Known are images that earlier runs resolved. They save fetching a manifest to learn what its
 	// digest refers to, and suggest where the destination may hold a blob. They are never trusted for
-	// what a tag means now, nor for what the destination has unless it holds their keep tags.
+	// what a tag means now, or for what the destination has.
 	Known []payload.Image
 	// Stored says that the source is an earlier copy. It holds every image under its Source, so From is not read.
 	Stored bool

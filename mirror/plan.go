@@ -49,10 +49,7 @@ func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payl
 }
 
 func (r *run) planManifest(ctx context.Context, j *job, m payload.Manifest) (present bool, err error) {
-	if m.Digest == j.image.Digest && r.isRetagged(j) {
-		return true, nil
-	}
-	if (r.mayHold(j) && m.Digest != j.fresh) || j.inMirror {
+	if r.mayHold(j) || j.inMirror {
 		if present, err = r.dst.hasManifest(ctx, j.repo, m.Digest); present || err != nil {
 			return present, r.suspectIfRepairing(err, m.Digest)
 		}
@@ -143,7 +140,7 @@ func (r *run) admit(ctx context.Context, j *job, manifests []payload.Manifest) {
 				continue
 			}
 			j.inShare = true
-			if trusted && (!j.missing[m.Digest] || r.inherited(j)[blobKey{blob.Digest, blob.Size}]) {
+			if trusted && !j.missing[m.Digest] {
 				r.blobs.hold(j.repo, blob)
 				continue
 			}

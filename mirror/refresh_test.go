@@ -1,10 +1,18 @@
 package mirror_test
 
 import (
-	"slices"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // nightly mirrors two images, and then gives upstream a new tag for each: one the same, one rebuilt.
@@ -16,47 +24,89 @@ func nightly(w *world) (first *mirror.Result, same, rebuilt content) {
 	return first, same, w.up.seed("quay.io/a/rebuilt:2", image("base", "runtime", "new"))
 }
 
-func TestTheNextNightlyAsksOnlyAboutWhatIsNew(t *testing.T) {
-	w := newWorld(t)
-	first, same, rebuilt := nightly(w)
-	next := w.sync(images("quay.io/a/rebuilt:2", "quay.io/a/same:2"), knowing(first))
+func (w *world) lose(repo string, c content) {
+	key := w.down.key(ref(repo).Repo, c.Digest)
+	delete(w.down.blobs, key)
+	delete(w.down.manifests, key)
+}
 
-	w.wantTag("mirror.test/a/same:2", same.Digest)
-	w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
-	w.wantCalls(w.up, 1, "get")
-	w.wantCalls(w.up, 2, "download")
-	w.wantCalls(w.down, 0, "head")
-	w.wantCalls(w.down, 1, "get")
-	w.wantCalls(w.down, 2, "mount")
-	if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
-		t.Errorf("stats: %+v", s)
+// inFakeTime runs a test in which sleeping takes no time, and waiting for ever fails.
+func inFakeTime(t *testing.T, test func(*world)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(&world{T: t, up: newStore(), down: newStore(), to: must(payload.ParseMirror("mirror.test"))})
+	})
+}
+
+func TestTheNextNightlysBlobsWaitForNoUnchangedImage(t *testing.T) {
+	inFakeTime(t, func(w *world) {
+		first, same, rebuilt := nightly(w)
+		began := time.Now()
+		w.down.before = func(_ context.Context, c call) error {
+			if c.ref.Digest == same.Digest {
+				time.Sleep(time.Second)
+			}
+			return nil
+		}
+		w.up.before = func(_ context.Context, c call) error {
+			if waited := time.Since(began); c.op == "download" && waited > 0 {
+				w.Errorf("a download waited %v", waited)
+			}
+			return nil
+		}
+		next := w.sync(images("quay.io/a/same:2", "quay.io/a/rebuilt:2"), knowing(first))
+
+		w.wantTag("mirror.test/a/same:2", same.Digest)
+		w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
+		w.wantCalls(w.up, 1, "get")
+		w.wantCalls(w.up, 2, "download")
+		w.wantCalls(w.down, 1, "get")
+		if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
+			w.Errorf("stats: %+v", s)
+		}
+	})
+}
+
+func TestANewImageMountsFromOneThatOnlyGetsANewTag(t *testing.T) {
+	for _, noMounts := range []bool{false, true} {
+		t.Run(fmt.Sprint(noMounts), func(t *testing.T) {
+			w := newWorld(t)
+			w.down.noMounts = noMounts
+			first, _, _ := nightly(w)
+			w.up.seed("quay.io/a/added:2", image("same", "added"))
+			w.sync(images("quay.io/a/added:2", "quay.io/a/same:2"), knowing(first))
+			w.wantCalls(w.up, 2, "download")
+		})
 	}
 }
 
 func TestTheNextNightlyRestoresWhatTheMirrorLostUnderAKeepTag(t *testing.T) {
 	w := newWorld(t)
 	first, same, _ := nightly(w)
-	delete(w.down.blobs, w.down.key(ref("mirror.test/a/rebuilt").Repo, layer("runtime").Digest))
-	repo := ref("mirror.test/a/same").Repo
-	delete(w.down.manifests, w.down.key(repo, same.Digest))
-	delete(w.down.blobs, w.down.key(repo, layer("same").Digest))
+	w.lose("mirror.test/a/rebuilt", layer("runtime"))
+	w.lose("mirror.test/a/same", same)
+	w.lose("mirror.test/a/same", layer("same"))
+	list, opts := images("quay.io/a/rebuilt:2", "quay.io/a/same:2"), knowing(first)
 
-	w.sync(images("quay.io/a/rebuilt:2", "quay.io/a/same:2"), knowing(first))
-	w.wantCalls(w.up, 4, "download")
+	for _, opts.DryRun = range []bool{true, false} {
+		result := must(mirror.Copy(t.Context(), lenient{w.down}, w.up, list, &w.to, opts))
+		if s := result.Stats; s.BlobsFetched != 4 || s.ImagesCopied != 2 {
+			t.Errorf("dry run %v: %+v", opts.DryRun, s)
+		}
+		if !opts.DryRun {
+			w.wantProblems(append(result.Problems, w.verify(result)...))
+		}
+	}
 }
 
-func TestAnEarlierLockVouchesForNoBlobWithoutItsKeepTag(t *testing.T) {
-	w := newWorld(t)
-	first, _, rebuilt := nightly(w)
-	w.down = newStore()
-	w.up.seed("quay.io/a/rebuilt:0", image("unrelated"))
-	w.sync(images("quay.io/a/rebuilt:0"), bare)
+// lenient takes a manifest without looking for its blobs.
+type lenient struct{ *memStore }
 
-	opts := knowing(first)
-	opts.DryRun = true
-	if got := w.copy(images("quay.io/a/rebuilt:2"), opts).Stats.BlobsFetched; got != len(rebuilt.blobs) {
-		t.Errorf("%d blobs would be fetched, want %d", got, len(rebuilt.blobs))
-	}
+func (s lenient) PutManifest(ctx context.Context, ref payload.Ref, d ocispec.Descriptor, body []byte) error {
+	return s.do(ctx, "put", ref, func() error {
+		s.manifests[s.key(ref.Repo, d.Digest)] = body
+		s.setTag(ref, d.Digest)
+		return nil
+	})
 }
 
 func TestANewTagThatAnotherToolCopiedIsReadFromTheMirror(t *testing.T) {
@@ -67,13 +117,76 @@ func TestANewTagThatAnotherToolCopiedIsReadFromTheMirror(t *testing.T) {
 	w.wantCalls(w.up, 0, "get", "download")
 }
 
-func TestRepairTakesNoKeepTagsWord(t *testing.T) {
+func TestATagForAChildOfAKeptIndexIsPresent(t *testing.T) {
 	w := newWorld(t)
-	first, _, _ := nightly(w)
-	opts := knowing(first)
-	opts.Repair = true
-	w.sync(images("quay.io/a/rebuilt:2"), opts)
-	if !slices.ContainsFunc(w.down.calls("has-blob"), func(c call) bool { return c.ref.Digest == layer("runtime").Digest }) {
-		t.Errorf("the shared layer was not looked for: %v", w.down.calls())
+	all := w.up.seed("quay.io/a/app:1", multiArch("1"))
+	first := w.sync(images("quay.io/a/app:1"), bare)
+	w.up.seed("quay.io/a/app:1-amd64", all.children[0])
+	if s := w.sync(images("quay.io/a/app:1-amd64"), knowing(first)).Stats; s.ImagesPresent != 1 {
+		t.Errorf("stats: %+v", s)
 	}
+	w.wantCalls(w.up, 0, "get", "download")
+}
+
+// The image resolves when the tag list is old, and somebody writes its tag while its blobs move.
+func TestATagWrittenDuringTheCopyIsNotOverwritten(t *testing.T) {
+	inFakeTime(t, func(w *world) {
+		first, _, _ := nightly(w)
+		theirs := image("theirs")
+		var once sync.Once
+		w.up.before = func(_ context.Context, c call) error {
+			switch c.op {
+			case "head":
+				time.Sleep(31 * time.Second)
+			case "download":
+				time.Sleep(10 * time.Minute)
+				once.Do(func() {
+					w.down.mu.Lock()
+					defer w.down.mu.Unlock()
+					w.down.seed("mirror.test/a/rebuilt:2", theirs)
+				})
+			}
+			return nil
+		}
+		w.copy(images("quay.io/a/rebuilt:2"), knowing(first))
+		w.wantTag("mirror.test/a/rebuilt:2", theirs.Digest)
+	})
+}
+
+func TestAnImageDeletedAfterTheListGetsItsKeepTagBack(t *testing.T) {
+	w := newWorld(t)
+	first, same, _ := nightly(w)
+	w.up.before = func(_ context.Context, c call) error {
+		if c.op == "head" {
+			w.down.mu.Lock()
+			defer w.down.mu.Unlock()
+			w.lose("mirror.test/a/same", same)
+			clear(w.down.tags[ref("mirror.test/a/same").Repo])
+		}
+		return nil
+	}
+	w.sync(images("quay.io/a/same:2"), knowing(first))
+}
+
+// Both manifests are refused, and the second looks for its parts after the first has restored them.
+func TestTwoManifestsShareABlobThatIsLostDuringTheRun(t *testing.T) {
+	inFakeTime(t, func(w *world) {
+		w.up.seed("quay.io/a/app:1", index(imageFor("linux/amd64", "shared", "amd64"), imageFor("linux/arm64", "shared", "arm64")))
+		var once sync.Once
+		var asked atomic.Int64
+		w.down.before = func(_ context.Context, c call) error {
+			switch {
+			case c.op == "put":
+				once.Do(func() {
+					w.down.mu.Lock()
+					defer w.down.mu.Unlock()
+					w.lose("mirror.test/a/app", layer("shared"))
+				})
+			case c.op == "has-blob" && c.ref.Digest == layer("shared").Digest:
+				time.Sleep(time.Duration(asked.Add(1)) * time.Second)
+			}
+			return nil
+		}
+		w.sync(images("quay.io/a/app:1"), bare)
+	})
 }

@@ -131,30 +131,28 @@ func (r *run) withParts(ctx context.Context, j *job, manifests []payload.Manifes
 	if r.to == nil || !blames(err, destinationSide) || errors.Is(err, payload.ErrDenied) || errors.Is(err, payload.ErrUnreachable) {
 		return err
 	}
-	lost := 0
 	for _, m := range manifests {
-		n, err := r.restoreParts(ctx, j, m)
-		if err != nil {
+		if err := r.restoreParts(ctx, j, m); err != nil {
 			return err
 		}
-		lost += n
 	}
-	if lost == 0 {
+	// The repository is what counts, since another manifest may have had a shared part restored meanwhile.
+	if lossy, _ := r.dst.lossy.Get(j.repo); !lossy {
 		return err
 	}
 	return write()
 }
 
-// restoreParts stores the blobs and children of m that j's repository lacks, and counts them.
-func (r *run) restoreParts(ctx context.Context, j *job, m payload.Manifest) (lost int, err error) {
+// restoreParts stores the blobs and children of m that j's repository lacks.
+func (r *run) restoreParts(ctx context.Context, j *job, m payload.Manifest) error {
 	for _, d := range m.Blobs {
 		has, err := r.dst.hasBlob(ctx, j.repo, d)
 		if err == nil && !has {
-			lost++
+			r.dst.lossy.Set(j.repo, true)
 			err = r.blobs.restore(ctx, d, j)
 		}
 		if err != nil {
-			return lost, err
+			return err
 		}
 	}
 	for child := range j.image.AllManifests() {
@@ -164,14 +162,14 @@ func (r *run) restoreParts(ctx context.Context, j *job, m payload.Manifest) (los
 		ref := payload.Ref{Repo: j.repo, Digest: child.Digest}
 		_, err := r.dst.head(ctx, ref)
 		if r.dst.absent(j.repo, err) {
-			lost++
+			r.dst.lossy.Set(j.repo, true)
 			err = r.put(ctx, j, ref, child)
 		}
 		if err != nil {
-			return lost, err
+			return err
 		}
 	}
-	return lost, nil
+	return nil
 }
 
 // restore gets a blob into j's repository again, whatever the scheduler believes of it.

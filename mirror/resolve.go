@@ -74,9 +74,9 @@ func (r *run) upstreamDigest(ctx context.Context, j *job) (digest.Digest, error)
 		return j.pin, r.confirmPin(ctx, j)
 	}
 	ref := payload.Ref{Repo: j.read.Repo, Tag: j.read.Tag}
-	if r.mayHold(j) || len(r.known.images[j.image.Source.Repo]) > 0 {
+	if r.mayHold(j) || r.known.repos[j.image.Source.Repo] {
 		d, err := j.from.head(ctx, ref)
-		if err == nil && r.isNew(ctx, j, d.Digest) {
+		if err == nil && r.seemsNew(j, d.Digest) {
 			j.fresh = d.Digest
 		}
 		return d.Digest, err

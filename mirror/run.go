@@ -30,13 +30,12 @@ type run struct {
 	attached work.Memo[payload.Ref, []attachmentRoot]
 
 	// The rest is for Copy alone, and to is nil where that has no mirror.
-	dst         *destination
-	to          *payload.Mirror
-	blobs       *scheduler
-	share       shard.Plan
-	inheritance work.Memo[payload.Repo, map[blobKey]bool]
-	ready       *work.Queue[*job]
-	placement   *payload.Placement
+	dst       *destination
+	to        *payload.Mirror
+	blobs     *scheduler
+	share     shard.Plan
+	ready     *work.Queue[*job]
+	placement *payload.Placement
 	// contested are the tags that an image would claim, had it resolved.
 	contested map[payload.Ref]bool
 	deferred  deferred
