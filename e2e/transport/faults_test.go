@@ -221,6 +221,26 @@ func TestTokensThatKeepFailing(t *testing.T) {
 	b.wantRequests(b.up.Log().Where(manifests), 25)
 }
 
+func TestUploadOutlastsTokensThatKeepEnding(t *testing.T) {
+	b := newLab(t)
+	b.hurry()
+	fake := b.useFake(lab.RegistryOptions{})
+	b.seed(2, kib)
+	c, repo := b.client(), b.repo("mirror.test/up")
+	put := func(layer lab.Blob) error {
+		return c.PutBlob(t.Context(), repo, layer.Descriptor, func(_ context.Context, offset int64) (io.ReadCloser, error) {
+			return io.NopCloser(io.NewSectionReader(layer.Open(), offset, layer.Size-offset)), nil
+		})
+	}
+	fake.Inject(commits.First(7), expireTokens(fake))
+	b.check(put(b.layers[0]))
+
+	fake.Inject(commits, expireTokens(fake))
+	fake.ResetLog()
+	b.wantError(put(b.layers[1]), payload.ErrDenied)
+	b.wantRequests(fake.Log().Where(commits), 8)
+}
+
 func TestRetryAfterHoldsBackTheWholeHost(t *testing.T) {
 	b := newLab(t)
 	b.seed(2, kib)

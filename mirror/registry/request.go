@@ -18,8 +18,13 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// maxLogins bounds the times that one attempt answers a challenge, and the attempts that end that way.
-const maxLogins = 5
+const (
+	// maxLogins bounds the times that one attempt answers a challenge, and the attempts that end that way.
+	maxLogins = 5
+	// maxStreamLogins bounds the attempts at a stream, each of which can present only one token. Uploads
+	// that were rejected together retry together, and it takes the longer pauses to part them.
+	maxStreamLogins = 8
+)
 
 // A request is one call of the distribution API.
 type request struct {
@@ -189,8 +194,11 @@ func (h *host) sendAuthorized(ctx context.Context, r *request, u *url.URL) (*htt
 		if !l.amend(resp) {
 			return nil, cmp.Or(l.checkPassword(ctx), rejection)
 		}
+		if r.stream != nil {
+			return nil, wire.Again(rejection, maxStreamLogins)
+		}
 		// A server that ends tokens as fast as it gives them out may do better after a pause.
-		if r.stream != nil || round == maxLogins {
+		if round == maxLogins {
 			return nil, wire.Again(rejection, maxLogins)
 		}
 	}
