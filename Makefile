@@ -2,7 +2,8 @@
 # that .ci/install-tools puts in $(TOOLS).
 
 TOOLS ?= $(CURDIR)/.tools
-FUZZTIME ?= 10s
+# A count of inputs: at the end of a duration, Go 1.26's fuzzer now and then fails with its own deadline.
+FUZZTIME ?= 100000x
 IMAGE ?= localhost/relmirror:latest
 
 # One set of build settings, so that every target shares one build cache. Tests leave go vet to make lint.
