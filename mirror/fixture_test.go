@@ -134,6 +134,10 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
+	return emptyWorld(t)
+}
+
+func emptyWorld(t *testing.T) *world {
 	return &world{T: t, up: newStore(), down: newStore(), to: must(payload.ParseMirror("mirror.test"))}
 }
 

@@ -32,9 +32,7 @@ func (w *world) lose(repo string, c content) {
 
 // inFakeTime runs a test in which sleeping takes no time, and waiting for ever fails.
 func inFakeTime(t *testing.T, test func(*world)) {
-	synctest.Test(t, func(t *testing.T) {
-		test(&world{T: t, up: newStore(), down: newStore(), to: must(payload.ParseMirror("mirror.test"))})
-	})
+	synctest.Test(t, func(t *testing.T) { test(emptyWorld(t)) })
 }
 
 func TestTheNextNightlysBlobsWaitForNoUnchangedImage(t *testing.T) {

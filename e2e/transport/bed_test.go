@@ -246,13 +246,20 @@ func (b *bed) download(c *registry.Client, blob lab.Blob) error {
 	return err
 }
 
-// upload stores a blob in mirror.test/up, and returns the offsets that it was opened at.
-func (b *bed) upload(c *registry.Client, blob lab.Blob) (offsets []int64) {
-	b.Helper()
-	b.check(c.PutBlob(b.Context(), b.repo("mirror.test/up"), blob.Descriptor, func(_ context.Context, offset int64) (io.ReadCloser, error) {
+// put sends a blob to mirror.test/up, and returns the offsets that it was opened at.
+func (b *bed) put(c *registry.Client, blob lab.Blob) (offsets []int64, err error) {
+	err = c.PutBlob(b.Context(), b.repo("mirror.test/up"), blob.Descriptor, func(_ context.Context, offset int64) (io.ReadCloser, error) {
 		offsets = append(offsets, offset)
 		return io.NopCloser(io.NewSectionReader(blob.Open(), offset, blob.Size-offset)), nil
-	}))
+	})
+	return offsets, err
+}
+
+// upload is a put that must leave the blob in the mirror.
+func (b *bed) upload(c *registry.Client, blob lab.Blob) []int64 {
+	b.Helper()
+	offsets, err := b.put(c, blob)
+	b.check(err)
 	got, err := b.stored.Blob("mirror.test/up@" + blob.Digest.String())
 	b.check(err)
 	if want, _ := io.ReadAll(blob.Open()); !bytes.Equal(got, want) {

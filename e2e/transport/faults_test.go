@@ -226,18 +226,14 @@ func TestUploadOutlastsTokensThatKeepEnding(t *testing.T) {
 	b.hurry()
 	fake := b.useFake(lab.RegistryOptions{})
 	b.seed(2, kib)
-	c, repo := b.client(), b.repo("mirror.test/up")
-	put := func(layer lab.Blob) error {
-		return c.PutBlob(t.Context(), repo, layer.Descriptor, func(_ context.Context, offset int64) (io.ReadCloser, error) {
-			return io.NopCloser(io.NewSectionReader(layer.Open(), offset, layer.Size-offset)), nil
-		})
-	}
+	c := b.client()
 	fake.Inject(commits.First(7), expireTokens(fake))
-	b.check(put(b.layers[0]))
+	b.upload(c, b.layers[0])
 
 	fake.Inject(commits, expireTokens(fake))
 	fake.ResetLog()
-	b.wantError(put(b.layers[1]), payload.ErrDenied)
+	_, err := b.put(c, b.layers[1])
+	b.wantError(err, payload.ErrDenied)
 	b.wantRequests(fake.Log().Where(commits), 8)
 }
 
