@@ -37,13 +37,16 @@ func TestProgressLine(t *testing.T) {
 	}
 }
 
+// erasures removes the codes that clear a line, which take no room on it.
+var erasures = strings.NewReplacer("\x1b[K", "", "\x1b[0K", "", "\x1b[2K", "")
+
 func TestBarFitsEightyColumns(t *testing.T) {
 	var out strings.Builder
 	c := New(&out, Options{})
 	c.transfer = &transfer{started: time.Now().Add(-time.Hour), bar: c.newBar(),
 		totals: Totals{Images: 10000, ImagesDone: 10000, Bytes: 999e12, BytesDone: 888e9}}
 	c.show(c.transfer)
-	drawn := strings.Split(strings.NewReplacer("\x1b[K", "", "\x1b[0K", "", "\x1b[2K", "").Replace(out.String()), "\r")
+	drawn := strings.Split(erasures.Replace(out.String()), "\r")
 	if last := drawn[len(drawn)-1]; !strings.Contains(last, "999h left") || len(last) >= 80 {
 		t.Errorf("%d columns: %q", len(last), drawn)
 	}
