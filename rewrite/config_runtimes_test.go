@@ -2,11 +2,17 @@ package rewrite_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
+	"regexp"
 	"testing"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/rewrite"
 )
+
+const talosReset = "machine: {registries: {mirrors: {$patch: delete}}}\n---\n"
 
 func TestRuntimesWithPrefixAndCA(t *testing.T) {
 	chart := image("charts.test/a/chart:1", payload.RoleChart)
@@ -44,7 +50,7 @@ mirrors:
   reg.test:443: {endpoint: ["https://m.test:5000"], rewrite: {"^(.*)$": "k8s/reg.test_443/${1}"}}
   registry.k8s.io: {endpoint: ["https://m.test:5000"], rewrite: {"^(.*)$": "k8s/registry.k8s.io/${1}"}}
 configs: {"m.test:5000": {tls: {ca_file: /etc/rancher/relmirror-ca.crt}}}`)
-	e.want("config/talos/registries.yaml", `
+	e.want("config/talos/registries.yaml", talosReset+`
 machine:
   registries:
     mirrors:
@@ -70,7 +76,7 @@ registry:
 	e.want("config/containerd/certs.d/192.0.2.1_9001_/hosts.toml",
 		`{server: "http://192.0.2.1:9001", capabilities: [pull, resolve], host: {"http://192.0.2.1:9001": {capabilities: [pull, resolve]}}}`)
 	e.want("config/k3s/registries.yaml", `mirrors: {docker.io: &e {endpoint: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}`)
-	e.want("config/talos/registries.yaml", `machine: {registries: {mirrors: {docker.io: &e {endpoints: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}}}`)
+	e.want("config/talos/registries.yaml", talosReset+`machine: {registries: {mirrors: {docker.io: &e {endpoints: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}}}`)
 	e.want("config/docker/daemon.json", `{registry-mirrors: ["http://192.0.2.1:9001"], insecure-registries: ["192.0.2.1:9001"]}`)
 	e.told(payload.Note, rewrite.CodeNodeSetup, "OpenShift")
 	if len(e.problems) != 1 {
@@ -82,10 +88,35 @@ func TestFlatRedirectsDigestsOnly(t *testing.T) {
 	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test/all", payload.LayoutFlat), images("quay.io/a/b.c:1")...))
 	e.want("config/containers/registries.conf",
 		`registry: [{location: quay.io/a/b.c, blocked: true, mirror: [{location: m.test/all, pull-from-mirror: digest-only}]}]`)
-	e.want("config/k3s/registries.yaml", `mirrors: {quay.io: {endpoint: ["https://m.test"], rewrite: {'^a/b\.c$': all}}}`)
+	e.want("config/k3s/registries.yaml", `mirrors: {quay.io: {endpoint: ["https://m.test"], rewrite: {'^a/b[.]c$': all}}}`)
 	e.absent("config/containerd", "config/talos", "config/docker", "config/openshift/itms.yaml")
 	for _, format := range []string{"containerd", "talos", "itms"} {
 		e.told(payload.Note, rewrite.CodeFormatOmitted, format, "flat")
+	}
+}
+
+// k3s writes each rewrite into hosts.toml as "PATTERN" = "REPLACEMENT", with no escaping.
+func TestK3sRewritesSurviveItsTemplate(t *testing.T) {
+	const source = "a.b/c__d--e.f"
+	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test/all", payload.LayoutFlat), images("quay.io/"+source+":1")...))
+	var file struct {
+		Mirrors map[string]struct{ Rewrite map[string]string }
+	}
+	if err := json.Unmarshal([]byte(e.json("config/k3s/registries.yaml")[0]), &file); err != nil {
+		t.Fatal(err)
+	}
+	var hosts string
+	for pattern, replacement := range file.Mirrors["quay.io"].Rewrite {
+		hosts += `"` + pattern + `" = "` + replacement + "\"\n"
+	}
+	var rewrites map[string]string
+	if err := toml.Unmarshal([]byte(hosts), &rewrites); err != nil || len(rewrites) != 1 {
+		t.Fatalf("%s gives %v: %v", hosts, rewrites, err)
+	}
+	for pattern := range rewrites {
+		if re := regexp.MustCompile(pattern); !re.MatchString(source) || re.MatchString("axb/c__d--e.f") {
+			t.Errorf("%s does not match exactly %s", pattern, source)
+		}
 	}
 }
 
@@ -94,7 +125,7 @@ func TestMapRulesAndWholeHosts(t *testing.T) {
 	list := images("quay.io/a/b:1", "quay.io/c/d:1")
 	m.Map = []payload.MapRule{{Source: "quay.io", Target: "quay"}}
 	configure(t, rewrite.ConfigOptions{}, placed(m, list...)).want("config/talos/registries.yaml",
-		`machine: {registries: {mirrors: {quay.io: {endpoints: ["https://m.test/v2/quay"], overridePath: true, skipFallback: true}}}}`)
+		talosReset+`machine: {registries: {mirrors: {quay.io: {endpoints: ["https://m.test/v2/quay"], overridePath: true, skipFallback: true}}}}`)
 
 	// The second keeps the source's path as a suffix, though not at a slash.
 	for _, target := range []string{"vendor/c", "abc"} {

@@ -1,6 +1,6 @@
 package emit
 
-import "regexp"
+import "strings"
 
 const k3sCAPath = "/etc/rancher/relmirror-ca.crt"
 
@@ -64,7 +64,9 @@ func (h hostRoute) rewrites() map[string]string {
 	}
 	rewrites := map[string]string{}
 	for _, r := range h.routes {
-		rewrites["^"+regexp.QuoteMeta(r.source.Path)+"$"] = r.target.Path
+		// k3s puts a pattern between TOML's quotes unescaped, where `\.` would void the host's file.
+		// The dot is the only character of a repository's name that a pattern must quote.
+		rewrites["^"+strings.ReplaceAll(r.source.Path, ".", "[.]")+"$"] = r.target.Path
 	}
 	return rewrites
 }

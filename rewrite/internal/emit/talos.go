@@ -25,6 +25,16 @@ type talosConfig struct {
 	} `yaml:"tls"`
 }
 
+// talosReset comes first in the patch, to make it repeatable. Talos appends to a list of endpoints, and
+// containerd ignores a host that has one endpoint twice. Deleting only our own hosts would fail on a machine
+// that does not have them yet, so all are deleted.
+const talosReset = `machine:
+  registries:
+    mirrors:
+      $patch: delete
+---
+`
+
 // talos writes a machine configuration patch. It uses machine.registries, which releases before 1.12 read too.
 func talos(p *plan, out *output) {
 	const path = "config/talos/registries.yaml"
@@ -49,6 +59,10 @@ func talos(p *plan, out *output) {
 	}
 	var file talosFile
 	file.Machine.Registries = registries
-	writeYAML(out, path, `A patch for every machine: talosctl patch machineconfig --patch @registries.yaml
-Credentials for the mirror go in the machine configuration, under machine.registries.config."MIRROR".auth.`, file)
+	body, err := dumpYAML(file)
+	out.encoded(path, `A patch for every machine: talosctl patch machineconfig --patch @registries.yaml
+It replaces all of machine.registries.mirrors, so that it can be applied again. If you have other mirrors there,
+put them in a patch of your own, and give that as a second --patch.
+Credentials for the mirror go in the machine configuration, under machine.registries.config."MIRROR".auth.`,
+		append([]byte(talosReset), body...), err)
 }
