@@ -116,7 +116,7 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 		return false
 	}
 	certain, plausible := judge(name, p)
-	if !plausible && n != nil && p.evidence == named && isBareWord(text) && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
+	if !plausible && n != nil && p.evidence == named && isBareWord(text) && !name.IsMachineImage() && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
 		w.passedOver(at, n, p, "it is a bare word outside a container")
 	}
 	if !plausible && p.label.Part == shape.Repository && !name.Pinned() && name.OnRegistry() && strings.Count(name.Name, "/") > 1 {

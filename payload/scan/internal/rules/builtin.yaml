@@ -87,6 +87,9 @@
 
 # Machines' disks
 - {group: kops.k8s.io, kind: InstanceGroup, path: spec.image, is: notImage}
+# CoreOS stream metadata lists them by cloud. Only its KubeVirt disk is a container image.
+- {path: "**.architectures.*.*.*.regions", is: notImage, why: "a cloud's machine images"}
+- {path: "**.architectures.*.images.gcp", is: notImage, why: "a cloud's machine image"}
 
 # Products of builds
 - {group: shipwright.io, path: "**.output", is: notImage, why: "the build's product"}

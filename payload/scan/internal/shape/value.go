@@ -63,7 +63,7 @@ func (w Written) IsFile() bool {
 	if w.Digest != "" || (w.Tag != "" && w.OnRegistry()) {
 		return false
 	}
-	return fileTypes[path.Ext(w.Name)] || (w.Tag == "" && w.Host == "" && strings.Count(w.Name, "/") > 2) ||
+	return w.IsMachineImage() || fileTypes[path.Ext(w.Name)] || (w.Tag == "" && w.Host == "" && strings.Count(w.Name, "/") > 2) ||
 		(w.Tag == "" && !w.OnRegistry() && datedName.MatchString(w.Name))
 }
 
