@@ -35,6 +35,9 @@ type Options struct {
 	// Vars fill placeholders in references, by the placeholder's name.
 	Vars   map[string]string
 	Limits payload.Limits
+	// LastKeyWins passes over a value that a later key of the same name overrides, as Kubernetes does.
+	// By default both are read, so that a rewrite leaves neither behind.
+	LastKeyWins bool
 }
 
 // A Result is what a set of documents holds. It is safe for concurrent use.
@@ -93,7 +96,7 @@ func Scan(ctx context.Context, docs []payload.Document, opts Options) (*Result, 
 			return nil, find.LimitProblem(payload.Origin{File: doc.Path}, "the file has more bytes", limits.FileSize, "--max-file-size")
 		}
 	}
-	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits})
+	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits, LastKeyWins: opts.LastKeyWins})
 }
 
 func scan(ctx context.Context, docs []payload.Document, cfg find.Config) (*Result, error) {

@@ -168,3 +168,21 @@ func TestCancelled(t *testing.T) {
 		t.Errorf("Rewrite: %v, %v", out, problems)
 	}
 }
+
+func TestLastKeyWins(t *testing.T) {
+	for name, text := range map[string]string{
+		"value.yaml":   "image: quay.io/a/old:1\nimage: quay.io/a/new:1\n",
+		"mapping.yaml": "a:\n  image: quay.io/a/old:1\na:\n  other: {image: quay.io/a/new:1}\n",
+		"null.yaml":    "a: {image: quay.io/a/old:1, image: null}\nimage: quay.io/a/new:1\n",
+		"anchor.yaml":  "a: &a {image: quay.io/a/old:1, image: quay.io/a/new:1}\na: {<<: *a}\n",
+		"list.json":    `{"a": [{"image": "quay.io/a/old:1"}], "a": [{"image": "quay.io/a/old:1", "image": "quay.io/a/new:1"}]}`,
+	} {
+		if got := names(mustScan(t, file(name, text), scan.Options{LastKeyWins: true})); got != "quay.io/a/new:1\n" {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+	const branches = "{{ if .A }}\nimage: quay.io/a/a:1\n{{ else }}\nimage: quay.io/a/b:1\n{{ end }}\n"
+	if got := names(mustScan(t, file("t.yaml", branches), scan.Options{LastKeyWins: true})); got != "quay.io/a/a:1\nquay.io/a/b:1\n" {
+		t.Errorf("a template's branches: got %q", got)
+	}
+}

@@ -26,6 +26,8 @@ type Config struct {
 	Rules  *rules.Set
 	Vars   map[string]string
 	Limits payload.Limits
+	// LastKeyWins passes over the values of repeated keys, except the last.
+	LastKeyWins bool
 	// Listed are the images of the set's image lists.
 	Listed []payload.Ref
 }

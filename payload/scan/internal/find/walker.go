@@ -106,6 +106,10 @@ func (w *walker) label(name string) shape.Label {
 func (w *walker) topLevel(roots []*tree.Node) {
 	d := &w.document
 	for _, root := range roots {
+		// In a template, the repeats of a key are branches, and any of them may be the one that counts.
+		if w.cfg.LastKeyWins && !w.inTemplate {
+			root.DropOverridden()
+		}
 		first := len(w.out.Matches)
 		w.root(root, place{role: payload.RoleField})
 		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool {

@@ -55,6 +55,34 @@ func (n *Node) Pairs() iter.Seq2[string, *Node] {
 	}
 }
 
+// DropOverridden removes from n, at any depth, each field that a later one of the same name overrides.
+func (n *Node) DropOverridden() {
+	if n.Kind == Mapping {
+		n.Content = n.lastOfEachKey()
+	}
+	for _, child := range n.Content {
+		child.DropOverridden()
+	}
+}
+
+// lastOfEachKey returns a mapping's Content without the fields that are overridden.
+func (n *Node) lastOfEachKey() []*Node {
+	last := map[string]int{}
+	for i := 0; i < len(n.Content); i += 2 {
+		last[n.Content[i].Value] = i
+	}
+	if 2*len(last) == len(n.Content) {
+		return n.Content
+	}
+	var kept []*Node
+	for i := 0; i < len(n.Content); i += 2 {
+		if last[n.Content[i].Value] == i {
+			kept = append(kept, n.Content[i], n.Content[i+1])
+		}
+	}
+	return kept
+}
+
 // Items returns a sequence's items.
 func (n *Node) Items() []*Node {
 	if n == nil || n.Kind != Sequence {

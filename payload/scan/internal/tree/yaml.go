@@ -3,6 +3,7 @@ package tree
 import (
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -171,8 +172,11 @@ func merged(n *Node) []*Node {
 		}
 	}
 	for _, base := range bases {
-		for i := 0; base.Kind == Mapping && i < len(base.Content); i += 2 {
-			if key, value := base.Content[i], base.Content[i+1]; !have[key.Value] {
+		if base.Kind != Mapping {
+			continue
+		}
+		for field := range slices.Chunk(base.lastOfEachKey(), 2) {
+			if key, value := field[0], field[1]; !have[key.Value] {
 				inherited, have[key.Value], value.Shared = append(inherited, key, value), true, true
 			}
 		}
