@@ -30,14 +30,20 @@ const chartForms = "write oci://HOST/PATH[:VERSION], https://REPOSITORY/NAME[:VE
 // Any other is named as by [Load], and has no digest.
 func Fetch(ctx context.Context, ref string, r payload.Reader, web *http.Client, limits payload.Limits) (payload.Chart, digest.Digest, error) {
 	limit := limits.OrDefault().FileSize
+	shown := payload.HidePasswords(ref)
 	switch scheme, rest, _ := strings.Cut(ref, "://"); scheme {
 	case "oci":
+		if shown != ref {
+			return payload.Chart{}, "", badInput(shown, errors.New("an oci:// address takes no user or password"),
+				"log in with docker or podman, or give a credential file with --authfile")
+		}
 		return fetchFromRegistry(ctx, rest, r, limit)
 	case "https", "http":
 		c, err := fetchFromWeb(ctx, ref, web, limit)
 		return c, "", err
 	}
-	return payload.Chart{}, "", badInput("--chart "+ref, errors.New("not the address of a chart"),
+	shown, _, _ = strings.Cut(shown, "?")
+	return payload.Chart{}, "", badInput("--chart "+shown, errors.New("not the address of a chart"),
 		chartForms+"; a local chart is a plain argument")
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 // A download reads one chart from the web.
@@ -24,11 +25,11 @@ type download struct {
 }
 
 func fetchFromWeb(ctx context.Context, ref string, web *http.Client, limit int64) (payload.Chart, error) {
-	address, err := url.Parse(ref)
-	if err != nil || address.Host == "" {
-		return payload.Chart{}, badInput("--chart", errors.New("not a valid URL"), chartForms)
+	address, err := weburl.Parse(ref)
+	if err != nil {
+		return payload.Chart{}, badInput("--chart", err, chartForms)
 	}
-	d := download{web: cmp.Or(web, http.DefaultClient), place: public(address), limit: limit}
+	d := download{web: cmp.Or(web, http.DefaultClient), place: weburl.Public(address), limit: limit}
 	var archive []byte
 	if strings.HasSuffix(address.Path, ".tgz") || strings.HasSuffix(address.Path, ".tar.gz") {
 		archive, err = d.get(ctx, address)
@@ -40,9 +41,6 @@ func fetchFromWeb(ctx context.Context, ref string, web *http.Client, limit int64
 	}
 	return fromArchive(d.place, archive)
 }
-
-// public leaves out the parts of an address that can hold a secret.
-func public(address *url.URL) string { return address.Scheme + "://" + address.Host + address.Path }
 
 // An indexEntry is one version of a chart in a repository's index.yaml.
 type indexEntry struct {
@@ -73,7 +71,7 @@ func (d download) throughIndex(ctx context.Context, address *url.URL) ([]byte, e
 	}
 	listed := strings.TrimPrefix(entry.Digest, "sha256:")
 	if listed != "" && !strings.EqualFold(listed, digest.FromBytes(archive).Encoded()) {
-		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w in index.yaml", public(location), payload.ErrCorrupt))
+		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w in index.yaml", weburl.Public(location), payload.ErrCorrupt))
 	}
 	return archive, nil
 }
@@ -87,11 +85,11 @@ func (d download) find(ctx context.Context, address *url.URL, name, version stri
 		Entries map[string][]indexEntry `yaml:"entries"`
 	}
 	if err := yaml.Unmarshal(data, &index); err != nil {
-		return indexEntry{}, badInput(d.place, fmt.Errorf("%s is not the index of a chart repository: %w", public(address), err), chartForms)
+		return indexEntry{}, badInput(d.place, fmt.Errorf("%s is not the index of a chart repository: %w", weburl.Public(address), err), chartForms)
 	}
 	entries := index.Entries[name]
 	if len(entries) == 0 {
-		return indexEntry{}, fetchFailure(d.place, fmt.Errorf("chart %q %w in %s", name, payload.ErrNotFound, public(address)))
+		return indexEntry{}, fetchFailure(d.place, fmt.Errorf("chart %q %w in %s", name, payload.ErrNotFound, weburl.Public(address)))
 	}
 	versions := make([]string, len(entries))
 	for i, entry := range entries {
@@ -111,7 +109,7 @@ func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
 	case err != nil:
 		return nil, badInput(d.place, fmt.Errorf("index.yaml gives no valid address for version %s", entry.Version), "")
 	case location.Scheme == "oci":
-		return nil, badInput(d.place, errors.New("the repository keeps this chart in a registry"), "use --chart "+location.String())
+		return nil, badInput(d.place, errors.New("the repository keeps this chart in a registry"), "use --chart "+weburl.Public(location))
 	case location.Scheme == index.Scheme && location.Host == index.Host:
 		location.User = cmp.Or(location.User, index.User)
 		location.RawQuery = cmp.Or(location.RawQuery, index.RawQuery)
@@ -133,7 +131,7 @@ func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
 		if withAddress, ok := errors.AsType[*url.Error](err); ok {
 			err = withAddress.Err
 		}
-		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w: %w", public(address), payload.ErrUnreachable, err))
+		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w: %w", weburl.Public(address), payload.ErrUnreachable, err))
 	}
 	defer response.Body.Close()
 	cause := payload.ErrUnreachable
@@ -145,5 +143,5 @@ func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		cause = payload.ErrDenied
 	}
-	return nil, fetchFailure(d.place, fmt.Errorf("%s: %w (HTTP %d)", public(address), cause, response.StatusCode))
+	return nil, fetchFailure(d.place, fmt.Errorf("%s: %w (HTTP %d)", weburl.Public(address), cause, response.StatusCode))
 }

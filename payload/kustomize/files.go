@@ -108,14 +108,10 @@ func (f *localFiles) inspectPath(file, field string, node *yaml.Node) {
 		path = source
 	}
 	if remote.MatchString(path) && !isFile(filepath.Join(filepath.Dir(file), path)) {
-		f.refuse(file, node, fmt.Sprintf("%s is remote, and relmirror builds from local files only", withoutUser(path)),
+		f.refuse(file, node, fmt.Sprintf("%s is remote, and relmirror builds from local files only", payload.HidePasswords(path)),
 			`copy it into the tree with "kustomize localize", or give relmirror the output of "kustomize build"`)
 	}
 }
-
-var userInfo = regexp.MustCompile(`://[^/]*@`)
-
-func withoutUser(address string) string { return userInfo.ReplaceAllString(address, "://") }
 
 func (f *localFiles) refuse(file string, node *yaml.Node, message, hint string) {
 	if relative, err := filepath.Rel(f.root, file); err == nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 const (
@@ -29,7 +30,7 @@ func get(ctx context.Context, client *http.Client, address *url.URL, accept stri
 			return body, nil
 		}
 		if attempt == webAttempts || !errors.Is(err, payload.ErrUnreachable) {
-			return nil, fmt.Errorf("%s: %w", address.Redacted(), err)
+			return nil, fmt.Errorf("%s: %w", weburl.Public(address), err)
 		}
 		select {
 		case <-ctx.Done():
@@ -79,18 +80,9 @@ func getJSON[T any](ctx context.Context, client *http.Client, address *url.URL) 
 		return value, err
 	}
 	if err := json.Unmarshal(body, &value); err != nil {
-		return value, fmt.Errorf("%s: %w", address.Redacted(), err)
+		return value, fmt.Errorf("%s: %w", weburl.Public(address), err)
 	}
 	return value, nil
 }
 
-func parseEndpoint(address string) (*url.URL, error) {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return nil, fmt.Errorf("the URL is not valid: %w", errors.Unwrap(err))
-	}
-	if (parsed.Scheme != "https" && parsed.Scheme != "http") || parsed.Host == "" {
-		return nil, fmt.Errorf("%q is not an http or https URL", parsed.Redacted())
-	}
-	return parsed, nil
-}
+func parseEndpoint(address string) (*url.URL, error) { return weburl.Parse(address) }

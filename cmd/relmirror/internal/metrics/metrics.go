@@ -17,6 +17,10 @@ import (
 
 const lastSuccess = "relmirror_last_success_timestamp_seconds"
 
+// labelEscaper has the only escapes that Prometheus reads. A run that is refused for its name still writes it,
+// and one bad line makes the collector drop the whole file.
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
 // A Run is one sync.
 type Run struct {
 	// Name is empty if the run has none, or failed before it knew.
@@ -45,7 +49,7 @@ func Write(path string, run Run) error {
 			owner, succeeded = earlier, at
 		}
 	}
-	name := fmt.Sprintf("name=%q", owner)
+	name := `name="` + labelEscaper.Replace(strings.ToValidUTF8(owner, "\uFFFD")) + `"`
 	var text bytes.Buffer
 	header := func(metric, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s gauge\n", metric, help) }
 	single := func(metric, help string, value float64) {

@@ -43,3 +43,26 @@ func TestFailureKeepsTheLastSuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestAnyNameGivesAValidFile(t *testing.T) {
+	for name, want := range map[string]string{
+		"a\tb\r\x1b": "a\tb\r\x1b", "a\nb{c=\"d\"} \\": "a\nb{c=\"d\"} \\", "no\u00a0break": "no\u00a0break", "a\xff": "a\uFFFD",
+	} {
+		path := filepath.Join(t.TempDir(), "relmirror.prom")
+		// The second run has no name, and takes it from the file.
+		for _, run := range []metrics.Run{{Name: name, ExitCode: 2}, {ExitCode: 2}} {
+			if err := metrics.Write(path, run); err != nil {
+				t.Fatal(err)
+			}
+			text, _ := os.ReadFile(path)
+			parser := expfmt.NewTextParser(model.LegacyValidation)
+			families, err := parser.TextToMetricFamilies(strings.NewReader(string(text)))
+			if err != nil {
+				t.Fatalf("Prometheus cannot read the file for %q: %v", name, err)
+			}
+			if got := families["relmirror_last_run_exit_code"].GetMetric()[0].GetLabel()[0].GetValue(); got != want {
+				t.Errorf("the name %q is read as %q", name, got)
+			}
+		}
+	}
+}

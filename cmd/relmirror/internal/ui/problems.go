@@ -3,6 +3,7 @@ package ui
 import (
 	"context"
 	"log/slog"
+	"slices"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -26,6 +27,7 @@ var severities = map[payload.Severity]struct {
 
 // Problems prints problems in their order. A hint that a run of them shares is printed once, after the last.
 func (c *Console) Problems(problems payload.Problems) {
+	problems = WithoutPasswords(problems)
 	if c.opts.JSON {
 		for _, p := range problems {
 			c.Log.Log(context.Background(), severities[p.Severity].level, p.Message,
@@ -49,6 +51,20 @@ func (c *Console) Problems(problems payload.Problems) {
 	if hidden > 0 {
 		c.line("hint", Count(hidden, "more hint")+" like the first ones; --verbose shows all")
 	}
+}
+
+// WithoutPasswords returns problems fit to print. Many quote what the user typed, which may be a URL with a password.
+func WithoutPasswords(problems payload.Problems) payload.Problems {
+	problems = slices.Clone(problems)
+	for i := range problems {
+		p := &problems[i]
+		p.Image, p.Message = payload.HidePasswords(p.Image), payload.HidePasswords(p.Message)
+		p.Origins = slices.Clone(p.Origins)
+		for o := range p.Origins {
+			p.Origins[o].File = payload.HidePasswords(p.Origins[o].File)
+		}
+	}
+	return problems
 }
 
 // shown thins out the notes, so that they do not bury what needs action.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode"
@@ -77,14 +78,18 @@ func (c *Console) line(label, text string) {
 	fmt.Fprintf(c.w, "relmirror: %s%s\n", label, Printable(text))
 }
 
-// Printable replaces the control characters with which a file or a server could take over a terminal.
+// Printable keeps text on one line, and keeps a file or a server from taking over a terminal or forging a line
+// of a log. It spells line breaks and other control characters as Go does, such as \n and \x1b.
 func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
+	var printable strings.Builder
+	for _, r := range text {
+		if r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+			printable.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			printable.WriteRune(r)
 		}
-		return r
-	}, text)
+	}
+	return printable.String()
 }
 
 // A textHandler prints log records as the console's other lines.

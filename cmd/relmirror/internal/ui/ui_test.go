@@ -75,3 +75,15 @@ func TestAThousandProblemsKeepTheirLinesAndShedTheirHints(t *testing.T) {
 		}
 	}
 }
+
+func TestTextStaysOnItsLine(t *testing.T) {
+	const forged = "a\nrelmirror: mirrored\r\x1b[2K\u0085\u2028\u202e\x9b."
+	var out strings.Builder
+	console := New(&out, Options{})
+	console.Problems(payload.Problems{{Origins: []payload.Origin{{File: forged}}, Image: forged, Message: forged, Hint: forged}})
+	console.Log.Warn(forged, "cause", forged)
+	const shown = `a\nrelmirror: mirrored\r\x1b[2K\u0085\u2028\u202e` + "\uFFFD."
+	if got := out.String(); strings.Count(got, "\n") != 3 || strings.Count(got, shown) != 6 {
+		t.Errorf("want three lines that spell the text as %s:\n%s", shown, got)
+	}
+}

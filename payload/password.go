@@ -1,0 +1,29 @@
+package payload
+
+import (
+	"regexp"
+	"strings"
+)
+
+// hostAfterUser tells an "@" that ends a password from one in a path or before a digest.
+const hostAfterUser = `@((?:[\w-]+\.)+[a-zA-Z]|(?:\d+\.){3}\d|localhost\b|\[|[\w-]+:\d{1,5}(?:[^\w]|$))`
+
+var (
+	// A URL's password may hold anything, since people paste it without percent-encoding.
+	urlPassword = regexp.MustCompile(`://[^\s/:\[]*:(?:[^\s\d][^\n]*?)?[^\s"]*` + hostAfterUser)
+	// A user alone may be a token.
+	urlUser = regexp.MustCompile(`://[^\s/]*@`)
+	// Proxies and registries are also written with no scheme.
+	barePassword = regexp.MustCompile(`[^\s/:@"'=]+:/?[^\s/"][^\s"]*` + hostAfterUser)
+)
+
+// HidePasswords replaces the USER:PASSWORD of each address in text by "***". It is for messages that
+// quote what a user typed, and so also knows addresses that are no valid URL.
+func HidePasswords(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	text = urlPassword.ReplaceAllString(text, "://***@$1")
+	text = urlUser.ReplaceAllString(text, "://***@")
+	return barePassword.ReplaceAllString(text, "***@$1")
+}
