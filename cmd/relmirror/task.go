@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -113,6 +115,7 @@ func printResult[T any](a *app, t task[T], r report[T]) error {
 	out := bufio.NewWriter(a.stdout)
 	var err error
 	if a.output == formatJSON {
+		r.Problems = ui.WithoutPasswords(r.Problems)
 		enc := json.NewEncoder(out)
 		enc.SetEscapeHTML(false)
 		enc.SetIndent("", "  ")
@@ -144,6 +147,14 @@ func (a *app) newRun(ctx context.Context, console *ui.Console) *pipeline.Run {
 type interruptible struct {
 	ctx context.Context
 	r   io.Reader
+}
+
+// Stat tells which file the input was redirected from.
+func (i interruptible) Stat() (fs.FileInfo, error) {
+	if file, ok := i.r.(*os.File); ok {
+		return file.Stat()
+	}
+	return nil, errors.ErrUnsupported
 }
 
 func (i interruptible) Read(p []byte) (int, error) {

@@ -59,6 +59,9 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// UsualAuthFiles returns the credential files that a client reads after [Options.AuthFiles]. They need not exist.
+func UsualAuthFiles() []string { return keychain.UsualFiles() }
+
 // A Client talks to registries. It is safe for concurrent use.
 type Client struct {
 	wire         *wire.Transport

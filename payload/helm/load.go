@@ -65,11 +65,16 @@ func holdsChart(r io.Reader) bool {
 // that its .helmignore names, so that the same files give the same bytes on any machine.
 // The chart's Source is under [payload.LocalHost].
 func Load(ctx context.Context, path string, limits payload.Limits) (payload.Chart, error) {
+	return LoadWithout(ctx, path, limits, func(string) bool { return false })
+}
+
+// LoadWithout is [Load], and also leaves out each file of a directory for whose path skip returns true.
+func LoadWithout(ctx context.Context, path string, limits payload.Limits, skip func(file string) bool) (payload.Chart, error) {
 	if err := ctx.Err(); err != nil {
 		return payload.Chart{}, err
 	}
 	place, limit := filepath.ToSlash(path), limits.OrDefault().FileSize
-	archive, err := readChart(path, limit)
+	archive, err := readChart(path, limit, skip)
 	if err != nil {
 		return payload.Chart{}, badInput(place, err, "")
 	}
@@ -79,12 +84,13 @@ func Load(ctx context.Context, path string, limits payload.Limits) (payload.Char
 	return fromArchive(place, archive)
 }
 
-func readChart(path string, limit int64) ([]byte, error) {
+func readChart(path string, limit int64, skip func(string) bool) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		loaded, err := loader.LoadDir(path)
 		if err != nil {
 			return nil, err
 		}
+		loaded.Raw = slices.DeleteFunc(loaded.Raw, func(f *common.File) bool { return skip(filepath.Join(path, f.Name)) })
 		return pack(loaded)
 	}
 	file, err := os.Open(path)

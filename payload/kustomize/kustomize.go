@@ -43,7 +43,7 @@ var building sync.Mutex
 
 // Build returns the objects of the tree at dir as one YAML stream, and the files that the build read:
 // sorted, absolute, and with symbolic links resolved. Remote bases, Helm charts and plugins are
-// refused. An error in the tree is a [payload.Problem].
+// refused. An error in the tree is a [payload.Problem], and comes with the files that were read until then.
 func Build(ctx context.Context, dir string) (data []byte, files []string, err error) {
 	// An absolute path is never taken for the address of a Git repository.
 	root, err := filepath.Abs(dir)
@@ -55,19 +55,20 @@ func Build(ctx context.Context, dir string) (data []byte, files []string, err er
 		disk.root = resolved
 	}
 	data, err = run(disk, root)
+	files = slices.Sorted(maps.Keys(disk.read))
 	switch {
 	case ctx.Err() != nil:
 		return nil, nil, ctx.Err()
 	case len(disk.refused) > 0:
-		return nil, nil, disk.refused.Sorted()
+		return nil, files, disk.refused.Sorted()
 	case err != nil:
-		return nil, nil, payload.Problem{
+		return nil, files, payload.Problem{
 			Severity: payload.BadInput, Code: payload.CodeUnreadable, Err: err,
 			Origins: []payload.Origin{{File: filepath.ToSlash(dir)}},
 			Message: "the Kustomize tree does not build: " + err.Error(),
 		}
 	}
-	return data, slices.Sorted(maps.Keys(disk.read)), nil
+	return data, files, nil
 }
 
 func run(disk filesys.FileSystem, root string) (data []byte, err error) {

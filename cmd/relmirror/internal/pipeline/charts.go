@@ -24,25 +24,35 @@ func (r *Run) gatherCharts(ctx context.Context, rel *release, local []localEntry
 		specs = append(specs, config.Chart{Chart: config.PathOrRef(e.given)})
 	}
 	specs = append(specs, r.Charts...)
-	names := map[string]config.PathOrRef{}
+	names := map[string]string{}
 	for _, spec := range specs {
+		place := chartPlace(spec.Chart)
 		chart, err := r.loadChart(ctx, rel, spec.Chart)
 		if err != nil {
-			r.reportSource(string(spec.Chart), err)
+			r.reportSource(place, err)
 			continue
 		}
 		chart.Name = cmp.Or(spec.Name, chart.Name)
 		if other, taken := names[chart.Name]; taken {
-			r.reportAt(string(spec.Chart), payload.BadInput, codeOutput, fmt.Sprintf("it and %s would both be charts/%s in the output", other, chart.Name),
+			r.reportAt(place, payload.BadInput, codeOutput, fmt.Sprintf("it and %s would both be charts/%s in the output", other, chart.Name),
 				"list them under charts in relmirror.yaml, each with a name of its own")
 			continue
 		}
-		names[chart.Name] = spec.Chart
+		names[chart.Name] = place
 		r.configureChart(&chart, spec.HelmOptions)
 		rel.sources.Charts = append(rel.sources.Charts, chart)
 	}
 	r.configureAllCharts(rel.sources)
 	return ctx.Err()
+}
+
+// chartPlace names a chart in messages, without the password or the query of its URL.
+func chartPlace(name config.PathOrRef) string {
+	if name.IsLocal() {
+		return string(name)
+	}
+	place, _, _ := strings.Cut(payload.HidePasswords(string(name)), "?")
+	return place
 }
 
 // loadChart reads a chart, and adds the artifact that puts it in the mirror to rel's images.
@@ -71,7 +81,13 @@ func (r *Run) loadChart(ctx context.Context, rel *release, name config.PathOrRef
 
 func (r *Run) readChart(ctx context.Context, rel *release, name config.PathOrRef) (payload.Chart, digest.Digest, error) {
 	if !strings.Contains(string(name), "://") {
-		chart, err := helm.Load(ctx, string(name), r.Limits.Effective())
+		chart, err := helm.LoadWithout(ctx, string(name), r.Limits.Effective(), func(file string) bool {
+			isCredential := r.credentials().IncludeFile(file)
+			if isCredential {
+				r.report(leftOutCredential(file))
+			}
+			return isCredential
+		})
 		return chart, "", err
 	}
 	reader, err := r.reader(rel)
@@ -93,6 +109,10 @@ func (r *Run) configureAllCharts(sources *payload.Sources) {
 
 func (r *Run) configureChart(chart *payload.Chart, opts config.HelmOptions) {
 	for _, file := range config.Strings(opts.Values) {
+		if r.credentials().IncludeFile(file) || (file == "-" && r.stdinIsCredential()) {
+			r.report(neededCredential(file, "reading it as a chart's values"))
+			continue
+		}
 		data, err := r.readFile(file)
 		if err != nil {
 			r.reportSource(file, err)

@@ -10,11 +10,15 @@ import (
 
 const codeScope payload.Code = "scope"
 
-func (r *Run) connectCluster(ctx context.Context) (*cluster.Client, error) {
+func (r *Run) clusterOptions() cluster.Options {
 	k := r.Kubernetes
-	return cluster.Connect(ctx, cluster.Options{
+	return cluster.Options{
 		Kubeconfig: string(k.Kubeconfig), Context: k.Context, Namespace: k.Namespace, AllNamespaces: k.AllNamespaces, UserAgent: r.UserAgent,
-	})
+	}
+}
+
+func (r *Run) connectCluster(ctx context.Context) (*cluster.Client, error) {
+	return cluster.Connect(ctx, r.clusterOptions())
 }
 
 // surveyCluster gives the cluster's objects to s.

@@ -141,6 +141,10 @@ func (r *Run) buildTrees(ctx context.Context, rel *release, trees []localEntry) 
 	read, included := map[string]bool{}, map[string]bool{}
 	for i, tree := range trees {
 		data, files, err := buildQuietly(ctx, tree.given)
+		// This takes the place of Kustomize's own error, which may quote the file.
+		if at := slices.IndexFunc(files, r.credentials().IncludeFile); at >= 0 {
+			err = neededCredential(files[at], "the Kustomize build of "+tree.given)
+		}
 		builds[i] = build{data, err}
 		for _, file := range files {
 			file = realPath(file)

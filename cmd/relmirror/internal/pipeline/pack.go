@@ -135,7 +135,7 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 	if p.to, err = p.mirror(); err != nil {
 		return false, err
 	}
-	p.private = append(append(p.private, p.Dir, p.KeyFile), p.Since...)
+	p.private, p.keyFiles = append([]string{p.Dir}, p.Since...), []string{p.KeyFile}
 	if slices.ContainsFunc(p.Sources, func(source config.Path) bool { return realPath(string(source)) == realPath(p.Dir) }) {
 		return false, Usagef("%s is both a source and the media: give --media a directory of its own", p.Dir)
 	}

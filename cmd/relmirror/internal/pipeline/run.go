@@ -13,6 +13,7 @@ import (
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/outdir"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/secrets"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/registry"
@@ -63,6 +64,10 @@ type Run struct {
 	usedExcludes []payload.Pattern
 	// private are files and folders that a scan of a directory must not take for sources.
 	private []string
+	// keyFiles are the command's own keys and passwords, beside those that the settings name.
+	keyFiles []string
+	// knownCredentials is nil until credentials is called.
+	knownCredentials *secrets.Credentials
 }
 
 // Close releases the run's connections and its hold on the output folder.

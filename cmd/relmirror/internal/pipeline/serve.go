@@ -59,6 +59,7 @@ func (r *Run) Serve(ctx context.Context, opts ServeOptions) (*Served, error) {
 	if len(r.Media.Dirs) == 0 {
 		return nil, Usagef("no media was named: run relmirror serve DIR")
 	}
+	r.keyFiles = []string{opts.KeyFile, opts.Htpasswd}
 	users, err := s.readUsers()
 	if err != nil {
 		return nil, err

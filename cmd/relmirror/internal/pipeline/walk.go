@@ -48,7 +48,7 @@ type walker struct {
 func (r *Run) listLocal() listing {
 	w := &walker{Run: r}
 	w.outInfo, _ = os.Stat(string(r.out()))
-	own := slices.Concat(r.private, config.Strings(r.AuthFiles), config.Strings(r.Helm.Values), []string{r.File, string(r.Lock)})
+	own := slices.Concat(r.private, config.Strings(r.Helm.Values), []string{r.File, string(r.Lock)})
 	for _, chart := range r.Charts {
 		own = append(append(own, string(chart.Chart)), config.Strings(chart.Values)...)
 	}
@@ -64,6 +64,10 @@ func (r *Run) listLocal() listing {
 }
 
 func (w *walker) root(given string) {
+	if given == "-" && w.stdinIsCredential() {
+		w.report(leftOutCredential("standard input"))
+		return
+	}
 	if given == "-" {
 		w.files = append(w.files, localEntry{given: given, placed: stdinName})
 		return
@@ -97,6 +101,8 @@ func (w *walker) visit(e localEntry, info fs.FileInfo, parents []fs.FileInfo) {
 		e.mode = info.Mode().Perm()
 	}
 	switch {
+	case w.credentials().Include(info):
+		w.report(leftOutCredential(e.given))
 	case info.IsDir() && media.Exists(e.given):
 		w.skipMedia(e.given, len(parents) == 0)
 	// Looking into a pipe would use it up.
@@ -164,7 +170,7 @@ func (w *walker) reasonToSkip(info fs.FileInfo, parents []fs.FileInfo) string {
 	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
 	switch {
 	case slices.ContainsFunc(w.skip, same):
-		return "this run reads it as settings, a lock, credentials, a chart or media"
+		return "this run reads it as settings, a lock, a chart or media"
 	case slices.ContainsFunc(parents, same):
 		return "it links to a directory that contains it"
 	case slices.Contains([]string{".git", ".hg", ".svn"}, info.Name()):

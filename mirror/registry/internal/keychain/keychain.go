@@ -38,7 +38,7 @@ type Keychain struct {
 // Load reads the given files, which must exist, and then those of the usual ones that do.
 func Load(paths []string) (*Keychain, error) {
 	k := &Keychain{helpers: newHelpers()}
-	for i, path := range append(paths[:len(paths):len(paths)], usualFiles()...) {
+	for i, path := range append(paths[:len(paths):len(paths)], UsualFiles()...) {
 		data, err := os.ReadFile(path)
 		if i >= len(paths) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 			continue
@@ -55,7 +55,8 @@ func Load(paths []string) (*Keychain, error) {
 	return k, nil
 }
 
-func usualFiles() []string {
+// UsualFiles returns the files that the environment names, and Docker's and Podman's own.
+func UsualFiles() []string {
 	under := func(dir, name string) string {
 		if dir == "" {
 			return ""
