@@ -38,7 +38,7 @@ func ParseKey(data []byte) (crypto.PublicKey, error) {
 // errUnverified marks every way for a signature check to fail, since each of them stops the whole run.
 var errUnverified = errors.New("its signature could not be checked")
 
-// checkSignature returns nil if one of the keys signed j's image, as upstream has it.
+// checkSignature returns nil if one of the keys signed j's image as upstream has it, or each child that is kept of its index.
 func (r *run) checkSignature(ctx context.Context, j *job) error {
 	img := j.image
 	if img.Source.Repo.Host == payload.LocalHost || (j.artifact != nil && img.UpstreamDigest == "") {
@@ -59,13 +59,46 @@ func (r *run) checkSignature(ctx context.Context, j *job) error {
 }
 
 func (r *run) signed(ctx context.Context, j *job) (bool, error) {
-	subject := cmp.Or(j.image.UpstreamDigest, j.image.Digest)
-	// Where only a lock says that the image was made from its upstream, that has to be shown.
-	if subject != j.image.Digest && j.upstream != subject && j.artifact == nil {
-		if _, derived := r.rebuildTrimmed(ctx, j, j.image.Digest); !derived {
-			return false, nil
+	upstream := cmp.Or(j.image.UpstreamDigest, j.image.Digest)
+	if j.artifact != nil {
+		return r.treeSigned(ctx, j, upstream)
+	}
+	if upstream != j.image.Digest && r.madeFromUpstream(ctx, j) {
+		if ok, err := r.manifestSigned(ctx, j, upstream); ok || err != nil {
+			return ok, err
 		}
 	}
+	return r.treeSigned(ctx, j, j.image.Digest)
+}
+
+// madeFromUpstream reports whether j's trimmed index is a part of upstream's. A lock's word for that is not enough.
+func (r *run) madeFromUpstream(ctx context.Context, j *job) bool {
+	if j.upstream == j.image.UpstreamDigest {
+		return true
+	}
+	_, derived := r.rebuildTrimmed(ctx, j, j.image.Digest)
+	return derived
+}
+
+// treeSigned reports whether subject is signed, or is an index whose children all are, as Red Hat's are.
+func (r *run) treeSigned(ctx context.Context, j *job, subject digest.Digest) (bool, error) {
+	if ok, err := r.manifestSigned(ctx, j, subject); ok || err != nil {
+		return ok, err
+	}
+	// The children are read from the index itself, since a lock could list others.
+	doc, err := r.document(ctx, j, subject)
+	if err != nil {
+		return false, err
+	}
+	for _, child := range doc.Manifests {
+		if ok, err := r.manifestSigned(ctx, j, child.Digest); !ok {
+			return false, err
+		}
+	}
+	return doc.IsIndex() && len(doc.Manifests) > 0, nil
+}
+
+func (r *run) manifestSigned(ctx context.Context, j *job, subject digest.Digest) (bool, error) {
 	if ok, err := r.anySigns(ctx, j, subject, j.image.Attachments); ok || err != nil {
 		return ok, err
 	}

@@ -13,7 +13,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
 )
 
 const signPredicate = "https://sigstore.dev/cosign/sign/v1"
@@ -77,6 +80,51 @@ func TestSignedImagesAreCopied(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnIndexPassesIfTheChildrenThatAreKeptAreSigned(t *testing.T) {
+	key, amd64, arm64 := newKey(), imageFor("linux/amd64", "a"), imageFor("linux/arm64", "b")
+	w := newWorld(t)
+	w.up.seed("quay.io/a/b:1", index(amd64, arm64))
+	w.attachSignature(amd64, simpleSignature(key, amd64))
+	w.attachSignature(arm64, simpleSignature(newKey(), arm64))
+	w.wantProblems(w.copy(images("quay.io/a/b:1"), trusting(key)).Problems, "failure unsigned quay.io/a/b:1")
+
+	// A lock that hides the unsigned child does not change what the index lists.
+	hiding := stored(must(mirror.Resolve(t.Context(), w.up, images("quay.io/a/b:1"), bare)))
+	hiding[0].Manifests[0].Children = hiding[0].Manifests[0].Children[:1]
+	w.wantProblems(w.copy(hiding, trusting(key)).Problems, "failure unsigned quay.io/a/b:1")
+
+	opts := trusting(key)
+	opts.Platforms = []string{"linux/amd64"}
+	trimmed := w.sync(images("quay.io/a/b:1"), opts)
+
+	// An earlier copy has the trimmed index, and not upstream's.
+	opts.Stored = true
+	replica := must(mirror.Copy(t.Context(), newStore(), mirror.Relocate(w.down, w.to.Repo), stored(trimmed), &w.to, opts))
+	w.wantProblems(replica.Problems)
+
+	w.attachSignature(arm64, bundle(key, arm64, signPredicate))
+	w.sync(images("quay.io/a/b:1"), trusting(key))
+}
+
+func TestAFilteredCatalogPassesIfUpstreamsChildrenAreSigned(t *testing.T) {
+	key, child, made := newKey(), image("catalog"), image("catalog", "filtered")
+	w := newWorld(t)
+	upstream := w.up.seed("quay.io/a/b:1", index(child))
+	opts := trusting(key)
+	opts.Artifacts = []payload.Artifact{{
+		Source: ref("quay.io/a/b:1"), Root: made.Descriptor, UpstreamDigest: upstream.Digest, Content: map[digest.Digest][]byte{made.Digest: made.data},
+	}}
+	w.wantProblems(must(mirror.Resolve(t.Context(), w.up, images("quay.io/a/b:1"), opts)).Problems, "failure unsigned quay.io/a/b:1")
+	w.attachSignature(child, simpleSignature(key, child))
+	w.wantProblems(must(mirror.Resolve(t.Context(), w.up, images("quay.io/a/b:1"), opts)).Problems)
+}
+
+func TestAnEmptyIndexIsNotSigned(t *testing.T) {
+	w := newWorld(t)
+	w.up.seed("quay.io/a/b:1", index())
+	w.wantProblems(w.copy(images("quay.io/a/b:1"), trusting(newKey())).Problems, "failure unsigned quay.io/a/b:1")
 }
 
 func TestOneBadSignatureStopsEveryManifest(t *testing.T) {
