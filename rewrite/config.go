@@ -22,7 +22,8 @@ type ConfigOptions struct {
 	CA []byte
 	// PlainHTTP says that the mirror has no TLS.
 	PlainHTTP bool
-	// AllowFallback lets nodes try upstream for what the mirror lacks.
+	// AllowFallback lets nodes try upstream for what the mirror lacks. OpenShift's formats always do if a
+	// lock has a release before 4.21, whose installer cannot forbid it.
 	AllowFallback bool
 }
 

@@ -48,6 +48,55 @@ func TestOpenShift(t *testing.T) {
 	}
 }
 
+func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
+	const digestSources, contentSources = "imageDigestSources", "imageContentSources"
+	for name, tc := range map[string]struct {
+		// versions holds the releases of each lock. The note must name decider.
+		versions      [][]string
+		decider, list string
+		forbids       bool
+	}{
+		"4.20":                 {[][]string{{"4.20.9"}}, "4.20.9", digestSources, false},
+		"4.21":                 {[][]string{{"4.21.0"}}, "4.21.0", digestSources, true},
+		"a nightly of 4.21":    {[][]string{{"4.21.0-0.nightly-2026-01-02-030405"}}, "4.21.0-0.nightly", digestSources, true},
+		"5.0":                  {[][]string{{"5.0.0", "4.22.1"}}, "4.22.1", digestSources, true},
+		"an update":            {[][]string{{"4.21.0", "4.20.3", "4.22.0"}}, "4.20.3", digestSources, false},
+		"a retained release":   {[][]string{{"4.21.0"}, {}, {"4.14.0"}}, "4.14.0", digestSources, false},
+		"a build of one's own": {[][]string{{"4.21.0", "0.0.1-2026-01-02"}}, "0.0.1", digestSources, false},
+		"4.9":                  {[][]string{{"mine", "4.9.59", "4.13.0"}}, "4.9.59", contentSources, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var locks []*payload.Lock
+			for _, versions := range tc.versions {
+				lock := placed(mirror("m.test", payload.LayoutPath), images("quay.io/ocp/release:4", "quay.io/x/operand:1")...)
+				for _, version := range versions {
+					lock.Content.Releases = append(lock.Content.Releases, payload.Release{Version: version})
+				}
+				locks = append(locks, lock)
+			}
+			e := configure(t, rewrite.ConfigOptions{}, locks...)
+			policy, code, choice := "", rewrite.CodeFallback, "allow fallback"
+			if tc.forbids {
+				policy, code, choice = "sourcePolicy: NeverContactSource", rewrite.CodeNodeSetup, "forbid fallback"
+			}
+			e.want("config/install-config.yaml", fmt.Sprintf(`%s: [{source: quay.io/ocp/release, mirrors: [m.test/ocp/release], %s},
+  {source: quay.io/x/operand, mirrors: [m.test/x/operand], %[2]s}]`, tc.list, policy))
+			for _, file := range []string{"config/openshift/idms.yaml", "config/openshift/itms.yaml"} {
+				if strings.Contains(e.files[file], "NeverContactSource") != tc.forbids {
+					t.Errorf("%s:\n%s", file, e.files[file])
+				}
+			}
+			e.told(payload.Note, code, choice, "release "+tc.decider)
+			if tc.list == contentSources {
+				e.told(payload.Note, rewrite.CodeNodeSetup, contentSources, "release "+tc.decider)
+			}
+			if !strings.Contains(e.files["config/containers/registries.conf"], "blocked = true") {
+				t.Error("the release's version changed another runtime's configuration")
+			}
+		})
+	}
+}
+
 func TestEveryRetainedReleaseStaysMapped(t *testing.T) {
 	red, blue := mirror("m.test", payload.LayoutPath), mirror("m.test", payload.LayoutPath)
 	red.Owner, blue.Owner = "red", "blue"

@@ -61,13 +61,6 @@ func mirrorSets(p *plan, out *output) {
 	}
 }
 
-func (p *plan) sourcePolicy() string {
-	if p.AllowFallback {
-		return ""
-	}
-	return neverContactSource
-}
-
 func (p *plan) openShiftObstacle() *obstacle {
 	for _, r := range p.routes {
 		for _, host := range []string{r.source.Host, r.target.Host} {

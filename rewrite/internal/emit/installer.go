@@ -1,0 +1,72 @@
+package emit
+
+import (
+	"fmt"
+
+	"github.com/blang/semver/v4"
+)
+
+// The first OpenShift versions whose installer knows a field of install-config.yaml. Earlier ones drop it.
+var (
+	sinceDigestSources = semver.Version{Major: 4, Minor: 14}
+	sinceSourcePolicy  = semver.Version{Major: 4, Minor: 21}
+)
+
+// An installer is that of one OpenShift release. The zero value stands for no release, and drops nothing.
+type installer struct {
+	release string
+	// version has the major and minor only, so that a nightly counts as its release.
+	version semver.Version
+}
+
+func installerOf(release string) installer {
+	v, err := semver.ParseTolerant(release)
+	// A build of one's own can have any name. What suits 4.14 works on every later version too.
+	if err != nil || v.Major < 4 {
+		v = sinceDigestSources
+	}
+	return installer{release, semver.Version{Major: v.Major, Minor: v.Minor}}
+}
+
+func (i installer) before(v semver.Version) bool { return i.release != "" && i.version.LT(v) }
+
+// oldestInstaller decides what is written, since the configuration has to work on every release that it covers.
+func (p *plan) oldestInstaller() installer {
+	var oldest installer
+	for _, lock := range p.locks {
+		for _, release := range lock.Content.Releases {
+			if next := installerOf(release.Version); oldest.release == "" || next.before(oldest.version) {
+				oldest = next
+			}
+		}
+	}
+	return oldest
+}
+
+// sourcePolicy is the policy of every OpenShift rule. An installer that drops it creates a mirror set that
+// allows fallback, and the machine config operator stops if another set has another policy for the same source.
+func (p *plan) sourcePolicy() string {
+	if p.AllowFallback || p.oldestInstaller().before(sinceSourcePolicy) {
+		return ""
+	}
+	return neverContactSource
+}
+
+// explainInstaller says what the releases' versions decided.
+func explainInstaller(p *plan, out *output) {
+	const files = "OpenShift's mirror sets and install-config.yaml"
+	oldest := p.oldestInstaller()
+	switch {
+	case p.AllowFallback || oldest.release == "":
+	case oldest.before(sinceSourcePolicy):
+		out.note(CodeFallback, fmt.Sprintf("%s allow fallback to upstream, so that they work on release %s: an installer before 4.21 drops "+
+			"sourcePolicy, and NeverContactSource beside its own mirror set would stop the machine config operator", files, oldest.release), "")
+	default:
+		out.note(CodeSetup, fmt.Sprintf("%s forbid fallback to upstream with NeverContactSource, since the installer of release %s knows sourcePolicy", files, oldest.release),
+			"for a cluster that was first installed before 4.21, pass --allow-fallback: its installer's mirror set would conflict with these")
+	}
+	if oldest.before(sinceDigestSources) {
+		out.note(CodeSetup, fmt.Sprintf("install-config.yaml has imageContentSources, so that it works on release %s: an installer before 4.14 drops imageDigestSources", oldest.release),
+			"on a cluster that is installed with it, apply config/openshift-legacy/icsp.yaml in place of idms.yaml and itms.yaml")
+	}
+}
