@@ -29,15 +29,16 @@ type Renamer struct {
 	mirror      Mirror
 	pin         Pin
 	images      map[Ref]digest.Digest
+	repos       map[Repo]bool
 	substitutes map[Ref]Ref
 }
 
 // NewRenamer returns the renamer for inv's images and substitutions. Images that are not resolved
 // keep their own tag and digest.
 func NewRenamer(inv *Inventory, m Mirror, pin Pin) *Renamer {
-	r := &Renamer{mirror: m, pin: pin, images: map[Ref]digest.Digest{}, substitutes: map[Ref]Ref{}}
+	r := &Renamer{mirror: m, pin: pin, images: map[Ref]digest.Digest{}, repos: map[Repo]bool{}, substitutes: map[Ref]Ref{}}
 	for _, img := range inv.Images {
-		r.images[img.Source] = img.knownDigest()
+		r.images[img.Source], r.repos[img.Source.Repo] = img.knownDigest(), true
 	}
 	for _, s := range inv.Substitutions {
 		r.substitutes[s.Image] = s.With
@@ -55,6 +56,15 @@ func (r *Renamer) Rename(source Ref) (Ref, bool) { return r.rename(source, r.pin
 // RenameByTag is Rename for a field with no room for a digest. The result has a digest only if the
 // image is pinned to one at its source, which such a field cannot express.
 func (r *Renamer) RenameByTag(source Ref) (Ref, bool) { return r.rename(source, PinTag) }
+
+// RenameRepo returns the mirror's repository for source. It reports false if the inventory has no image
+// of source, or if source is already in the mirror.
+func (r *Renamer) RenameRepo(source Repo) (Repo, bool) {
+	if !r.repos[source] || r.mirror.Holds(source) {
+		return source, false
+	}
+	return r.mirror.Repo(source), true
+}
 
 func (r *Renamer) rename(source Ref, pin Pin) (Ref, bool) {
 	with, substituted := r.substitutes[source]

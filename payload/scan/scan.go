@@ -8,6 +8,7 @@ package scan
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -58,17 +59,17 @@ type part struct {
 	needsList bool
 }
 
-// A sighting is one place of one image. A large input has very many, so they share what recurs.
+// A sighting is one place of one image or base. A large input has very many, so they share what recurs.
 type sighting struct {
 	ref *payload.Ref
-	// field is the origin without its object and line.
-	field  *payload.Origin
+	// field has no Ref, and its origin no object and line.
+	field  *Reference
 	object string
 	line   int
 }
 
 func (s sighting) origin() payload.Origin {
-	o := *s.field
+	o := s.field.Origin
 	o.Object, o.Line = s.object, s.line
 	return o
 }
@@ -150,11 +151,11 @@ func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.
 }
 
 func (p *part) record(found *find.Findings) {
-	refs, fields := map[payload.Ref]*payload.Ref{}, map[payload.Origin]*payload.Origin{}
+	refs, fields := map[payload.Ref]*payload.Ref{}, map[Reference]*Reference{}
 	p.sightings = make([]sighting, len(found.Matches))
 	for i, m := range found.Matches {
-		field := m.Origin
-		field.Object, field.Line = "", 0
+		field := Reference{Origin: m.Origin, Values: m.Values(), TagOnly: m.TagOnly()}
+		field.Origin.Object, field.Origin.Line = "", 0
 		p.sightings[i] = sighting{shared(refs, m.Ref), shared(fields, field), m.Origin.Object, m.Origin.Line}
 	}
 	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
@@ -164,7 +165,7 @@ func (r *Result) listed() []payload.Ref {
 	var refs []payload.Ref
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
-			if s.field.Role == payload.RoleListed {
+			if s.field.Origin.Role == payload.RoleListed {
 				refs = append(refs, *s.ref)
 			}
 		}
@@ -184,6 +185,9 @@ func (r *Result) Images() []payload.Image {
 	index := map[payload.Ref]int{}
 	for _, p := range r.parts {
 		for _, s := range p.sightings {
+			if find.IsBase(*s.ref) {
+				continue
+			}
 			i, seen := index[*s.ref]
 			if !seen {
 				i, index[*s.ref] = len(images), len(images)
@@ -193,6 +197,33 @@ func (r *Result) Images() []payload.Image {
 		}
 	}
 	return payload.Merge(images)
+}
+
+// A Reference is one place that names an image, and the form that the name has there.
+type Reference struct {
+	// Ref has neither tag nor digest if the place holds a base: a repository to which an operator or a chart
+	// adds the tag. A base is not among [Result.Images], and is one of [Result.Problems].
+	Ref    payload.Ref
+	Origin payload.Origin
+	// Values counts the values that the name and the tag are joined from: three for repository, image and version.
+	Values int
+	// TagOnly is set if a digest cannot be added at this place.
+	TagOnly bool
+}
+
+// References yields each place that names an image or a base, in the order of the documents.
+func (r *Result) References() iter.Seq[Reference] {
+	return func(yield func(Reference) bool) {
+		for _, p := range r.parts {
+			for _, s := range p.sightings {
+				reference := *s.field
+				reference.Ref, reference.Origin = *s.ref, s.origin()
+				if !yield(reference) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Problems returns everything that the scan has to say: broken files and invalid references as bad

@@ -74,7 +74,7 @@ var (
 	proseNames      = []string{"readme", "license", "notice", "changelog", "notes", "contributing"}
 	proseKeys       = []string{"description", "longDescription", "displayName", "summary", "documentation", "readme", "_example"}
 
-	historyKeys = []string{"kubectl.kubernetes.io/last-applied-configuration", "managedFields", "lastTriggeredImage", "lastTriggeredImageID"}
+	historyKeys = []string{"kubectl.kubernetes.io/last-applied-configuration", "managedFields", "lastTriggeredImage", "lastTriggeredImageID", "original-values"}
 	buildKinds  = []string{"Build", "BuildConfig", "KafkaConnect"}
 
 	mirrorKeys = []string{

@@ -171,6 +171,7 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 	if err != nil {
 		return err
 	}
+	problems = withoutSettledBases(problems, a.serves)
 	a.report(problems...)
 	a.surveyor, a.result.Objects, a.result.Pods = nil, survey.Objects, survey.Pods
 	switch {
@@ -208,6 +209,11 @@ func (a *audit) judgeImages(ctx context.Context, opts AuditOptions) error {
 		}
 	}
 	return err
+}
+
+// serves reports whether repo is in the mirror, or the lock has images of it.
+func (a *audit) serves(repo payload.Repo) bool {
+	return a.to.Holds(repo) || slices.ContainsFunc(a.lock.Images, func(img payload.Image) bool { return img.Source.Repo == repo })
 }
 
 // warnOfUnappliedLock is for a cluster that has mirror sets, where they are how pulls are redirected.

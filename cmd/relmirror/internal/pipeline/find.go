@@ -75,14 +75,14 @@ func (r *Run) find(ctx context.Context, rel *release) (err error) {
 	if rel.rendered, err = scan.Scan(ctx, rendered, r.scanOptions()); err != nil {
 		return err
 	}
-	r.report(rel.manifests.Problems()...)
-	r.report(rel.rendered.Problems()...)
+	inText := payload.Merge(declared, rel.manifests.Images(), rel.rendered.Images())
+	r.report(withoutSettledBases(slices.Concat(rel.manifests.Problems(), rel.rendered.Problems()), listedIn(rel.sources.Images, inText))...)
 	rel.inventory = payload.Inventory{
 		Releases: rel.sources.Releases,
 		Catalogs: rel.sources.Catalogs,
 		Options:  r.Options,
 	}
-	if err := r.takeImages(ctx, rel, payload.Merge(declared, rel.manifests.Images(), rel.rendered.Images())); err != nil {
+	if err := r.takeImages(ctx, rel, inText); err != nil {
 		return err
 	}
 	r.warnOfEmptySources(rel)

@@ -192,6 +192,7 @@ func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, err
 			w.yamlDocument(doc)
 		}
 	}
+	w.reviewAssumedTags(w.out.Matches) // Those of plain text, which has no documents.
 	return w.out, w.err
 }
 

@@ -14,6 +14,7 @@ import (
 type defaults struct {
 	// override wins even over an image's own registry, as Helm's global.imageRegistry does.
 	override, registry, repository, tag *tree.Node
+	istio                               istioDefaults
 }
 
 // The fields that hold defaults, the more telling first.
@@ -48,7 +49,7 @@ func defaultsOf(n *tree.Node) *defaults {
 		return nil
 	}
 	isRegistry := func(text string) bool { return isPrefix(text) && startsWithHost(text) }
-	d := &defaults{registry: first(registryKeys, isRegistry), tag: first(tagKeys, isOneWord)}
+	d := &defaults{registry: first(registryKeys, isRegistry), tag: first(tagKeys, isOneWord), istio: istioDefaultsOf(n)}
 	if global := n.Get("global", "imageRegistry"); global.Filled() && isRegistry(global.Value) {
 		d.override = global
 	}
@@ -156,7 +157,7 @@ func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
 	p.evidence, p.why = required, cmp.Or(p.rule.Why, "a rule joins the fields as "+form)
 	p.tagOnly = true
 	if missing != "" && !shape.Cut(s.String()).Pinned() {
-		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the field "+missing+" gives no tag", joinHint)
+		w.base(s, nameNode.Span(), nameNode, p, true, "the field "+missing+" gives no tag")
 	} else {
 		w.consider(s, nameNode.Span(), nameNode, p)
 	}

@@ -15,7 +15,7 @@ import (
 // maxReference is more than the longest valid name, tag and digest together.
 const maxReference = 1024
 
-// A Match is one image, and the pieces of source that spell it.
+// A Match is one image or base, and the pieces of source that spell it.
 type Match struct {
 	Ref    payload.Ref
 	Origin payload.Origin
@@ -23,8 +23,27 @@ type Match struct {
 	spelling spelling
 	// tagOnly is set when there is no room for a digest.
 	tagOnly bool
+	// assumedLatest is the label of a place that has no tag and may yet prove to hold a base.
+	assumedLatest *shape.Label
 	// node is the value that the match was found at.
 	node *tree.Node
+}
+
+// TagOnly reports whether the place has no room for a digest.
+func (m *Match) TagOnly() bool { return m.tagOnly }
+
+// Values counts the values that the name and the tag are joined from.
+func (m *Match) Values() int {
+	count := 0
+	for _, p := range m.spelling {
+		if strings.HasPrefix(p.text, "@") {
+			break
+		}
+		if p.at.Text != nil {
+			count++
+		}
+	}
+	return count
 }
 
 func (m *Match) forgetNodes() {
@@ -119,10 +138,8 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	if !plausible && n != nil && p.evidence == named && isBareWord(text) && !name.IsMachineImage() && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
 		w.passedOver(at, n, p, "it is a bare word outside a container")
 	}
-	if !plausible && p.label.Part == shape.Repository && !name.Pinned() && name.OnRegistry() && strings.Count(name.Name, "/") > 1 {
-		w.passedOver(at, n, p, "it names a repository and no tag")
-	}
-	if !plausible || (!certain && !name.Pinned() && len(s) > 1) {
+	plausible = plausible && (certain || name.Pinned() || len(s) == 1)
+	if (!name.Pinned() && w.startOfName(s, at, n, p, plausible)) || !plausible {
 		return false
 	}
 	if strings.HasPrefix(text, "ko://") || shape.StandsIn(name.Tag) {
@@ -139,9 +156,12 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 	if p.rule != nil && ref.Digest == "" && (p.rule.NeedsTagSuffix || p.rule.TagSuffixes != nil) {
 		return w.addWithSuffixes(ref, s, at, n, p)
 	}
-	// Something may append a tag to a name that has none.
-	p.tagOnly = p.tagOnly || (!certain && !name.Pinned())
+	mayGainTag := w.mayGainTag(name, p)
+	p.tagOnly = p.tagOnly || mayGainTag
 	w.add(ref, s, at, n, p, certain)
+	if mayGainTag && !w.object.isWorkflow() {
+		w.out.Matches[len(w.out.Matches)-1].assumedLatest = new(p.label)
+	}
 	return true
 }
 
@@ -240,9 +260,12 @@ func isBareWord(text string) bool {
 	return err == nil && !strings.ContainsAny(text, "/:.") && text != "true" && text != "false"
 }
 
+// mayWarn reports whether a value that is too little to go by is worth a warning at its place.
+func (w *walker) mayWarn(p place) bool { return !p.quiet && !p.sample && w.object.kind != "" }
+
 // passedOver warns of a value in an object that may name an image, and is too little to go by.
 func (w *walker) passedOver(at splice.Span, n *tree.Node, p place, why string) {
-	if p.quiet || p.sample || w.object.kind == "" {
+	if !w.mayWarn(p) {
 		return
 	}
 	w.report(at, n, p, payload.Problem{

@@ -80,6 +80,9 @@ func (w *walker) named(name, noun string, outer place) place {
 		p.evidence, p.why = hinted, "it is under "+outer.name
 		p.amongImages = outer.label.Plural && noun == "key" && l.Part == shape.NoPart && !outer.inList
 	}
+	if noun != "key" && (p.label.Part == shape.Tag || p.label.Part == shape.Version) {
+		w.document.versionSettings[p.label.Stem] = name
+	}
 	if p.label.Pause && (p.label.Image || outer.name == "pinned_images") {
 		p.role, p.evidence = payload.RolePause, named
 	}

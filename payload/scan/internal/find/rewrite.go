@@ -36,7 +36,10 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 			out.Problems = append(out.Problems, *problem)
 		}
 		renamed[i] = texts != nil
-		claims = append(claims, m.claims(i, texts)...)
+		// A base that stays has no image to lose, so it does not hold back a registry that it shares.
+		if renamed[i] || !IsBase(m.Ref) {
+			claims = append(claims, m.claims(i, texts)...)
+		}
 	}
 	for _, pair := range conflicts(claims) {
 		if m, other := f.Matches[pair[0]], f.Matches[pair[1]]; renamed[pair[0]] {
@@ -71,6 +74,9 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 
 // rename returns the new text of each piece, or nil if the match stays.
 func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
+	if IsBase(m.Ref) {
+		return m.renameBase(to)
+	}
 	rename := to.Rename
 	if m.tagOnly {
 		rename = to.RenameByTag
@@ -83,6 +89,22 @@ func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
 	if !ok {
 		problem := m.problem(CodeNotRewritable, fmt.Sprintf("the fields that it is made of cannot spell %s", target),
 			"use --layout path or host, or write the whole reference in one field")
+		return nil, &problem
+	}
+	return texts, nil
+}
+
+// renameBase moves a base to the mirror, if the mirror gets an image of that repository.
+func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
+	repo, changes := to.RenameRepo(m.Ref.Repo)
+	if !changes {
+		return nil, nil
+	}
+	const anyTag = "latest" // The one tag that respell leaves unwritten.
+	texts, ok := m.spelling.respell(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
+	if !ok || to.Mirror().Tag(m.Ref.Repo, anyTag) != anyTag {
+		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and no name here leads to that image in the mirror",
+			"use --layout path or host, or write the whole reference with its tag")
 		return nil, &problem
 	}
 	return texts, nil

@@ -77,15 +77,26 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 	if own, fallback := byStem[""], byStem["default"]; own != nil && fallback != nil {
 		own.fallBackOn(fallback)
 	}
-	if base := byStem["base"]; base != nil && base.keys[shape.Image] == "baseImage" && base.tag() == nil {
-		// Operators mean by this a name that takes the nearest version as its tag.
-		for _, parent := range w.parents {
-			if version := parent.node.Get("version"); version.Filled() && w.object.kind != "" {
-				base.fields[shape.Version], base.keys[shape.Version] = version, "version"
-			}
-		}
+	if base := byStem["base"]; base != nil && base.keys[shape.Image] == "baseImage" && base.tag() == nil && w.object.kind != "" {
+		w.completeBaseImage(base, byStem[""])
 	}
 	return groups
+}
+
+// completeBaseImage gives an object's baseImage the tag and digest beside it, unless those belong to another
+// image, and else the nearest version. beside may be nil.
+func (w *walker) completeBaseImage(base, beside *group) {
+	for _, parent := range w.parents {
+		if version := parent.node.Get("version"); version.Filled() {
+			base.fields[shape.Version], base.keys[shape.Version] = version, "version"
+		}
+	}
+	if beside == nil || beside.fields[shape.Image].Filled() || beside.fields[shape.Repository].Filled() {
+		return
+	}
+	for _, part := range []shape.Part{shape.Tag, shape.Digest} {
+		base.fields[part], base.keys[part] = beside.fields[part], beside.keys[part]
+	}
 }
 
 // takeVagueKeys fills what g lacks from keys such as "org" and "path", which are parts only beside a tag.
@@ -209,19 +220,11 @@ func (w *walker) join(g *group, p place) bool {
 	if g.aboutImage {
 		nodes, tag = w.inherit(g, nodes, tag, parts[0], name.Pinned() || sum.Filled())
 	}
-	if whole && len(nodes) == 1 && tag == nil && w.isOperatorsBase(g.keys[last], name) && !p.quiet {
-		whole = false
-	}
 	if whole && len(nodes) == 1 && (tag == nil || !strings.Contains(name.Name, "/")) {
 		return false
 	}
 	p.why = "the fields " + g.describe(parts) + " are the parts of one image"
 	return w.addJoined(g, nodes, tag, sum, last, p)
-}
-
-// isOperatorsBase reports whether a field such as an object's baseImage leaves the tag to an operator.
-func (w *walker) isOperatorsBase(key string, name shape.Written) bool {
-	return w.object.kind != "" && (key == "baseImage" || strings.HasSuffix(key, "BaseImage")) && name.Likely()
 }
 
 func (g *group) tag() *tree.Node {
@@ -273,13 +276,12 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 			return false
 		}
 	}
-	s := w.appendVersion(w.appendVersion(w.joinName(nodes), tag, ":"), sum, "@")
+	s := w.appendVersion(w.appendVersion(w.joinName(nodes), tag, ":").withVariant(w.variantFor(nodes[0], p)), sum, "@")
 	nameNode := nodes[len(nodes)-1]
 	_, open := s.openName()
 	untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled())
 	// Where a repository and a name are apart, so is the tag.
-	tagApart := tag != nil || (last == shape.Image && g.fields[shape.Repository].Filled() && len(nodes) > 1) ||
-		w.isOperatorsBase(g.keys[last], shape.Cut(s.String()))
+	tagApart := tag != nil || (last == shape.Image && g.fields[shape.Repository].Filled() && len(nodes) > 1) || w.label(g.keys[last]).Base
 	p.evidence, p.label = named, shape.Label{}
 	switch {
 	case last == shape.Repository && g.aboutImage && !open && tag.Filled() && shape.Cut(s.String()).IsNamespace():
@@ -294,9 +296,9 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry, so a chart or an operator chooses it", joinHint)
 	case untagged && (tagApart || last == shape.Repository):
 		if !p.quiet && (tagApart || w.label(p.name).Image) {
-			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no tag, so a chart or an operator chooses it", joinHint)
-		} else if !p.inVariables {
-			w.passedOver(nameNode.Span(), nameNode, p, "it names a repository and no tag")
+			w.base(s, nameNode.Span(), nameNode, p, true, "the fields give no tag, so a chart or an operator chooses it")
+		} else if w.mayWarn(p) {
+			w.base(s, nameNode.Span(), nameNode, p, false, repositoryOnly)
 		}
 	default:
 		p.sample = p.sample || !g.aboutImage

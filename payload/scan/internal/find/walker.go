@@ -49,6 +49,8 @@ type documentState struct {
 	inherited map[*tree.Node]bool
 	// guessed holds the images that such placeholders spell in places that are no more than guesses.
 	guessed map[payload.Ref]bool
+	// versionSettings holds the names of the flags and variables that give a tag or a version, by their stem.
+	versionSettings map[string]string
 	// problems wait here, since a later use may explain their value.
 	problems []pending
 	json     map[splice.Span][]*tree.Node
@@ -74,7 +76,7 @@ func newWalker(ctx context.Context, f *File, cfg *Config) *walker {
 	w.object = &object{rules: w.rulesFor("", "")}
 	w.document = documentState{
 		visited: map[visit]bool{}, defining: map[*tree.Node]bool{}, inherited: map[*tree.Node]bool{},
-		guessed: map[payload.Ref]bool{}, json: map[splice.Span][]*tree.Node{},
+		guessed: map[payload.Ref]bool{}, json: map[splice.Span][]*tree.Node{}, versionSettings: map[string]string{},
 	}
 	return w
 }
@@ -115,6 +117,7 @@ func (w *walker) topLevel(roots []*tree.Node) {
 		kept := slices.DeleteFunc(w.out.Matches[first:], func(m Match) bool {
 			return (d.defining[m.node] && (m.Origin.Guess || !d.guessed[m.Ref])) || (d.inherited[m.node] && m.Origin.Guess)
 		})
+		w.reviewAssumedTags(kept)
 		for i := range kept {
 			kept[i].forgetNodes()
 		}
@@ -129,6 +132,7 @@ func (w *walker) topLevel(roots []*tree.Node) {
 		clear(d.defining)
 		clear(d.inherited)
 		clear(d.guessed)
+		clear(d.versionSettings)
 		clear(d.json)
 	}
 }
@@ -250,6 +254,7 @@ func (w *walker) schema(key string, n *tree.Node, property string) {
 	w.path = append(w.path, keyStep(key))
 	for name, value := range n.Pairs() {
 		switch {
+		case key == "properties" && property == "" && w.isBaseDefault(name, value, n):
 		case key == "properties" && property == "":
 			w.schema(name, value, name)
 		case name == "properties":

@@ -65,6 +65,12 @@
   needsTagSuffix: true
   why: the operator appends the node's operating system and architecture to the tag, such as -ubuntu22.04-amd64
 
+# The Prometheus operator. The sidecar's baseImage does not take the version of Prometheus.
+- {group: monitoring.coreos.com, path: spec.thanos, join: "{baseImage}:{version}@{sha}"}
+
+# Istio's chart keeps a copy of the values that it was given. They lack the defaults, and nothing pulls from them.
+- {kind: ConfigMap, path: data.original-values, is: notImage}
+
 # Crossplane's packages are images.
 - {group: pkg.crossplane.io, path: spec.package, is: image}
 

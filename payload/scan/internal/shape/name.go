@@ -35,6 +35,9 @@ type Label struct {
 	Loose bool
 	// Prefix is set when the value is likely only the start of a name.
 	Prefix bool
+	// Base is set for an image that is named as a base, and NameOnly for one such as RELATED_IMAGE_DB_NAME.
+	// Without a tag, neither means :latest.
+	Base, NameOnly bool
 	// Prose is set for text that is meant for people.
 	Prose bool
 	Pause bool
@@ -115,6 +118,7 @@ func Classify(name string) Label {
 	l.Plural = l.Image && (w[at] == "images" || last == "list" || last == "map" || last == "overrides")
 	l.Machine, l.Loose = at > 0 && machineWords[w[at-1]], !related && !whole
 	l.Prefix, l.Prose = l.Prefix && !l.Image, l.Prose && !related
+	l.Base, l.NameOnly = l.Image && slices.Contains(w, "base"), l.Image && last == "name" && len(after) > 1
 	if l.Part == Name && len(after) == 1 {
 		l.Part = Image
 	}

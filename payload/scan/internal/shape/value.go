@@ -78,8 +78,11 @@ func (w Written) IsNamespace() bool {
 	if w.Host == "" || w.Host == "docker.io" {
 		return !strings.Contains(rest, "/") && !official[rest]
 	}
-	return !strings.Contains(rest, "/") && ownedHosts[w.Host]
+	return w.IsOwner()
 }
+
+// IsOwner is IsNamespace for the registries other than Docker Hub, where such a name can be no image.
+func (w Written) IsOwner() bool { return ownedHosts[w.Host] && strings.Count(w.Name, "/") == 1 }
 
 var ownedHosts = set("quay.io ghcr.io gcr.io us.gcr.io eu.gcr.io asia.gcr.io nvcr.io public.ecr.aws registry.gitlab.com")
 

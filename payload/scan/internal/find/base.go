@@ -1,0 +1,140 @@
+package find
+
+import (
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// A base is a repository to which an operator or a chart adds the tag. It is no image, so its match has a
+// reference with neither tag nor digest, and rewriting never gives it one: operators take a base that has
+// a tag as it is, and ignore the version that the user asked for.
+
+// IsBase reports whether ref is that of a base.
+func IsBase(ref payload.Ref) bool { return ref.Tag == "" && ref.Digest == "" }
+
+// missingTag returns the problem of a base: a finding where the place surely is one, and otherwise a warning.
+func missingTag(name string, sure bool, why string) payload.Problem {
+	if !sure {
+		return payload.Problem{
+			Severity: payload.Warning, Code: CodeNotScanned, Image: name, Message: "not taken for an image: " + why,
+			Hint: "if an operator completes this name, give the whole reference with --image; a notImage rule ends this warning",
+		}
+	}
+	return payload.Problem{
+		Severity: payload.Finding, Code: payload.CodeUnresolved, Image: name, Message: why,
+		Hint: "name each version that will run with --image " + name + ":TAG; relmirror then points this place at the mirror, without a tag",
+	}
+}
+
+// base reports that s lacks its tag, and adds a match for it if it is a valid repository.
+func (w *walker) base(s spelling, at splice.Span, n *tree.Node, p place, sure bool, why string) {
+	w.report(at, n, p, missingTag(s.String(), sure, why))
+	if repo, err := payload.ParseRepo(strings.Clone(s.String())); err == nil {
+		p.tagOnly = true
+		w.add(payload.Ref{Repo: repo}, s, at, n, p, false)
+	}
+}
+
+// startOfName reports whether s, which has no tag, is a base or a prefix at its place, and if so deals with it.
+// plausible says that it would otherwise pass for an image.
+func (w *walker) startOfName(s spelling, at splice.Span, n *tree.Node, p place, plausible bool) bool {
+	name, l := shape.Cut(s.String()), p.label
+	isSetting := p.role == payload.RoleEnv || p.role == payload.RoleArg
+	switch {
+	case p.evidence == required, w.object.isWorkflow(): // A workflow's base image is the one that a build starts from.
+		return false
+	case plausible && p.evidence == named && (strings.HasSuffix(name.Name, "/") || strings.HasSuffix(name.Name, "-") || name.IsOwner()):
+		w.base(s, at, n, p, false, prefixOnly)
+	case plausible && l.Base:
+		w.base(s, at, n, p, !p.quiet, "this base image has no tag, so an operator adds the version")
+	case plausible && l.NameOnly:
+		w.base(s, at, n, p, false, repositoryOnly)
+	case plausible, !l.Prefix, !name.OnRegistry(), !name.Likely(), !w.mayWarn(p):
+		return false
+	case l.Mentions && l.Part != shape.Registry && !name.IsOwner(), l.Part == shape.Repository && strings.Count(name.Name, "/") > 1:
+		w.base(s, at, n, p, false, repositoryOnly)
+	case l.Mentions, isSetting:
+		w.report(at, n, p, missingTag(name.Name, false, prefixOnly))
+	default:
+		return false
+	}
+	return true
+}
+
+const (
+	prefixOnly     = "it is only the start of a name"
+	repositoryOnly = "it names a repository and no tag"
+)
+
+// isBaseDefault reports, and warns, if a property of a schema defaults to an image without a tag, and the
+// properties beside it have one for the version. Each object gives that, and may override the default.
+func (w *walker) isBaseDefault(name string, property, properties *tree.Node) bool {
+	value := property.Get("default")
+	if !value.Filled() || !w.label(name).Image || (properties.Get("version") == nil && properties.Get("tag") == nil) {
+		return false
+	}
+	if written := shape.Cut(value.Value); written.Pinned() || !written.OnRegistry() {
+		return false
+	}
+	w.path = append(w.path, keyStep(name), keyStep("default"))
+	w.report(value.Span(), value, w.named(name, "schema default of", place{role: payload.RoleField}), missingTag(value.Value, false, repositoryOnly))
+	w.path = w.path[:len(w.path)-2]
+	return true
+}
+
+// mayGainTag reports whether something could append a tag to the name, so that rewriting must not add one.
+func (w *walker) mayGainTag(name shape.Written, p place) bool {
+	switch {
+	case name.Pinned():
+		return false
+	case p.evidence == required:
+		return p.lenient && p.role != payload.RoleContainer // A custom resource's component only looks like a container.
+	}
+	// In a file that no operator reads, such as a CI job's, "image: alpine" is complete.
+	return w.object.kind != "" || p.name != "image" || !name.Official()
+}
+
+// reviewAssumedTags looks again at the matches that were read as :latest, once the whole document is known.
+// One becomes a base if a setting such as --agent-version goes with it.
+func (w *walker) reviewAssumedTags(matches []Match) {
+	for i := range matches {
+		m := &matches[i]
+		if m.assumedLatest == nil {
+			continue
+		}
+		name, label := strings.Clone(m.spelling.String()), *m.assumedLatest
+		m.assumedLatest = nil
+		var problem payload.Problem
+		if setting := w.versionSetting(label); setting != "" {
+			m.Ref.Tag = ""
+			problem = missingTag(name, !m.Origin.Guess, "it has no tag, and "+setting+" gives the version apart from it")
+		} else if !m.Origin.Guess && m.Origin.Object != "" && !shape.Cut(name).Official() {
+			problem = payload.Problem{
+				Severity: payload.Warning, Code: payload.CodeUnresolved, Image: name, Message: "it has no tag, and is taken to mean :latest",
+				Hint: "if an operator adds a tag, name that image with --image " + name + ":TAG; if not, write the tag",
+			}
+		} else {
+			continue
+		}
+		problem.Origins = []payload.Origin{m.Origin}
+		w.out.Problems = append(w.out.Problems, problem)
+	}
+}
+
+// versionSetting returns the flag or variable of the document that gives the version of an image with that
+// label, or "". It may leave out the first words, as DATABASE_VERSION does beside ACME_DATABASE_IMAGE.
+func (w *walker) versionSetting(image shape.Label) string {
+	if !image.Image {
+		return ""
+	}
+	for stem, more := image.Stem, true; more; _, stem, more = strings.Cut(stem, " ") {
+		if setting := w.document.versionSettings[stem]; setting != "" {
+			return setting
+		}
+	}
+	return ""
+}
