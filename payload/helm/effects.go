@@ -21,6 +21,8 @@ var (
 	labelValue   = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
 	// checksum matches the hashes that charts put on pods, to restart them when their configuration changes.
 	checksum = regexp.MustCompile(`(?i)(checksum|hash|sha|digest|revision)[^:]*: ["']?[0-9a-f]{6,}["']?$`)
+	// nesting matches a line that only opens or closes a mapping. What the mapping holds has lines of its own.
+	nesting = regexp.MustCompile(`^\s*("[^"]+": \{|[\w.-]+:|\{|\},?)\s*$`)
 	// partOfReference matches a line of a reference that is split over several.
 	partOfReference = regexp.MustCompile(`(?i)^[\s-]*"?\w*(tag|digest|sha|sha256|registry|repository|image)"?:`)
 )
@@ -62,7 +64,7 @@ func (j *judge) effectsIn(file string, v *view) []effect {
 		line := after[i]
 		explained := slices.Contains(references, i) || strings.Contains(line, j.mirror) || checksum.MatchString(line) ||
 			slices.Contains(j.rewritten[file], line) || (partOfReference.MatchString(line) && isNear(i, references)) ||
-			strings.TrimSpace(line) == "" || strings.HasPrefix(strings.TrimSpace(line), "#")
+			nesting.MatchString(line) || strings.TrimSpace(line) == "" || strings.HasPrefix(strings.TrimSpace(line), "#")
 		if !explained {
 			effects = append(effects, effect{payload.Origin{File: file, Line: i + 1}, line})
 		}
@@ -75,13 +77,15 @@ func (j *judge) effectsIn(file string, v *view) []effect {
 }
 
 // linesNotIn returns the indexes of the lines that others does not have, or has less often.
+// A comma at the end does not count, since in JSON it depends on the next line.
 func linesNotIn(lines, others []string) []int {
 	left := map[string]int{}
 	for _, line := range others {
-		left[line]++
+		left[strings.TrimSuffix(line, ",")]++
 	}
 	var indexes []int
 	for i, line := range lines {
+		line = strings.TrimSuffix(line, ",")
 		if left[line]--; left[line] < 0 {
 			indexes = append(indexes, i)
 		}

@@ -14,6 +14,7 @@ type use struct {
 	site   site
 	index  int // among the references at the site
 	source payload.Ref
+	form   form
 	// want is its name in the mirror, and byTag that name for a chart with no room for a digest.
 	want, byTag payload.Ref
 
@@ -27,6 +28,17 @@ type use struct {
 
 // stays reports whether the reference is to be left as it is.
 func (u *use) stays() bool { return u.want == u.source }
+
+// isJoined reports whether something other than the chart puts the reference together from several values.
+func (u *use) isJoined() bool { return u.form.values > 1 }
+
+// isSpoiltIn reports whether v undoes u's renaming, or changes a form that u must keep even if it is not renamed.
+func (u *use) isSpoiltIn(v *view) bool {
+	if u.solved {
+		return !v.shows(u, u.accepts)
+	}
+	return u.form.tagOnly && !v.shows(u, func(got payload.Ref) bool { return (got.Digest == "") == (u.source.Digest == "") })
+}
 
 // accepts reports whether got pulls the right image from the mirror. Beside a digest, the tag is not read.
 func (u *use) accepts(got payload.Ref) bool {
@@ -46,7 +58,7 @@ type plan struct {
 }
 
 func (p plan) achieves(u *use, v *view) bool {
-	return v.shows(u.site, func(got payload.Ref) bool { return u.accepts(got) && (!p.pins || got.Digest != "") })
+	return v.shows(u, func(got payload.Ref) bool { return u.accepts(got) && (!p.pins || got.Digest != "") })
 }
 
 // A naming gives a text to each slot of a formula. The last can take a tag and a digest as well.

@@ -126,13 +126,27 @@ func (s *search) probeNames(ctx context.Context, extra []*slot, filler string) {
 		return one.text
 	}
 	mark := func(i int, one *slot) string { return markerOf(i) + textOf(one) }
+	s.probe(ctx, slots, nil, mark, func(u *use, ref payload.Ref) { u.learn(readFormula(ref.Repo, slots, filler)) })
+}
+
+// probeShortNames is for values such as "redis" outside a container. The scanner knows them by name, and
+// loses sight of one that a marker is glued to, so here the marker goes before it as an owner.
+func (s *search) probeShortNames(ctx context.Context) {
+	slots := slices.DeleteFunc(slices.Clone(s.survey.names), func(one *slot) bool { return strings.ContainsAny(one.text, "/.:") })
+	mark := func(i int, one *slot) string { return markerOf(i) + "/" + one.text }
 	s.probe(ctx, slots, nil, mark, func(u *use, ref payload.Ref) {
-		f := readFormula(ref.Repo, slots, filler)
-		known := slices.ContainsFunc(u.names, func(have formula) bool { return slices.Equal(have.slots, f.slots) })
-		if len(f.slots) > 0 && !known {
-			u.names = append(u.names, f)
+		if len(u.names) == 0 {
+			ref.Repo.Path = strings.Replace(ref.Repo.Path, "/", "", 1)
+			u.learn(readFormula(ref.Repo, slots, ""))
 		}
 	})
+}
+
+func (u *use) learn(f formula) {
+	known := slices.ContainsFunc(u.names, func(have formula) bool { return slices.Equal(have.slots, f.slots) })
+	if len(f.slots) > 0 && !known {
+		u.names = append(u.names, f)
+	}
 }
 
 func readFormula(repo payload.Repo, slots []*slot, filler string) formula {
@@ -159,6 +173,10 @@ func readFormula(repo payload.Repo, slots []*slot, filler string) formula {
 	return f
 }
 
+// mayUse reports whether a marker's arrival in u proves that the slot is read. A chart that copies a table
+// into an operator's settings passes on any key, and the operator ignores those that it does not know.
+func (u *use) mayUse(one *slot) bool { return !one.guessed || !u.isJoined() }
+
 func (s *search) probeTags(ctx context.Context) {
 	mark := func(i int, one *slot) string {
 		tag, _, _ := strings.Cut(one.text, "@")
@@ -169,7 +187,7 @@ func (s *search) probeTags(ctx context.Context) {
 	}
 	s.probe(ctx, s.survey.tags, nil, mark, func(u *use, ref payload.Ref) {
 		for i, one := range s.survey.tags {
-			if before, suffix, found := strings.Cut(ref.Tag, markerOf(i)); found {
+			if before, suffix, found := strings.Cut(ref.Tag, markerOf(i)); found && u.mayUse(one) {
 				prefix, intact := strings.CutSuffix(before+markerOf(i), mark(i, one))
 				if !intact {
 					prefix = ""
@@ -189,7 +207,7 @@ func (s *search) probeDigests(ctx context.Context, bare bool) {
 	mark := func(i int, _ *slot) string { return spellDigest(digest.FromString(markerOf(i)), bare) }
 	s.probe(ctx, slots, s.survey.switches, mark, func(u *use, ref payload.Ref) {
 		for i, one := range slots {
-			if ref.Digest == digest.FromString(markerOf(i)) {
+			if ref.Digest == digest.FromString(markerOf(i)) && u.mayUse(one) {
 				u.digest = &digestSlot{slot: one, bare: bare, switches: s.survey.switchesFor(one)}
 			}
 		}

@@ -34,17 +34,32 @@ func (s *search) findUses(to *payload.Renamer) {
 	var refs []payload.Ref
 	for _, at := range s.original.sortedSites() {
 		for i, found := range s.original.sites[at] {
-			u := &use{site: at, index: i, source: found.ref}
-			u.want, _ = to.Rename(u.source)
-			u.byTag, _ = to.RenameByTag(u.source)
-			u.solved = u.stays()
-			s.uses, refs = append(s.uses, u), append(refs, u.source)
+			u := &use{site: at, index: i, source: found.ref, form: found.form}
+			if u.aim(to) {
+				u.solved = u.stays()
+				s.uses, refs = append(s.uses, u), append(refs, u.source)
+			}
 		}
 	}
 	s.survey = newSurvey(s.renderer, s.effective, refs)
 	if s.survey.words[bitnamiConsent.key()] {
 		s.consents = []valuePath{bitnamiConsent}
 	}
+}
+
+// aim sets the names that u is to get. It reports false for a base that leads to no image in the mirror,
+// which the scanner has reported.
+func (u *use) aim(to *payload.Renamer) bool {
+	if u.source.Tag == "" && u.source.Digest == "" {
+		repo, mirrored := to.RenameRepo(u.source.Repo)
+		u.want, u.byTag = payload.Ref{Repo: repo}, payload.Ref{Repo: repo}
+		return mirrored && to.Mirror().Tag(u.source.Repo, "latest") == "latest"
+	}
+	u.byTag, _ = to.RenameByTag(u.source)
+	if u.want = u.byTag; !u.form.tagOnly {
+		u.want, _ = to.Rename(u.source)
+	}
+	return true
 }
 
 func (s *search) unsolved() []*use {
@@ -66,6 +81,7 @@ func (s *search) run(ctx context.Context) table {
 	s.solve(ctx, false)
 	if len(s.unsolved()) > 0 {
 		// The values that hold the names are not enough. Empty ones may override them.
+		s.probeShortNames(ctx)
 		s.probeNames(ctx, s.survey.registries, ".invalid")
 		s.probeNames(ctx, s.survey.overrides, ".invalid/name")
 		s.solve(ctx, true)
@@ -161,7 +177,7 @@ func (s *search) trial(ctx context.Context, attempts []attempt) (v *view, effect
 	if err != nil {
 		return nil, nil, false
 	}
-	spoilt := slices.ContainsFunc(s.uses, func(u *use) bool { return u.solved && !v.shows(u.site, u.accepts) })
+	spoilt := slices.ContainsFunc(s.uses, func(u *use) bool { return u.isSpoiltIn(v) })
 	if spoilt || v.isLessReadable(s.original) {
 		return v, nil, false
 	}

@@ -17,6 +17,8 @@ type slot struct {
 	text string
 	// offset is where text starts in the value.
 	offset int
+	// guessed is set for one of the usual keys that neither the values nor a template has at this path.
+	guessed bool
 }
 
 // nameAndVersion splits the text before the tag or digest that it ends with, if any.
@@ -69,6 +71,7 @@ func newSurvey(r *renderer, effective table, refs []payload.Ref) *survey {
 		s.rendered[ref.Tag] = true
 	}
 	empty := s.readCharts(r)
+	guessed := map[string]bool{}
 	walk(nil, effective, func(path valuePath, value any) {
 		if len(path) == 0 {
 			return
@@ -76,8 +79,8 @@ func newSurvey(r *renderer, effective table, refs []payload.Ref) *survey {
 		switch value := value.(type) {
 		case table:
 			for _, key := range usualKeys {
-				if s.words[key] && isAboutImage(path, value) {
-					empty[path.child(key).id()] = path.child(key)
+				if id := path.child(key).id(); s.words[key] && isAboutImage(path, value) && empty[id] == nil {
+					empty[id], guessed[id] = path.child(key), value[key] == nil
 				}
 			}
 		case bool:
@@ -91,7 +94,7 @@ func newSurvey(r *renderer, effective table, refs []payload.Ref) *survey {
 	})
 	for _, id := range slices.Sorted(maps.Keys(empty)) {
 		if path := empty[id]; isVacant(path, effective) && !leadsToAnother(id, empty) {
-			s.addEmpty(path, effective)
+			s.addEmpty(&slot{path: path, guessed: guessed[id]}, effective)
 		}
 	}
 	return s
@@ -115,7 +118,7 @@ func spellingsOf(refs []payload.Ref) string {
 func (s *survey) readCharts(r *renderer) map[string]valuePath {
 	named := map[string]valuePath{}
 	for c, scope := range r.charts() {
-		walk(scope, c.Values, func(path valuePath, value any) {
+		walk(scope, unwrap(c.Values, wrapperOf(c)), func(path valuePath, value any) {
 			if value == nil && len(path) > 0 { // Helm drops these before the templates see them.
 				named[path.id()] = path
 			}
@@ -161,8 +164,8 @@ func leadsToAnother(id string, paths map[string]valuePath) bool {
 	return slices.ContainsFunc(usualKeys, func(key string) bool { return paths[paths[id].child(key).id()] != nil })
 }
 
-func (s *survey) addEmpty(path valuePath, effective table) {
-	key, empty := path.key(), &slot{path: path}
+func (s *survey) addEmpty(empty *slot, effective table) {
+	path, key := empty.path, empty.path.key()
 	siblings, _ := path.parent().in(effective).(table)
 	inImage := len(path) > 1 && isAboutImage(path.parent(), siblings)
 	named := inImage || imageWords.MatchString(key)

@@ -58,9 +58,11 @@ func newSearch(ctx context.Context, c payload.Chart, to *payload.Renamer, opts s
 	if s.values, err = s.asFile(ctx, values); err != nil {
 		return nil, err
 	}
-	if s.effective, err = s.renderer.effective(s.values); err != nil {
+	effective, err := s.renderer.effective(s.values)
+	if err != nil {
 		return nil, err
 	}
+	s.effective = s.renderer.unwrapAll(effective)
 	s.findUses(to)
 	return s, nil
 }
@@ -142,7 +144,7 @@ func (s *search) unreached(final *view) payload.Problems {
 		}
 	}
 	for _, u := range s.uses {
-		if !final.shows(u.site, u.accepts) {
+		if !final.shows(u, u.accepts) {
 			report(s.original.excuseTest(u.site, u.finding(s.original, final)))
 		}
 	}
@@ -161,7 +163,7 @@ const installRendered = "install from rendered/, and waive " + string(CodeNoValu
 
 func (u *use) finding(original, final *view) payload.Problem {
 	found := original.sites[u.site][u.index]
-	if !final.shows(u.site, func(ref payload.Ref) bool { return ref == u.source }) {
+	if !final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
 		return finding(found, "this template shares its values with other images, and with theirs it names one that the mirror lacks",
 			"use --layout path, or "+installRendered)
 	}

@@ -28,6 +28,14 @@ type sighting struct {
 	ref    payload.Ref
 	origin payload.Origin
 	column int
+	form   form
+}
+
+// A form is how a reference is written. New values must keep it, because an operator joins the fields of its
+// resource whatever they hold: a whole reference in "image" still gets the "repository" before it.
+type form struct {
+	values  int // that the name and the tag are joined from
+	tagOnly bool
 }
 
 // A view is one rendering and the references in it.
@@ -65,10 +73,8 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options, kn
 			}
 		}
 	}
-	for _, img := range v.scan.Images() {
-		for _, origin := range img.Origins {
-			v.add(img.Source, origin)
-		}
+	for reference := range v.scan.References() {
+		v.add(reference)
 	}
 	for _, sightings := range v.sites {
 		slices.SortStableFunc(sightings, func(a, b sighting) int {
@@ -94,9 +100,10 @@ func linesOf(documents []payload.Document) map[string][]string {
 	return lines
 }
 
-func (v *view) add(ref payload.Ref, origin payload.Origin) {
+func (v *view) add(reference scan.Reference) {
+	ref, origin := reference.Ref, reference.Origin
 	at := site{file: origin.File, field: marker.ReplaceAllString(origin.Field, "")}
-	found := sighting{ref: ref, origin: origin}
+	found := sighting{ref: ref, origin: origin, form: form{reference.Values, reference.TagOnly}}
 	lines := v.lines[origin.File]
 	for _, line := range lines[:min(origin.Line, len(lines))] {
 		if line == "---" {
@@ -109,9 +116,9 @@ func (v *view) add(ref payload.Ref, origin payload.Origin) {
 
 func (v *view) sortedSites() []site { return slices.SortedFunc(maps.Keys(v.sites), compareSites) }
 
-// shows reports whether the site holds a reference that accept takes.
-func (v *view) shows(at site, accept func(payload.Ref) bool) bool {
-	return slices.ContainsFunc(v.sites[at], func(s sighting) bool { return accept(s.ref) })
+// shows reports whether u's site holds a reference in u's form that accept takes.
+func (v *view) shows(u *use, accept func(payload.Ref) bool) bool {
+	return slices.ContainsFunc(v.sites[u.site], func(s sighting) bool { return s.form.values == u.form.values && accept(s.ref) })
 }
 
 // isLessReadable reports whether some file of v has more unreadable places than it has in other.
