@@ -33,13 +33,18 @@ toolkit: {repository: nvcr.io/acme/k8s, image: toolkit, version: v1}
 	}
 }
 
+// The repository must stay for the excluded image, and the operator would put it before a whole name too.
 func TestValuesNeverPutAWholeNameBesideARepository(t *testing.T) {
 	c := load(t, writeChart(t, `-- values.yaml --
-image: toolkit
+{repository: nvcr.io/acme, image: toolkit}
 -- templates/policy.yaml --
-{kind: Policy, metadata: {name: p}, spec: {toolkit: {repository: nvcr.io/acme, image: {{ .Values.image }}, version: v1}}}
+kind: Policy
+metadata: {name: p}
+spec:
+  excluded: {repository: {{ .Values.repository }}, image: excluded, version: v1}
+  toolkit: {repository: {{ .Values.repository }}, image: {{ .Values.image }}, version: v1}
 `))
-	installed, problems := install(t, c, renamerFor(imagesOf(t, c), payload.LayoutPath, payload.PinBoth))
+	installed, problems := install(t, c, renamerFor(imagesOf(t, c)[1:], payload.LayoutPath, payload.PinTag))
 	wantValues(t, installed, "{}\n")
 	wantProblem(t, problems, helm.CodeNoValue, "nvcr.io/acme/toolkit:v1")
 }
