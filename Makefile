@@ -1,4 +1,4 @@
-# build, test and demo need only Go. e2e, bench and lint also need the programs
+# build, test and demo need only Go. e2e, bench, lint, api and baseline also need the programs
 # that .ci/install-tools puts in $(TOOLS).
 
 TOOLS ?= $(CURDIR)/.tools
@@ -11,7 +11,7 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED = $(if $(RACE),1,0)
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: build install image test demo e2e bench corpus fuzz lint docs
+.PHONY: build install image test demo e2e bench corpus fuzz lint docs api baseline
 
 build:
 	go build -o bin/ ./cmd/relmirror
@@ -57,6 +57,18 @@ fuzz:
 # The command reference and the schema of relmirror.yaml come from the code; make test checks them.
 docs:
 	UPDATE_DOCS=1 go test -count=1 -run 'IsCurrent$$' ./cmd/...
+
+# Fails if the exported Go API breaks a program written against a release.
+api:
+	.ci/api check e2e/testdata/released/*/api.tar.gz
+
+# Run on the commit of a release. It stores what later commits must keep, and refuses to replace a stored release.
+baseline:
+	$(if $(RELEASE),,$(error Name the release: make baseline RELEASE=VERSION))
+	mkdir 'e2e/testdata/released/$(RELEASE)'
+	cp docs/relmirror.schema.json 'e2e/testdata/released/$(RELEASE)/'
+	.ci/api store 'e2e/testdata/released/$(RELEASE)/api.tar.gz'
+	STORE_RELEASE='$(RELEASE)' go test -vet=off -count=1 -run '^TestReleased' ./cmd/relmirror ./e2e
 
 # A cache that checkouts share replays the paths of one that is gone, and misses its nolint comments.
 lint:

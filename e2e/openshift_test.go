@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
@@ -81,12 +82,14 @@ func (o *ocpLab) putRelease(version string, manifests map[string]string) lab.Man
 
 // serveSignature signs a release with a new key, which it writes to key.gpg.
 func (o *ocpLab) serveSignature(host string, release lab.Manifest) []byte {
-	signer, err := openpgp.NewEntity("vendor", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
+	// A date in the past keeps a stored signature valid on a machine whose clock is behind this one's.
+	config := &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA, Time: func() time.Time { return time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC) }}
+	signer, err := openpgp.NewEntity("vendor", "", "", config)
 	o.check(err)
 	var key, signature bytes.Buffer
 	o.check(signer.Serialize(&key))
 	o.Write("key.gpg", key.String())
-	message, err := openpgp.Sign(&signature, signer, nil, nil)
+	message, err := openpgp.Sign(&signature, signer, nil, config)
 	o.check(err)
 	_, err = fmt.Fprintf(message, `{"critical": {"type": "atomic container signature", "image": {"docker-manifest-digest": %q},
 		"identity": {"docker-reference": %q}}}`, release.Digest, ocpRelease)
