@@ -123,7 +123,9 @@ func (b *bundleReader) pullManifests(ctx context.Context, ref payload.Ref) ([]pa
 
 // scanManifests adds the images that the manifests name and relatedImages does not.
 func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Document, place func([]payload.Origin) []payload.Origin) error {
-	found, err := scan.Scan(ctx, manifests, b.scan)
+	opts := b.scan
+	opts.LastKeyWins = true
+	found, err := scan.Scan(ctx, manifests, opts)
 	if err != nil {
 		return fmt.Errorf("bundle %s: %w", b.object.Name, err)
 	}

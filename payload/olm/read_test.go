@@ -42,6 +42,36 @@ func TestCatalogFilesAreReadAsOpmWould(t *testing.T) {
 	}
 }
 
+func TestOfEqualKeysTheLastWins(t *testing.T) {
+	r := imagetest.New()
+	// Merged with the entry that it overrides, the second entry would replace a.v2.0.0, and so make a cycle.
+	entries := `"entries": [{"name": "x"}, {"name": "x", "replaces": "a.v2.0.0"}], "entries": [{"name": "a.v2.0.0", "replaces": "a.v1.0.0"}, {"name": "a.v1.0.0"}]`
+	related := strings.Replace(bundle(r, "a", "2.0.0"), `"relatedImages": [`, `"relatedImages": [{"image": "reg.test/old:1", "image": null}, `, 1)
+	objects := []string{
+		`{"schema": "olm.package", "name": "a", "defaultChannel": "gone", "defaultChannel": "s"}`,
+		`{"schema": "olm.channel", "package": "a", "name": "s", ` + entries + `}`, bundle(r, "a", "1.0.0"), related,
+	}
+	r.Add("reg.test/a-bundle:2.0.0", imagetest.Files{"manifests/csv.yaml": csv("reg.test/old:2") + "                image: reg.test/a:2.0.0\n"})
+	for name, text := range map[string]string{
+		"c.json":     strings.Join(objects, "\n"),
+		"c.yaml":     "---\n" + strings.ReplaceAll(strings.Join(objects, "\n---\n"), "\t", " "),
+		"mixed.yaml": strings.ReplaceAll(strings.Join(objects, "\n---\n"), "\t", " "),
+	} {
+		got, err := olm.Read(t.Context(), r, olm.Selection{Catalog: addCatalog(r, imagetest.Files{"configs/" + name: text})}, olm.Options{})
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		want := []string{"reg.test/a-bundle:2.0.0", "reg.test/a:2.0.0", catalogName}
+		if names := slices.Sorted(slices.Values(imagetest.Names(got.Images))); !slices.Equal(names, want) || len(got.Problems) > 0 {
+			t.Errorf("%s: got %v, with the problems %v", name, names, got.Problems)
+		}
+		if filtered := objectsOf(t, imagetest.Must(layers.Open(t.Context(), r, publish(r, got))).Images[0]); filtered["olm.package a"].DefaultChannel != "s" {
+			t.Errorf("%s: the filtered catalog has %+v", name, filtered)
+		}
+	}
+}
+
 func TestFilteredCatalogStartsOnEveryPlatform(t *testing.T) {
 	r := imagetest.New()
 	layer := imagetest.Files{"configs/all.json": pkg("a", "old") + bundles(r, "a", "1.0.0", "2.0.0") +

@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/internal/objects"
 )
 
 const (
@@ -139,8 +140,8 @@ func (s *spool) each(ctx context.Context, limit int64, wanted func(file string) 
 			continue
 		}
 		decompressor.Reset(io.NewSectionReader(s.files[name], 0, s.files[name].Size()))
-		for raw, err := range objects(decompressor, limit) {
-			if errors.Is(err, errObjectTooLarge) {
+		for raw, err := range objects.All(decompressor, limit) {
+			if errors.Is(err, objects.ErrTooLarge) {
 				return layers.TooLarge("an object in "+file, limit)
 			}
 			if err != nil {

@@ -1,37 +1,41 @@
-package olm
+// Package objects reads a stream of JSON or YAML with the decoder that the cluster version operator and
+// opm use, so that whatever they accept is accepted, and means the same.
+package objects
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
-	"go.yaml.in/yaml/v4"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	kjson "sigs.k8s.io/json"
 )
 
-var errObjectTooLarge = errors.New("object too large")
+// ErrTooLarge means that one object is longer than the caller allows.
+var ErrTooLarge = errors.New("object too large")
 
-// objects yields each value of a stream of JSON or YAML, as JSON. It holds one at a time.
-func objects(r io.Reader, limit int64) iter.Seq2[[]byte, error] {
+// lookAhead is how far the decoder reads to tell JSON from YAML.
+const lookAhead = 4096
+
+// All yields each object of r as JSON, in which no key occurs twice: of equal keys, the last wins.
+// It holds one object at a time, of at most limit bytes.
+func All(r io.Reader, limit int64) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		buffered := bufio.NewReader(r)
-		start, _ := buffered.Peek(buffered.Size()) // A shorter file ends the peek early.
-		allowance := &io.LimitedReader{R: buffered}
-		next := yamlValues(allowance)
-		if looksLikeJSON(start) {
-			next = jsonValues(allowance)
-		}
-		for {
-			allowance.N = limit + 1
-			raw, err := next()
+		allowance := &io.LimitedReader{R: r, N: limit + 1}
+		decoder := yaml.NewYAMLOrJSONDecoder(allowance, lookAhead)
+		for n := 1; ; n, allowance.N = n+1, limit+1 {
+			raw, err := next(decoder)
 			switch {
 			case allowance.N == 0:
-				err = errObjectTooLarge
+				err = ErrTooLarge
 			case errors.Is(err, io.EOF):
 				return
-			case err == nil && string(raw) == "null":
+			case err != nil:
+				// The decoder counts lines from the start of each YAML document.
+				err = fmt.Errorf("%w (in document %d of the file)", err, n)
+			case raw == nil:
 				continue
 			}
 			if !yield(raw, err) || err != nil {
@@ -41,44 +45,20 @@ func objects(r io.Reader, limit int64) iter.Seq2[[]byte, error] {
 	}
 }
 
-// looksLikeJSON tells JSON from YAML's flow style by the quote before the first key.
-func looksLikeJSON(start []byte) bool {
-	rest, braced := bytes.CutPrefix(bytes.TrimSpace(start), []byte("{"))
-	return braced && bytes.HasPrefix(bytes.TrimSpace(rest), []byte(`"`))
-}
-
-func jsonValues(r io.Reader) func() ([]byte, error) {
-	decoder := json.NewDecoder(r)
-	return func() ([]byte, error) {
-		var raw json.RawMessage
-		err := decoder.Decode(&raw)
-		return raw, err
+// next returns nil for an empty document.
+func next(decoder *yaml.YAMLOrJSONDecoder) ([]byte, error) {
+	var raw json.RawMessage
+	if err := decoder.Decode(&raw); err != nil || len(raw) == 0 {
+		return nil, err
 	}
-}
-
-func yamlValues(r io.Reader) func() ([]byte, error) {
-	decoder := yaml.NewDecoder(r)
-	return func() ([]byte, error) {
-		var document yaml.Node
-		if err := decoder.Decode(&document); err != nil {
-			return nil, err
-		}
-		keepAsText(&document)
-		var value any
-		if err := document.Decode(&value); err != nil {
-			return nil, err
-		}
+	var value any
+	duplicates, err := kjson.UnmarshalStrict(raw, &value, kjson.DisallowDuplicateFields)
+	switch {
+	case err != nil || value == nil:
+		return nil, err
+	case len(duplicates) > 0:
+		// Decoding the original into a struct would merge the two values of a key.
 		return json.Marshal(value)
 	}
-}
-
-// keepAsText marks as strings what JSON has no other form for: dates, and keys that look like numbers.
-func keepAsText(n *yaml.Node) {
-	for i, child := range n.Content {
-		key := n.Kind == yaml.MappingNode && i%2 == 0
-		if tag := child.ShortTag(); child.Kind == yaml.ScalarNode && (tag == "!!timestamp" || (key && tag != "!!merge")) {
-			child.Tag = "!!str"
-		}
-		keepAsText(child)
-	}
+	return raw, nil
 }
