@@ -132,10 +132,10 @@ func TestForeignImageInAPayload(t *testing.T) {
 	o := newOCPLab(t)
 	const foreign = "ci.test/tools/debug:v1"
 	upstream := o.Upstream.Seed(foreign)
-	o.putRelease("4.20.0", map[string]string{"0000_50_debug.yaml": "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - image: " + foreign + "\n"})
+	o.putRelease("4.20.0", map[string]string{"0000_50_debug.yaml": podOf(appliedMetadata, foreign)})
 	sync := []string{"sync", "--release", ocpRelease + ":4.20.0-multi", "--to", "mirror.test"}
 	stderr := o.Want(3, sync...).Stderr
-	o.contains(stderr, "0000_50_debug.yaml:5: "+foreign+": foreign image")
+	o.contains(stderr, "0000_50_debug.yaml:6: "+foreign+": foreign image")
 
 	o.Write("relmirror.yaml", o.suggestion(stderr))
 	o.contains(o.Want(0, append(sync, "-c", "relmirror.yaml")...).Stderr, "waived: ", "the release is not verified")
@@ -244,7 +244,7 @@ func TestImageSetChannelsAreJoined(t *testing.T) {
 
 func TestAGuessThatIsNoImageIsNotForeign(t *testing.T) {
 	o := newOCPLab(t)
-	o.putRelease("4.20.0", map[string]string{"0000_50_notes.yaml": "apiVersion: v1\nkind: ConfigMap\ndata:\n  example: quay.io/you/yours:v1\n"})
+	o.putRelease("4.20.0", map[string]string{"0000_50_notes.yaml": "apiVersion: v1\nkind: ConfigMap\n" + appliedMetadata + "data:\n  example: quay.io/you/yours:v1\n"})
 	o.contains(o.Want(0, "sync", "--release", ocpRelease+":4.20.0-multi", "--to", "mirror.test").Stderr, "quay.io/you/yours:v1")
 	o.Want(0, "sync", "--release", ocpRelease+":4.20.0-multi", "--to", "mirror.test", "--lock", "relmirror-out/lock.json")
 }

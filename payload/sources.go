@@ -56,8 +56,23 @@ type Release struct {
 	Components []Component   `json:"components"`
 	// Signatures are the verified OpenPGP signatures of Digest.
 	Signatures [][]byte `json:"signatures,omitempty"`
+	// Vendor is set for a release whose content the user cannot change. Its Foreign images are taken only on request.
+	Vendor bool `json:"vendor,omitempty"`
 	// Foreign are the images that the payload's manifests name and the payload does not hold.
 	Foreign []Image `json:"foreign,omitempty"`
+	// Unapplied would be Foreign, but only objects that no cluster applies name them. They are taken only on request.
+	Unapplied []Image `json:"unapplied,omitempty"`
+	// ImagePolicies are the ClusterImagePolicies that the release installs.
+	ImagePolicies []ImagePolicy `json:"imagePolicies,omitempty"`
+}
+
+// An ImagePolicy makes nodes refuse an image that has no cosign signature.
+type ImagePolicy struct {
+	Origin Origin `json:"origin"`
+	// Scopes are the hosts, namespaces, repositories and images that it applies to.
+	Scopes []string `json:"scopes"`
+	// Optional is set if it is installed only where a feature set or a feature gate turns it on.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // A Component is one image of a release payload.

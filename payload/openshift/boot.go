@@ -36,7 +36,7 @@ func (rel *release) addBootImages(v variant) error {
 }
 
 func (rel *release) addBootImagesOf(v variant, file payload.Document) error {
-	configMaps, err := configMapsWith(bootImagesName, file)
+	configMaps, err := objectsWith("ConfigMap", bootImagesName, file)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (rel *release) addBootStream(v variant, file, prefix string, stream bootStr
 }
 
 // bootStreams returns the ConfigMap's streams by the start of their components' names.
-func bootStreams(cm configMap) (map[string]bootStream, error) {
+func bootStreams(cm object) (map[string]bootStream, error) {
 	const prefix = "kube-virt-container"
 	texts := map[string]json.RawMessage{}
 	if text := cm.Data["stream"]; text != "" {

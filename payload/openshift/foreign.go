@@ -2,6 +2,7 @@ package openshift
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
-// held is the images of some releases.
+// held is a set of images, by the names that nodes pull.
 type held map[payload.Ref]bool
 
 func heldBy(releases []payload.Release) held {
@@ -27,9 +28,19 @@ func heldBy(releases []payload.Release) held {
 
 func (h held) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref)] }
 
+func (h held) hasImage(img payload.Image) bool { return h.has(img.Source) }
+
+func sourcesOf(images []payload.Image) held {
+	h := held{}
+	for _, img := range images {
+		h[layers.PulledAs(img.Source)] = true
+	}
+	return h
+}
+
 // CheckForeign returns a finding for each of images that should not be in the release:
 //
-//   - one that a payload's manifests name and no payload holds;
+//   - one that the applied manifests of a payload name and no payload holds, unless that payload is a vendor's;
 //   - one outside the payloads whose tag is a component's name, as upstream's builds have;
 //   - one that allowed, unless it is empty, does not select. A payload's own get one finding for each repository.
 //
@@ -37,10 +48,13 @@ func (h held) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref
 func CheckForeign(images []payload.Image, releases []payload.Release, allowed []payload.Pattern) payload.Problems {
 	own := heldBy(releases)
 	namedBy := map[payload.Ref]string{}
-	components := map[string]bool{}
+	components, leftOut := map[string]bool{}, held{}
 	for _, release := range releases {
+		maps.Copy(leftOut, sourcesOf(slices.Concat(vendorsForeign(release), release.Unapplied)))
 		for _, img := range release.Foreign {
-			namedBy[img.Source] = release.Version
+			if !release.Vendor {
+				namedBy[img.Source] = release.Version
+			}
 		}
 		for _, c := range release.Components {
 			components[c.Name] = true
@@ -66,7 +80,8 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		if version, named := namedBy[ref]; named {
 			reasons = append(reasons, "release "+version+" names it and does not hold it")
 		}
-		if components[ref.Tag] {
+		// Naming an image that was left out is how the user asks for it.
+		if components[ref.Tag] && (!leftOut.has(ref) || !onlyListed(img)) {
 			reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
 		}
 		if !listed {
@@ -78,6 +93,11 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		}
 	}
 	return problems
+}
+
+// onlyListed reports whether img was named directly, and by no manifest.
+func onlyListed(img payload.Image) bool {
+	return !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleListed })
 }
 
 // unlistedPayload stands for some hundred images, which are pinned, so that no rule could replace them.

@@ -5,45 +5,54 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"path"
+	"slices"
+	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/objects"
 )
 
 type metadata struct {
-	Name        string            `json:"name" yaml:"name"`
-	Annotations map[string]string `json:"annotations" yaml:"annotations"`
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Annotations map[string]string `json:"annotations"`
 }
 
 // An imageStream is an image-references file, a release's or an operator's.
 type imageStream struct {
-	Kind     string   `json:"kind" yaml:"kind"`
-	Metadata metadata `json:"metadata" yaml:"metadata"`
+	Kind     string   `json:"kind"`
+	Metadata metadata `json:"metadata"`
 	Spec     struct {
-		Tags []streamTag `json:"tags" yaml:"tags"`
-	} `json:"spec" yaml:"spec"`
+		Tags []streamTag `json:"tags"`
+	} `json:"spec"`
 }
 
 type streamTag struct {
-	Name        string            `json:"name" yaml:"name"`
-	Annotations map[string]string `json:"annotations" yaml:"annotations"`
+	Name        string            `json:"name"`
+	Annotations map[string]string `json:"annotations"`
 	From        struct {
-		Kind string `json:"kind" yaml:"kind"`
-		Name string `json:"name" yaml:"name"`
-	} `json:"from" yaml:"from"`
+		Kind string `json:"kind"`
+		Name string `json:"name"`
+	} `json:"from"`
 }
 
 func parseImageStream(data []byte) (*imageStream, error) {
-	streams, err := decodeAll[imageStream](data)
+	documents, err := documentsOf(data)
 	if err != nil {
 		return nil, err
 	}
-	if len(streams) == 0 || streams[0].Kind != "ImageStream" {
+	var stream imageStream
+	if len(documents) > 0 {
+		err = json.Unmarshal(documents[0], &stream)
+	}
+	if stream.Kind != "ImageStream" {
 		return nil, errors.New("it is not an ImageStream")
 	}
-	return &streams[0], nil
+	return &stream, err
 }
 
 func (t streamTag) image() (payload.Ref, error) {
@@ -57,45 +66,63 @@ func (t streamTag) image() (payload.Ref, error) {
 	return ref, nil
 }
 
-type configMap struct {
-	Kind     string            `json:"kind" yaml:"kind"`
-	Metadata metadata          `json:"metadata" yaml:"metadata"`
-	Data     map[string]string `json:"data" yaml:"data"`
+// An object is one of a payload's manifests, with the fields that matter of any kind.
+type object struct {
+	Kind     string   `json:"kind"`
+	Metadata metadata `json:"metadata"`
+	// Data is a ConfigMap's.
+	Data map[string]string `json:"data"`
+	Spec struct {
+		// Scopes are a ClusterImagePolicy's.
+		Scopes []string `json:"scopes"`
+	} `json:"spec"`
 }
 
-// configMapsWith returns the ConfigMaps of a manifest that holds marker. Other manifests are not parsed.
-func configMapsWith(marker string, file payload.Document) ([]configMap, error) {
+// title names the object as [payload.Origin.Object] does.
+func (o object) title() string {
+	name := o.Metadata.Name
+	if o.Metadata.Namespace != "" {
+		name = o.Metadata.Namespace + "/" + name
+	}
+	return strings.TrimSpace(o.Kind + " " + name)
+}
+
+// isManifest reports whether the cluster version operator reads the file.
+func isManifest(file string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(file))
+}
+
+// objectsWith returns the objects of one kind in a manifest that holds marker. Other manifests are not parsed.
+func objectsWith(kind, marker string, file payload.Document) ([]object, error) {
 	if !isManifest(file.Path) || !bytes.Contains(file.Data, []byte(marker)) {
 		return nil, nil
 	}
-	objects, err := decodeAll[configMap](file.Data)
+	all, err := objectsOf(file)
+	return slices.DeleteFunc(all, func(o object) bool { return o.Kind != kind }), err
+}
+
+func objectsOf(file payload.Document) ([]object, error) {
+	documents, err := documentsOf(file.Data)
+	all := make([]object, len(documents))
+	for i, document := range documents {
+		// The JSON is valid, so the only error is a field that another kind uses in another way. The rest is still read.
+		_ = json.Unmarshal(document, &all[i])
+	}
+	return all, err
+}
+
+// documentsOf returns the objects of a file, each as JSON.
+func documentsOf(data []byte) ([][]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
 	}
-	var configMaps []configMap
-	for _, object := range objects {
-		if object.Kind == "ConfigMap" {
-			configMaps = append(configMaps, object)
-		}
-	}
-	return configMaps, nil
-}
-
-// decodeAll reads one JSON value, or a stream of YAML documents.
-func decodeAll[T any](data []byte) ([]T, error) {
-	var one T
-	if json.Unmarshal(data, &one) == nil {
-		return []T{one}, nil
-	}
-	var all []T
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var next T
-		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
-			return all, nil
-		} else if err != nil {
+	var documents [][]byte
+	for document, err := range objects.All(bytes.NewReader(text), int64(len(text))) {
+		if err != nil {
 			return nil, err
 		}
-		all = append(all, next)
+		documents = append(documents, document)
 	}
+	return documents, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,9 +41,9 @@ type Options struct {
 // A Result is one release.
 type Result struct {
 	Release payload.Release
-	// Images are the release image, its components, its boot images and its foreign images.
+	// Images are the release image, its components, its boot images and, unless it is a vendor's, its foreign images.
 	Images []payload.Image
-	// Problems did not stop the reading. [CheckForeign] reports the foreign images.
+	// Problems did not stop the reading. [CheckForeign] and [CheckLeftOut] report the images outside the payload.
 	Problems payload.Problems
 }
 
@@ -57,7 +56,10 @@ func Read(ctx context.Context, r payload.Reader, ref payload.Ref, opts Options) 
 	if err := rel.read(ctx, r); err != nil {
 		return nil, layers.Problem(rel.image, err)
 	}
-	rel.Images = payload.Merge([]payload.Image{rel.image}, rel.Images, rel.Release.Foreign)
+	if rel.Release.Vendor = isVendors(rel.Release); !rel.Release.Vendor {
+		rel.Images = append(rel.Images, rel.Release.Foreign...)
+	}
+	rel.Images = payload.Merge([]payload.Image{rel.image}, rel.Images)
 	return &rel.Result, nil
 }
 
@@ -107,7 +109,10 @@ func (rel *release) read(ctx context.Context, r payload.Reader) error {
 		}
 	}
 	slices.SortFunc(rel.Release.Components, func(a, b payload.Component) int { return cmp.Compare(a.Name, b.Name) })
-	if err := rel.findForeign(ctx, variants); err != nil {
+	if err := rel.findOutside(ctx, variants); err != nil {
+		return err
+	}
+	if err := rel.addPolicies(variants[0].files); err != nil {
 		return err
 	}
 	return rel.addSignatures(ctx, variants[0].files)
@@ -205,32 +210,6 @@ func (rel *release) addComponent(v variant, file string, role payload.Role, c pa
 	}
 	rel.Release.Components = append(rel.Release.Components, c)
 	rel.Images = append(rel.Images, img)
-}
-
-// findForeign scans the manifests for images that the payload does not hold.
-func (rel *release) findForeign(ctx context.Context, variants []variant) error {
-	own := heldBy([]payload.Release{rel.Release})
-	for _, v := range variants {
-		manifests := slices.DeleteFunc(slices.Clone(v.files), func(f payload.Document) bool { return !isManifest(f.Path) })
-		found, err := scan.Scan(ctx, manifests, rel.opts.Scan)
-		if err != nil {
-			return err
-		}
-		rel.Problems = append(rel.Problems, layers.Advisory(rel.image.Source, found.Problems())...)
-		for _, img := range found.Images() {
-			if !own.has(img.Source) && !slices.Contains(rel.aliases, img.Source) {
-				img.Origins = layers.Within(rel.image.Source, img.Origins)
-				rel.Release.Foreign = append(rel.Release.Foreign, img)
-			}
-		}
-	}
-	rel.Release.Foreign = payload.Merge(rel.Release.Foreign)
-	return nil
-}
-
-// isManifest reports whether the cluster-version operator would apply the file.
-func isManifest(file string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(file))
 }
 
 var notInTag = regexp.MustCompile(`^\W|[^\w.-]`)

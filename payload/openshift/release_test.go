@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +35,16 @@ func releaseLayer(manifests imagetest.Files) imagetest.Files {
 		files["release-manifests/"+name] = content
 	}
 	return files
+}
+
+func read(t *testing.T, name string, manifests imagetest.Files) *openshift.Result {
+	t.Helper()
+	r := imagetest.New()
+	got, err := openshift.Read(t.Context(), r, r.Add(name, releaseLayer(manifests)), openshift.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return got
 }
 
 func tagsOf(images []payload.Image) map[string]string {
@@ -102,17 +111,23 @@ func TestReadTakesBootImagesOfEveryStream(t *testing.T) {
 	}
 }
 
-func TestAnImageOutsideThePayloadIsForeign(t *testing.T) {
-	pod := "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - image: " + component("etcd") + "\n  - image: ci.test/origin:cli\n"
-	r := imagetest.New()
-	got := imagetest.Must(openshift.Read(t.Context(), r, r.Add(releaseName, releaseLayer(imagetest.Files{"pod.yaml": pod})), openshift.Options{}))
-	if !slices.Contains(imagetest.Names(got.Images), "ci.test/origin:cli") {
-		t.Error("a waiver could not mirror the foreign image")
-	}
-	problems := openshift.CheckForeign(got.Images, []payload.Release{got.Release}, nil)
-	want := releaseName + "!/release-manifests/pod.yaml:6: ci.test/origin:cli: foreign image: release 4.20.0 names it"
-	if len(problems) != 1 || problems[0].Severity != payload.Finding || !strings.HasPrefix(problems[0].Error(), want) {
-		t.Errorf("got %v, want %s", problems, want)
+func TestOfEqualKeysTheLastWins(t *testing.T) {
+	disk := imagetest.Pinned("quay.io/ocp/disk", "disk")
+	stream := fmt.Sprintf(`{"architectures": {"x86_64": {"images": {"kubevirt": {"digest-ref": %q}}}}}`, disk)
+	for name, text := range map[string]string{
+		"boot.yaml": "kind: ConfigMap\nmetadata:\n  name: other\n  name: coreos-bootimages\ndata: {streams: broken}\ndata: {stream: '" + stream + "'}\n" +
+			"---\nkind: Other\ndata: [1]\n",
+		"boot.json": fmt.Sprintf(`{"kind": "Secret", "kind": "ConfigMap", "metadata": {"name": "coreos-bootimages"},
+			"data": {"streams": "broken"}, "data": {"stream": %q}} {"kind": "Other"}`, stream),
+	} {
+		references := strings.Replace(imageReferences("4.20.0", "cli"), `"metadata": {`, `"metadata": {"name": "old", `, 1)
+		got := read(t, releaseName, imagetest.Files{
+			name: text, "image-references": references, "pod.yaml": pod("a", included, "ci.test/old:1") + "    image: " + component("cli") + "\n",
+		})
+		want := map[string]string{releaseName: "", component("cli"): "4.20.0-x86_64-cli", disk: "4.20.0-x86_64-kube-virt-container-x86_64"}
+		if tags := tagsOf(got.Images); !maps.Equal(tags, want) || got.Release.Version != "4.20.0" {
+			t.Errorf("%s: got release %s with %v", name, got.Release.Version, tags)
+		}
 	}
 }
 

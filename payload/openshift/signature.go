@@ -26,6 +26,8 @@ const (
 	CodeUnpinned     payload.Code = "unpinned-component"
 	CodeSelection    payload.Code = "release-selection"
 	CodeSubstitution payload.Code = "substitution"
+	// CodeMissingSignature marks images whose .sig tags a release's ClusterImagePolicy needs and the mirror lacks.
+	CodeMissingSignature payload.Code = "missing-signature"
 )
 
 const (
@@ -44,7 +46,7 @@ type trust struct {
 func payloadTrust(files []payload.Document) (trust, error) {
 	var t trust
 	for _, file := range files {
-		configMaps, err := configMapsWith(verificationAnnotation, file)
+		configMaps, err := objectsWith("ConfigMap", verificationAnnotation, file)
 		if err != nil {
 			return t, layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
 		}
@@ -157,16 +159,34 @@ func (rel *release) reportUnverified(unread, invalid error) {
 }
 
 func (rel *release) reportUnsigned(why string) {
-	rel.Problems = append(rel.Problems, rel.image.Problem(rel.unsignedSeverity(payload.Warning), CodeUnsigned,
-		"the release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force"))
+	rel.Problems = append(rel.Problems, notVerified(rel.image, rel.unsignedSeverity(payload.Warning), why))
+}
+
+func notVerified(release payload.Image, severity payload.Severity, why string) payload.Problem {
+	return release.Problem(severity, CodeUnsigned, "the release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force")
+}
+
+// CheckStoredSignatures repeats, for a lock's content, the warning that [Read] gave for each release that has
+// no signature. A release for which that was a finding has a waiver instead.
+func CheckStoredSignatures(inv *payload.Inventory) payload.Problems {
+	var problems payload.Problems
+	for _, r := range inv.Releases {
+		waived := slices.ContainsFunc(inv.Waivers, func(w payload.Waiver) bool {
+			return w.Image == r.Source.String() && (w.Code == CodeUnsigned || w.Code == CodeBadSignature)
+		})
+		if len(r.Signatures) == 0 && !waived {
+			problems = append(problems, notVerified(payload.Image{Source: r.Source}, payload.Warning, "no signature of it was found when it was read"))
+		}
+	}
+	return problems
 }
 
 // unsignedSeverity is a finding if the user asked for a signer, and a warning for a build that nobody signs.
 func (rel *release) unsignedSeverity(otherwise payload.Severity) payload.Severity {
-	switch version := rel.Release.Version; {
+	switch {
 	case len(rel.opts.Keys) > 0:
 		return payload.Finding
-	case strings.Contains(version, ".nightly"), strings.Contains(version, ".ci-"):
+	case isNightly(rel.Release.Version):
 		return payload.Warning
 	}
 	return otherwise
@@ -197,25 +217,37 @@ func signatureURL(store *url.URL, d digest.Digest, n int) *url.URL {
 
 // verify checks a signed message as the cluster-version operator will.
 func verify(signature []byte, ring openpgp.EntityList, want digest.Digest) error {
+	body, err := readVersion3(signature, ring)
+	if errors.Is(err, errNotVersion3) {
+		body, err = readSigned(signature, ring)
+	}
+	if err != nil {
+		return err
+	}
+	return checkClaim(body, want)
+}
+
+// readSigned returns the body of a message, if a key of the ring signed it.
+func readSigned(signature []byte, ring openpgp.EntityList) ([]byte, error) {
 	message, err := openpgp.ReadMessage(bytes.NewReader(signature), ring, nil, nil)
 	if err != nil {
-		return fmt.Errorf("it is no OpenPGP message: %w", err)
+		return nil, fmt.Errorf("it is no OpenPGP message: %w", err)
 	}
 	// The library checks the signature when the body ends, and reports no error for an unknown signer.
 	body, err := io.ReadAll(io.LimitReader(message.UnverifiedBody, maxSignatureSize))
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case !message.IsSigned:
-		return errors.New("the message is not signed")
+		return nil, errors.New("the message is not signed")
 	case message.SignedBy == nil:
-		return fmt.Errorf("it was made by the unknown key %016X", message.SignedByKeyId)
+		return nil, fmt.Errorf("it was made by the unknown key %016X", message.SignedByKeyId)
 	case message.SignatureError != nil:
-		return message.SignatureError
+		return nil, message.SignatureError
 	case message.Signature == nil:
-		return errors.New("the message is too long")
+		return nil, errors.New("the message is too long")
 	}
-	return checkClaim(body, want)
+	return body, nil
 }
 
 func checkClaim(body []byte, want digest.Digest) error {

@@ -34,10 +34,10 @@ func Substitute(found []payload.Image, sources *payload.Sources, rules []payload
 		images = append(images, s.replace(img))
 	}
 	for _, img := range sources.Images {
-		if slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleListed }) {
-			images = append(images, s.standIn(img))
-		} else {
+		if onlyListed(img) {
 			images = append(images, s.replace(img))
+		} else {
+			images = append(images, s.standIn(img))
 		}
 	}
 	var substitutions []payload.Substitution

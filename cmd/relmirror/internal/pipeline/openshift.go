@@ -58,6 +58,7 @@ func (r *Run) gatherReleases(ctx context.Context, rel *release) error {
 		r.report(result.Problems...)
 		rel.sources.Releases = append(rel.sources.Releases, result.Release)
 		rel.sources.Images = append(rel.sources.Images, result.Images...)
+		rel.sources.Images = append(rel.sources.Images, openshift.Selected(result.Release, r.Options)...)
 	}
 	return nil
 }
@@ -178,9 +179,20 @@ func (r *Run) checkForeign(rel *release) {
 	inv := &rel.inventory
 	upstream := slices.DeleteFunc(slices.Clone(inv.Images), r.inMirror)
 	r.report(openshift.CheckForeign(upstream, inv.Releases, r.AllowedSources)...)
+	r.report(openshift.CheckLeftOut(inv)...)
 	if rel.pins != nil {
 		r.excuseDropped(rel.pins.Content.Dropped)
 	}
+}
+
+// checkImagePolicies reports the signatures that a copied release needs and that neither the copy nor mirror has.
+func (r *Run) checkImagePolicies(ctx context.Context, rel *release, mirror payload.Reader) error {
+	if r.has(payload.Failure) {
+		return nil // The signatures of an image that failed were never looked for.
+	}
+	problems, err := openshift.CheckImagePolicies(ctx, &rel.inventory, mirror)
+	r.report(problems...)
+	return err
 }
 
 // excuseDropped makes a warning of the finding that a guess is foreign, once it has proved to be no image.

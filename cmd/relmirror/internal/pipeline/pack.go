@@ -252,6 +252,9 @@ func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }
 
 // finish rehearses the far side, and then commits if the promise would hold there.
 func (p *packRun) finish(ctx context.Context) error {
+	if err := p.checkImagePolicies(ctx, p.release, nil); err != nil {
+		return err
+	}
 	content, err := p.rehearse(ctx)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
 )
 
 // A storedRelease is what an earlier run left: a lock file, a release record or media.
@@ -87,6 +88,7 @@ func (r *Run) replay(ctx context.Context, stored storedRelease) (*release, error
 	r.Options, r.replaying = mergeOptions(content.Options, r.Options), true
 	rel := &release{sources: stored.sources, pins: stored.lock, store: stored.store}
 	r.waivers = waivedWhileGathering(content.Waivers)
+	r.report(openshift.CheckStoredSignatures(&content)...)
 	if rel.sources == nil {
 		rel.sources = &payload.Sources{Images: content.Images, Releases: content.Releases, Catalogs: content.Catalogs}
 		r.waivers = slices.Clone(content.Waivers)

@@ -156,6 +156,9 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 			return err
 		}
 	}
+	if err := s.checkImagePolicies(ctx, s.release, mirror.Relocate(s.client, s.to.Repo)); err != nil {
+		return err
+	}
 	access := rewrite.ConfigOptions{CA: endpoint.CA, PlainHTTP: endpoint.PlainHTTP}
 	files, lock, err := s.emit(ctx, s.release, s.to, access, s.retainedLocks()...)
 	if err != nil || s.DryRun || s.has(payload.Finding) {
