@@ -34,6 +34,7 @@ demo:
 	@go run ./e2e/demo
 
 # Only the tests that the build tag adds; make test has the others.
+# PAYLOAD=DIR adds one on real operators' manifests: see docs/openshift.md.
 e2e:
 	@tests=$$(grep -rl '^//go:build e2e' e2e | xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -); \
 	go test -vet=off -tags e2e -run "^($$tests)\$$" $(TESTFLAGS) ./e2e/...
