@@ -11,9 +11,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -24,6 +28,8 @@ const (
 	lockFile   = stateDir + "/lock"
 	stagingDir = stateDir + "/staging"
 	listFormat = 1
+	// writers is how many files are written at once. A file system can then flush them together.
+	writers = 16
 )
 
 // A Dir is the path of an output folder, which need not exist yet.
@@ -90,8 +96,8 @@ type Staged struct {
 	names    []string
 }
 
-// Stage writes the files that differ from the present ones out of sight, so that a full disk shows before
-// anything is replaced. Earlier files named in keep stay although files lacks them. The caller holds the lock.
+// Stage writes the files that differ from the present ones out of sight and syncs them, so that a full or
+// failing disk shows before anything is replaced. Earlier files named in keep stay although files lacks them. The caller holds the lock.
 func (d Dir) Stage(files []payload.Document, keep ...string) (*Staged, error) {
 	s := &Staged{}
 	for _, f := range files {
@@ -125,17 +131,21 @@ func (s *Staged) stage(files []payload.Document) error {
 	if err := errors.Join(s.root.RemoveAll(stagingDir), s.root.MkdirAll(stagingDir, 0o755)); err != nil {
 		return err
 	}
+	var writes errgroup.Group
+	writes.SetLimit(writers)
 	for _, f := range files {
 		mode := cmp.Or(f.Mode.Perm(), 0o644)
 		if s.unchanged(f, mode) {
 			continue
 		}
-		if err := s.write(stagedName(len(s.changed)), f.Data, mode); err != nil {
-			return err
-		}
+		name := stagedName(len(s.changed))
+		writes.Go(func() error { return s.write(name, f.Data, mode) })
 		s.changed = append(s.changed, f.Path)
 	}
-	return nil
+	if err := writes.Wait(); err != nil {
+		return err
+	}
+	return s.syncFolders(stagedName(0))
 }
 
 func stagedName(i int) string { return stagingDir + "/" + strconv.Itoa(i) }
@@ -157,10 +167,42 @@ func (s *Staged) write(name string, data []byte, mode fs.FileMode) error {
 	_, err = f.Write(data)
 	// The umask must not change a source's mode. File systems without modes refuse, which is harmless.
 	_ = f.Chmod(mode)
-	return errors.Join(err, f.Close())
+	return errors.Join(err, syncFile(f), f.Close())
+}
+
+// syncFile is a variable so that tests can watch it, and make it fail.
+var syncFile = (*os.File).Sync
+
+// syncFolders makes it durable that the named files were added or removed, by syncing each folder above them.
+func (s *Staged) syncFolders(names ...string) error {
+	synced := map[string]bool{}
+	for _, name := range names {
+		for dir := path.Dir(name); !synced[dir]; dir = path.Dir(dir) {
+			synced[dir] = true
+			if err := s.syncFolder(dir); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Staged) syncFolder(name string) error {
+	dir, err := s.root.Open(name)
+	if err != nil {
+		return nil //nolint:nilerr // It went with its last file, or may be written and not read.
+	}
+	defer dir.Close()
+	err = syncFile(dir)
+	// Windows, and some network file systems, cannot sync a folder.
+	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // Commit puts the staged files in place and removes relmirror's files that are no longer part of the output.
+// When it returns, the output survives a power cut.
 func (s *Staged) Commit() error {
 	// Until the end the list names both generations, so that a run after a crash still owns each file.
 	both := slices.Concat(s.previous, s.names)
@@ -168,11 +210,13 @@ func (s *Staged) Commit() error {
 	if err := s.writeList(slices.Compact(both)); err != nil {
 		return err
 	}
+	var removed []string
 	for _, name := range s.previous {
 		if _, stays := slices.BinarySearch(s.names, name); !stays {
 			if err := s.remove(name); err != nil {
 				return err
 			}
+			removed = append(removed, name)
 		}
 	}
 	for i, name := range s.changed {
@@ -182,6 +226,9 @@ func (s *Staged) Commit() error {
 		if err := s.root.Rename(stagedName(i), name); err != nil {
 			return err
 		}
+	}
+	if err := s.syncFolders(slices.Concat(removed, s.changed)...); err != nil {
+		return err
 	}
 	return s.writeList(s.names)
 }
@@ -216,7 +263,10 @@ func (s *Staged) writeList(names []string) error {
 	if err := s.write(staged, append(data, '\n'), 0o644); err != nil {
 		return err
 	}
-	return s.root.Rename(staged, listFile)
+	if err := s.root.Rename(staged, listFile); err != nil {
+		return err
+	}
+	return s.syncFolder(stateDir)
 }
 
 // Close discards whatever is still staged.
