@@ -41,8 +41,9 @@ func TestQuirksAreWorkedAround(t *testing.T) {
 		"no HEAD": func() lab.Quirk {
 			return lab.Quirk{When: lab.Is("HEAD", lab.KindManifest), Does: lab.Refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")}
 		},
-		"403 for absent": func() lab.Quirk { return lab.Status(lab.Is("HEAD"), http.StatusNotFound, http.StatusForbidden) },
-		"no mount":       lab.NoMount,
+		"404 to every HEAD": lab.HeadFindsNothing,
+		"403 for absent":    func() lab.Quirk { return lab.Status(lab.Is("HEAD"), http.StatusNotFound, http.StatusForbidden) },
+		"no mount":          lab.NoMount,
 		"mount refused": func() lab.Quirk {
 			return lab.Quirk{When: lab.Is("", lab.KindMount), Does: lab.Refuse(http.StatusForbidden, "DENIED")}
 		},
@@ -237,6 +238,57 @@ func TestPagedLists(t *testing.T) {
 	if _, err := c.Tags(t.Context(), repo); err == nil {
 		t.Error("pages that loop gave no error")
 	}
+}
+
+func TestUncachedTagsPassQuaysCacheAndStopAfterThePrefix(t *testing.T) {
+	b := newLab(t)
+	b.up.Configure(func(o *lab.RegistryOptions) { o.PageSize = 2 })
+	b.up.CacheTagsLikeQuay()
+	c, repo, image := b.client(), b.repo("quay.io/shop/web"), lab.Sample("paged")
+	b.up.Put("quay.io/shop/web:a", image)
+	_, err := c.Tags(t.Context(), repo)
+	b.check(err)
+	for _, tag := range []string{"ka", "kb", "kb1", "kb2", "m", "n", "o", "p"} {
+		b.up.Put("quay.io/shop/web:"+tag, image)
+	}
+	if tags, err := c.Tags(t.Context(), repo); len(tags) != 1 {
+		t.Errorf("the cache gave %v: %v", tags, err)
+	}
+	if tags, err := c.UncachedTags(t.Context(), repo, ""); len(tags) != 9 {
+		t.Errorf("all tags are %v: %v", tags, err)
+	}
+	b.up.ResetLog()
+	if tags, err := c.UncachedTags(t.Context(), repo, "kb"); !slices.Equal(tags, []string{"kb", "kb1", "kb2"}) {
+		t.Errorf("the tags with the prefix are %v: %v", tags, err)
+	}
+	b.wantRequests(b.up.Log().Kind(lab.KindTags), 3)
+}
+
+// Each kind of reference is the client's first request, so nothing is known of the host yet.
+func TestHeadFindsWhatOnlyGETDoes(t *testing.T) {
+	b := newLab(t)
+	image := b.up.Seed("quay.io/shop/web:1")
+	signature := "quay.io/shop/web:sha256-" + image.Digest.Encoded() + ".sig"
+	b.up.Put(signature, image)
+	b.up.Adopt(lab.HeadFindsNothing())
+	for _, name := range []string{"quay.io/shop/web:1", "quay.io/shop/web@" + image.Digest.String(), signature} {
+		if d, err := b.client().Head(t.Context(), b.ref(name)); d.Digest != image.Digest {
+			t.Errorf("%s is %q: %v", name, d.Digest, err)
+		}
+	}
+	_, err := b.client().Head(t.Context(), b.ref("quay.io/shop/web:2"))
+	b.wantError(err, payload.ErrNotFound)
+}
+
+func TestAbsentSignaturesCostNoGETWhereHeadWorks(t *testing.T) {
+	b := newLab(t)
+	image, c := b.up.Seed("quay.io/shop/web:1"), b.client()
+	for _, suffix := range []string{".sig", ".att", ".sbom"} {
+		_, err := c.Head(t.Context(), b.ref("quay.io/shop/web:sha256-"+image.Digest.Encoded()+suffix))
+		b.wantError(err, payload.ErrNotFound)
+	}
+	b.wantRequests(b.up.Log().Kind(lab.KindManifest).Method("GET"), 0)
+	b.wantRequests(b.up.Log().Kind(lab.KindManifest).Method("HEAD"), 3+1)
 }
 
 func TestFallbackIndexLosesNoReferrer(t *testing.T) {

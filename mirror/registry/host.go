@@ -31,6 +31,7 @@ type host struct {
 	servesBlobs   atomic.Bool // it has sent a blob itself, where most registries redirect
 	noReferrers   atomic.Bool
 	referrerLocks [64]sync.Mutex
+	heads         headSupport
 
 	mu        sync.Mutex
 	ping      *ping

@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -26,24 +30,53 @@ const notFoundErrorCode transport.ErrorCode = "NOT_FOUND"
 
 // Tags lists all of a repository's tags. A 404 that does not say that the repository is unknown may come
 // from a registry without lists, so its error wraps [errors.ErrUnsupported] too.
+//
+// The list may be out of date: Quay serves it from a cache for two minutes.
 func (c *Client) Tags(ctx context.Context, repo payload.Repo) ([]string, error) {
+	return c.listTags(ctx, repo, "", 1000) // ECR refuses larger pages.
+}
+
+// UncachedTags lists the tags that start with prefix, in a way that a cache is unlikely to answer: Quay
+// keeps a list for each page size up to 100, so this draws one at random. That takes more requests than
+// [Client.Tags], and is no guarantee. Some registries refuse a prefix.
+func (c *Client) UncachedTags(ctx context.Context, repo payload.Repo, prefix string) ([]string, error) {
+	return c.listTags(ctx, repo, prefix, 50+rand.IntN(50))
+}
+
+// errEnough ends a walk through pages early.
+var errEnough = errors.New("no more pages are needed")
+
+func (c *Client) listTags(ctx context.Context, repo payload.Repo, prefix string, pageSize int) ([]string, error) {
+	query := url.Values{"n": {strconv.Itoa(pageSize)}}
+	if prefix != "" {
+		query.Set("last", prefix[:len(prefix)-1]) // The list begins after this, and prefix may itself be a tag.
+	}
 	var tags []string
-	// ECR refuses pages above 1000.
-	err := c.eachPage(ctx, request{repo: repo, path: "tags/list?n=1000"}, func(page reply) error {
+	err := c.eachPage(ctx, request{repo: repo, path: "tags/list?" + query.Encode()}, func(page reply) error {
 		var list struct {
 			Tags []string `json:"tags"`
 		}
 		if err := json.Unmarshal(page.body, &list); err != nil {
 			return fmt.Errorf("the tag list of %s is not valid: %w", repo, err)
 		}
-		tags = append(tags, list.Tags...)
+		pastPrefix := false
+		for _, tag := range list.Tags {
+			if strings.HasPrefix(tag, prefix) {
+				tags = append(tags, tag)
+			} else if tag > prefix {
+				pastPrefix = true
+			}
+		}
+		if pastPrefix && slices.IsSorted(list.Tags) {
+			return errEnough
+		}
 		return nil
 	})
 	if answered(err, http.StatusNotFound) && !statusOf(err).Has(transport.NameUnknownErrorCode, notFoundErrorCode) {
 		return nil, &failure{kind: errors.ErrUnsupported, cause: c.explainRead(ctx, repo, err), message: "no list of tags",
 			hint: "check the name " + repo.String() + ", and that its registry lists tags"}
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errEnough) {
 		return nil, c.explainRead(ctx, repo, err)
 	}
 	return tags, nil

@@ -35,36 +35,6 @@ func manifestRequest(method string, ref payload.Ref) request {
 	}
 }
 
-// Head describes the manifest that ref names. It fetches the manifest only from a registry that does not
-// say enough in answer to HEAD.
-func (c *Client) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
-	var head reply
-	err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		head, err = c.ask(ctx, manifestRequest(http.MethodHead, ref))
-		return err
-	})
-	switch {
-	case err == nil:
-		if d, ok := describeHead(ref, head); ok {
-			return d, nil
-		}
-	// These come with no reason, and Artifactory says 403 of what is merely absent.
-	case answered(err, http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusPreconditionFailed, http.StatusNotImplemented):
-	default:
-		return ocispec.Descriptor{}, c.explainRead(ctx, ref.Repo, err)
-	}
-	d, _, err := c.Manifest(ctx, ref)
-	return d, err
-}
-
-func describeHead(ref payload.Ref, head reply) (d ocispec.Descriptor, ok bool) {
-	claimed := digest.Digest(head.Header.Get(digestHeader))
-	d = ocispec.Descriptor{MediaType: contentType(head.Header), Digest: cmp.Or(ref.Digest, claimed), Size: head.ContentLength}
-	// A tag must resolve as Manifest would resolve it, which is by SHA-256.
-	named := ref.Digest != "" || (claimed.Validate() == nil && claimed.Algorithm() == digest.Canonical)
-	return d, named && !contradicts(claimed, d.Digest) && d.Size > 0 && slices.Contains(manifestTypes, d.MediaType)
-}
-
 // contradicts reports whether a header's digest is valid, comparable with d and different.
 func contradicts(claimed, d digest.Digest) bool {
 	return claimed.Validate() == nil && d.Validate() == nil && claimed.Algorithm() == d.Algorithm() && claimed != d

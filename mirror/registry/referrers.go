@@ -103,6 +103,7 @@ func (c *Client) PutReferrers(ctx context.Context, repo payload.Repo, subject di
 	if err := subject.Validate(); err != nil {
 		return fmt.Errorf("subject %q: %w", subject, err)
 	}
+	c.testHead(ctx, payload.Ref{Repo: repo, Digest: subject})
 	var unlisted []ocispec.Descriptor
 	for _, r := range referrers {
 		ref := payload.Ref{Repo: repo, Digest: r.Descriptor.Digest}

@@ -143,3 +143,8 @@ func MaxDepth(parts int) Quirk {
 		Refuse(http.StatusBadRequest, "NAME_INVALID"),
 	}
 }
+
+// HeadFindsNothing answers 404 to every HEAD of a manifest, as Nexus can.
+func HeadFindsNothing() Quirk {
+	return Quirk{Is(http.MethodHead, KindManifest), Refuse(http.StatusNotFound, "MANIFEST_UNKNOWN")}
+}
