@@ -76,7 +76,8 @@ func TestCopyRequests(t *testing.T) {
 	c.wantCount("manifest requests upstream", c.lab.Upstream.Log().Kind(lab.KindManifest), copyImages)
 	c.wantCount("upload and mount requests", log.Kind(lab.KindUpload, lab.KindMount), 2*copyBlobs+copyImages-3)
 	c.wantCount("blob checks", log.Kind(lab.KindBlob), 1)
-	c.wantCount("manifest requests to the mirror", log.Kind(lab.KindManifest), 2*copyImages)
+	c.wantCount("manifest writes", log.Kind(lab.KindManifest).Writes(), 2*copyImages)
+	c.wantCount("manifest reads in the mirror", log.Kind(lab.KindManifest).Method("GET", "HEAD"), copyImages)
 
 	for _, out := range []string{"relmirror-out", "no-previous-lock"} {
 		c.syncWhole("--no-attachments", "--out", out)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -16,55 +15,13 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// deferred holds the writes that change what a cluster pulls.
-type deferred struct {
-	mu        sync.Mutex
-	moves     map[payload.Ref]*move
-	refreshes map[payload.Ref][]refresh
-}
-
-// A move points a readable tag at a job's image. from is the digest that the tag was judged to have, if any.
-type move struct {
-	job  *job
-	ref  payload.Ref
-	from digest.Digest
-	last bool
-	// undo is set while a commit has moved the tag away from from.
-	undo bool
-}
-
-// A refresh adds an attachment to what one of cosign's tags holds.
-type refresh struct {
-	job        *job
-	attachment payload.Attachment
-}
-
-func (d *deferred) move(m move) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.moves == nil {
-		d.moves = map[payload.Ref]*move{}
-	}
-	if d.moves[m.ref] == nil || m.last {
-		d.moves[m.ref] = &m
-	}
-}
-
-func (d *deferred) refresh(ref payload.Ref, r refresh) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.refreshes == nil {
-		d.refreshes = map[payload.Ref][]refresh{}
-	}
-	d.refreshes[ref] = append(d.refreshes[ref], r)
-}
-
 // Commit brings signature tags up to date, moves the existing tags, and then tags release images. Call it
 // when nothing else in the run has failed. It refuses a result that has a failure of its own, and does
 // nothing after [Resolve], a dry run or a shard. Calling it again repeats no write.
 //
 // What goes wrong with a tag comes back as [payload.Problems]. The tags that had moved by then are
-// moved back, and each one that cannot be is a problem too.
+// moved back, and each one that cannot be is a problem too. If ctx ends, nothing can be moved back: the
+// error is then ctx's, with a problem beside it for each existing tag that has moved, or may have.
 func (r *Result) Commit(ctx context.Context) error {
 	if r.Problems.Worst() >= payload.Failure {
 		return errors.New("a copy that failed cannot be committed")
@@ -72,7 +29,9 @@ func (r *Result) Commit(ctx context.Context) error {
 	if r.run == nil {
 		return nil
 	}
-	return r.run.commit(ctx)
+	err := r.run.commit(ctx)
+	r.Moves = r.run.deferred.made()
+	return err
 }
 
 func (r *run) commit(ctx context.Context) error {
@@ -100,7 +59,7 @@ func (r *run) commit(ctx context.Context) error {
 	for _, step := range steps {
 		problems := step()
 		if err := ctx.Err(); err != nil {
-			return err
+			return r.deferred.interrupted(err)
 		}
 		if len(problems) > 0 {
 			undone := collect(r, moves, func(m *move) (*job, error) { return m.job, r.moveBack(ctx, m) })
@@ -130,17 +89,27 @@ func (r *run) recheck(ctx context.Context, m *move) error {
 		return refusal(codeTagConflict, fmt.Sprintf("something else moved %s to %s during the run", m.ref, current),
 			"run the command again when nothing else writes that tag")
 	}
+	if earlier, written := r.deferred.change(m.ref); written && current != "" {
+		// An earlier call of Commit wrote the tag, and this shows what became of that.
+		earlier.To, earlier.unsure = current, false
+		r.deferred.note(earlier)
+	}
 	m.from = current
 	return nil
 }
 
-func (r *run) move(ctx context.Context, m *move) error {
+func (r *run) move(ctx context.Context, m *move) (err error) {
 	root := m.job.image.Manifests[0]
 	if m.from == root.Digest {
 		return nil
 	}
-	err := r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
-	m.undo = err == nil && m.from != ""
+	write := func() error {
+		return r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
+	}
+	if m.from == "" {
+		return write()
+	}
+	m.undo, err = r.deferred.overwrite(ctx, m.job, m.describe(), write)
 	return err
 }
 
@@ -153,11 +122,12 @@ func (r *run) moveBack(ctx context.Context, m *move) error {
 	if err == nil {
 		err = r.putBytes(ctx, m.ref, body)
 	}
-	if err == nil {
-		return nil
+	if err != nil {
+		stays, _ := r.deferred.change(m.ref)
+		return stays.problem(fmt.Sprintf("could not be moved back: %v", err))
 	}
-	return refusal(codeTagMoved, fmt.Sprintf("%s has moved to the new image, and could not be moved back to %s: %v", m.ref, m.from, err),
-		"the mirror's tags are now of two releases: run the command again to move the rest")
+	r.deferred.note(change{TagMove: TagMove{Tag: m.ref, To: m.from}, job: m.job})
+	return nil
 }
 
 // refreshAll does the refreshes of one tag, each on the result of the one before.
@@ -185,12 +155,17 @@ func (r *run) refresh(ctx context.Context, j *job, a payload.Attachment) error {
 		return err
 	}
 	// Earlier locks name the manifest that the tag leaves, so garbage collection must spare it.
-	if keep := r.to.KeepTag(j.image.Source.Repo, current); !r.dst.list(j.repo).keeps(keep) {
-		if err := r.putBytes(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()}, theirs); err != nil {
-			return err
-		}
+	keep := r.to.KeepTag(j.image.Source.Repo, current)
+	kept, err := r.dst.keptFromSource(ctx, j.repo, keep)
+	if err == nil && !kept {
+		err = r.putBytes(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()}, theirs)
 	}
-	return r.putBytes(ctx, ref, wanted)
+	if err != nil {
+		return err
+	}
+	moved := TagMove{Tag: ref, From: current, To: digest.FromBytes(wanted)}
+	_, err = r.deferred.overwrite(ctx, j, moved, func() error { return r.putBytes(ctx, ref, wanted) })
+	return err
 }
 
 // putBytes stores a manifest under a tag, unless it is there.

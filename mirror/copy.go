@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -51,7 +52,7 @@ func (r *run) copy(ctx context.Context) error {
 	order, warm := r.survey(ctx)
 	var ahead sync.WaitGroup
 	defer ahead.Wait()
-	ahead.Go(func() { r.lookAtTags(ctx, order[:warm]) })
+	ahead.Go(func() { r.lookAtListedTags(ctx, order[:warm]) })
 	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
 	lastStranger := -1
 	for _, j := range order[:warm] {
@@ -83,6 +84,10 @@ func (r *run) copy(ctx context.Context) error {
 		r.admitAll(ctx, order)
 	}
 	r.blobs.start(ctx)
+	r.wanted = wantedTags(where(r.jobs, func(j *job) bool { return j.sound() && !j.inMirror }))
+	ahead.Go(func() {
+		work.Each(slices.Collect(maps.Keys(r.wanted)), r.dst.lookups, func(image payload.Ref) { r.lookAtWantedTags(ctx, image.Repo, r.wanted[image]) })
+	})
 	r.publishAll(ctx, order)
 	r.recheckAbsent(ctx)
 	return nil

@@ -20,7 +20,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-var bare = mirror.Options{NoAttachments: true}
+var bare, withAttachments = mirror.Options{NoAttachments: true}, mirror.Options{}
 
 func knowing(result *mirror.Result) mirror.Options {
 	return mirror.Options{NoAttachments: true, Known: stored(result)}
@@ -37,7 +37,8 @@ func TestColdCopyMakesTheFewestRequests(t *testing.T) {
 	w.wantCalls(w.down, distinct, "upload")
 	w.wantCalls(w.down, 3*n, "mount")
 	w.wantCalls(w.down, 1, "has-blob")
-	w.wantCalls(w.down, n, "list", "head", "get")
+	w.wantCalls(w.down, n, "list")
+	w.wantCalls(w.down, n, "head", "get") // One for each new tag.
 	w.wantCalls(w.down, 2*n, "put")
 	s := result.Stats
 	if s.ImagesCopied != n || s.BlobsFetched != distinct || s.BlobsMounted != n-3 || s.BlobsPresent != 0 || s.TagsCreated != 2*n {
@@ -256,7 +257,7 @@ func TestTheMirrorIsAskedWhileImagesResolve(t *testing.T) {
 	w.down.before, asked = signal("head mirror.test/ocp/app0000:1")
 	w.up.before = func(ctx context.Context, _ call) error { return until(ctx, asked) }
 	w.sync(list, bare)
-	w.wantCalls(w.down, 1, "head")
+	w.wantCalls(w.down, 2, "head") // The tag and the keep tag.
 }
 
 func TestAnImageIsPublishedWhileOthersTransfer(t *testing.T) {

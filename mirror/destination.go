@@ -17,9 +17,9 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// listLifetime is how long a tag list is believed about a tag that it lacks. After that, somebody else
-// may have written the tag.
-const listLifetime = 30 * time.Second
+// absenceLifetime is how long a tag that was seen to be absent is taken to be so. After that, somebody
+// else may have written it.
+const absenceLifetime = 30 * time.Second
 
 // A destination is the store that a run writes to, with what the run has learnt of its content.
 type destination struct {
@@ -31,7 +31,7 @@ type destination struct {
 
 	lists     work.Table[payload.Repo, *tagList]
 	manifests work.Table[payload.Ref, bool]
-	heads     work.Memo[payload.Ref, digest.Digest]
+	looks     work.Memo[payload.Ref, sighting]
 	puts      work.Memo[payload.Ref, digest.Digest]
 	subjects  work.Memo[payload.Ref, *sync.Mutex]
 	// lossy has the repositories that turned out to lack a part of a manifest.
@@ -40,14 +40,20 @@ type destination struct {
 	tagsCreated atomic.Int64
 }
 
-// A tagList is a repository's tags before the run wrote any. It is all that a run asks of an empty repository.
+// A tagList is what a repository listed before the run wrote to it. Registries cache their lists, so it
+// decides only what the run asks for, how and in which order, and never whether a tag may be written.
 type tagList struct {
 	tags map[string]bool
 	// kept has the sources of its keep tags, by the digits of their digest.
 	kept map[string][]string
-	at   time.Time
 	// err is set if the store would not list them.
 	err error
+}
+
+// A sighting is the digest that a tag had at some time, or none if it was absent.
+type sighting struct {
+	digest digest.Digest
+	at     time.Time
 }
 
 func newDestination(store Destination, named bool, opts Options) *destination {
@@ -62,7 +68,7 @@ func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
 }
 
 func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
-	list := &tagList{at: time.Now()}
+	list := &tagList{}
 	tags, err := e.tags(ctx, repo)
 	if !errors.Is(err, payload.ErrNotFound) || errors.Is(err, errors.ErrUnsupported) {
 		list.err = err
@@ -79,15 +85,15 @@ func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
 	return list
 }
 
-// keeps reports whether any owner has a keep tag like this one.
+// keeps reports whether it lists a keep tag like this one, of any owner.
 func (l *tagList) keeps(keep payload.KeepTag) bool {
 	return slices.Contains(l.kept[keep.Hex], keep.Source)
 }
 
-// rulesOut reports whether a tag is known to be absent. Some registries leave cosign's tags out of their lists.
-func (l *tagList) rulesOut(tag string) bool {
+// omits reports whether a tag is probably absent. Some registries leave cosign's tags out of their lists.
+func (l *tagList) omits(tag string) bool {
 	mayBeHidden := cosign.IsTag(tag) && len(l.tags) > 0
-	return l.err == nil && !l.tags[tag] && !mayBeHidden && time.Since(l.at) < listLifetime
+	return l.err == nil && !l.tags[tag] && !mayBeHidden
 }
 
 func (d *destination) list(repo payload.Repo) *tagList {
@@ -95,7 +101,7 @@ func (d *destination) list(repo payload.Repo) *tagList {
 	return list
 }
 
-// untagged reports whether repo is known to have had no tags, and so no whole image.
+// untagged reports whether repo listed no tags, and so probably has no whole image.
 func (d *destination) untagged(repo payload.Repo) bool {
 	list := d.list(repo)
 	return list != nil && list.err == nil && len(list.tags) == 0
@@ -136,7 +142,8 @@ func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m dige
 		return has, nil
 	}
 	var err error
-	if d.repair {
+	// Where the answer is probably no, GET takes one request, and HEAD may take a second to confirm it.
+	if d.repair || d.untagged(repo) {
 		_, err = d.body(ctx, repo, m)
 	} else {
 		_, err = d.head(ctx, payload.Ref{Repo: repo, Digest: m})
@@ -148,36 +155,39 @@ func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m dige
 	return err == nil, nil
 }
 
-// tag returns the digest that a tag had before the run, or none.
-func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
-	if d.list(ref.Repo).rulesOut(ref.Tag) {
-		return "", nil
-	}
-	return d.heads.Do(ref, func() (digest.Digest, error) {
+// firstLook reads a tag once for the whole run. The run writes a readable tag only after this.
+func (d *destination) firstLook(ctx context.Context, ref payload.Ref) (sighting, error) {
+	return d.looks.Do(ref, func() (sighting, error) {
 		m, err := d.tagNow(ctx, ref)
 		if m != "" && !d.repair {
 			d.manifests.Set(d.key(ref.Repo, m), true)
 		}
-		return m, err
+		return sighting{m, time.Now()}, err
 	})
 }
 
+// tag returns the digest that a tag had before the run, or none if it was absent a moment ago.
+func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	seen, err := d.firstLook(ctx, ref)
+	if err == nil && seen.digest == "" && time.Since(seen.at) > absenceLifetime {
+		return d.tagNow(ctx, ref)
+	}
+	return seen.digest, err
+}
+
+// tagNow reads a tag. For one that is probably absent it uses GET, since a 404 to HEAD would have to be confirmed.
 func (d *destination) tagNow(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
-	m, err := d.head(ctx, ref)
+	var m ocispec.Descriptor
+	var err error
+	if d.list(ref.Repo).omits(ref.Tag) {
+		m, _, err = d.manifest(ctx, ref)
+	} else {
+		m, err = d.head(ctx, ref)
+	}
 	if d.absent(ref.Repo, err) {
 		return "", nil
 	}
 	return m.Digest, err
-}
-
-// hasKeepTag believes the tag list, since a keep tag can only ever name one digest.
-func (d *destination) hasKeepTag(ctx context.Context, ref payload.Ref) (bool, error) {
-	if list := d.list(ref.Repo); list.err == nil && !d.repair {
-		return list.tags[ref.Tag], nil
-	}
-	m, err := d.tag(ctx, ref)
-	keep, _ := payload.ParseKeepTag(ref.Tag)
-	return m != "" && m.Encoded()[:len(keep.Hex)] == keep.Hex, err
 }
 
 func (d *destination) hasBlob(ctx context.Context, repo payload.Repo, blob ocispec.Descriptor) (has bool, err error) {

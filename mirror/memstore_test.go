@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +31,8 @@ type memStore struct {
 	tags      map[payload.Repo]map[string]digest.Digest
 	referrers map[payload.Ref][]ocispec.Descriptor
 	log       []call
+	// frozen, if set, is listed in place of tags.
+	frozen map[payload.Repo]map[string]bool
 }
 
 // A call is one request. A mount that fails is followed by an upload, as in the distribution API.
@@ -141,7 +142,7 @@ func readVerified(ctx context.Context, d ocispec.Descriptor, open mirror.Opener)
 
 func (s *memStore) Tags(ctx context.Context, repo payload.Repo) (tags []string, err error) {
 	err = s.do(ctx, "list", payload.Ref{Repo: repo}, func() error {
-		if tags = slices.Sorted(maps.Keys(s.tags[repo])); len(tags) == 0 {
+		if tags = s.listed(repo); len(tags) == 0 {
 			return payload.ErrNotFound
 		}
 		return nil

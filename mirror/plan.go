@@ -16,23 +16,42 @@ import (
 
 // plan finds which of the manifests of j's image the destination lacks.
 func (r *run) plan(ctx context.Context, j *job) error {
-	return r.planTree(ctx, j, j.tag, j.image.Manifests)
+	tag := j.tag
+	if r.to != nil && !r.dst.list(j.repo).tags[tag] {
+		tag = r.to.KeepTag(j.image.Source.Repo, j.image.Digest).String()
+	}
+	return r.planTree(ctx, j, tag, j.image.Manifests)
 }
 
-// lookAtTags asks the destination for the tags that planning will ask for, which need not wait for the
-// source. The destination remembers each answer, and planning reports a failure.
-func (r *run) lookAtTags(ctx context.Context, jobs []*job) {
+// lookAtListedTags reads the jobs' tags that the destination lists, and the keep tags of what those name,
+// without waiting for the source. The destination remembers each answer, and its user reports a failure.
+func (r *run) lookAtListedTags(ctx context.Context, jobs []*job) {
 	work.Each(jobs, r.dst.lookups, func(j *job) {
-		if r.dst.list(j.repo).tags[j.tag] {
-			_, _ = r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: j.tag})
+		listed := r.dst.list(j.repo).tags
+		if !listed[j.tag] {
+			return
+		}
+		seen, _ := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: j.tag})
+		if seen.digest == "" {
+			return
+		}
+		if keep := r.to.KeepTag(j.image.Source.Repo, seen.digest); listed[keep.String()] {
+			_, _ = r.dst.hasKeepTag(ctx, j.repo, keep)
 		}
 	})
+}
+
+// lookAtWantedTags reads tags that publishing will want to write, so that this happens while blobs move.
+func (r *run) lookAtWantedTags(ctx context.Context, repo payload.Repo, tags []string) {
+	if r.to != nil && r.opts.Shard.Count == 0 {
+		work.Each(tags, fanOut, func(tag string) { _, _ = r.dst.firstLook(ctx, payload.Ref{Repo: repo, Tag: tag}) })
+	}
 }
 
 func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payload.Manifest) error {
 	if r.to != nil && tag != "" && r.dst.list(j.repo).tags[tag] {
 		// The tag has to be looked at anyway, and mostly answers for the root too.
-		if _, err := r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: tag}); err != nil {
+		if _, err := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: tag}); err != nil {
 			return r.suspectIfRepairing(err, manifests[0].Digest)
 		}
 	}
@@ -157,12 +176,17 @@ func (r *run) admitAttachments(ctx context.Context, j *job) error {
 			return err
 		}
 	}
+	var tags []string
 	for _, a := range j.image.Attachments {
 		if err := r.planTree(ctx, j, a.Tag, a.Manifests); err != nil {
 			return err
 		}
 		r.admit(ctx, j, a.Manifests)
+		if a.Tag != "" && !j.inMirror {
+			tags = append(tags, a.Tag)
+		}
 	}
+	r.lookAtWantedTags(ctx, j.repo, tags)
 	return nil
 }
 

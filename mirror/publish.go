@@ -96,13 +96,15 @@ func (r *run) putKept(ctx context.Context, j *job, root payload.Manifest) error 
 	if r.to == nil {
 		return r.putByDigest(ctx, j, root)
 	}
-	keep := r.to.KeepTag(j.image.Source.Repo, root.Digest).String()
+	keep := r.to.KeepTag(j.image.Source.Repo, root.Digest)
 	if !j.missing[root.Digest] {
-		if has, err := r.dst.hasKeepTag(ctx, payload.Ref{Repo: j.repo, Tag: keep}); has || err != nil {
+		// A keep tag that names something else is a prune's work in progress, or damage, which only a repair replaces.
+		current, err := r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()})
+		if err != nil || current == root.Digest || (current != "" && !r.opts.Repair) {
 			return err
 		}
 	}
-	_, err := r.create(ctx, j, keep, root)
+	_, err := r.create(ctx, j, keep.String(), root)
 	return err
 }
 

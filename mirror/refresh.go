@@ -18,7 +18,7 @@ func (r *run) seemsRetagged(j *job) bool {
 	return r.getsNewTag(j) && r.known.hinted(j.repo, d) && r.dst.list(j.repo).keeps(r.to.KeepTag(j.image.Source.Repo, d))
 }
 
-// getsNewTag reports whether j is named by a tag that the mirror lacks, of a source that it had before.
+// getsNewTag reports whether j is named by a tag that the mirror does not list, of a source that it had before.
 func (r *run) getsNewTag(j *job) bool {
-	return r.to != nil && !j.inMirror && j.pin == "" && r.known.repos[j.image.Source.Repo] && r.dst.list(j.repo).rulesOut(j.tag)
+	return r.to != nil && !j.inMirror && j.pin == "" && r.known.repos[j.image.Source.Repo] && r.dst.list(j.repo).omits(j.tag)
 }

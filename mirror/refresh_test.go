@@ -57,7 +57,7 @@ func TestTheNextNightlysBlobsWaitForNoUnchangedImage(t *testing.T) {
 		w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
 		w.wantCalls(w.up, 1, "get")
 		w.wantCalls(w.up, 2, "download")
-		w.wantCalls(w.down, 1, "get")
+		w.wantCalls(w.down, 3, "get") // The two new tags, and the manifest that only gets one.
 		if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
 			w.Errorf("stats: %+v", s)
 		}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -17,9 +19,19 @@ type Result struct {
 	Placement *payload.Placement
 	Problems  payload.Problems
 	Stats     Stats
+	// Moves are the existing tags that [Result.Commit] has moved and not moved back, by name. After a dry
+	// run they are those that it would move, less cosign's tags.
+	Moves []TagMove
 
 	// run is kept only if there is something to commit.
 	run *run
+}
+
+// A TagMove is an existing tag that was pointed at other content.
+type TagMove struct {
+	Tag  payload.Ref   `json:"tag"`
+	From digest.Digest `json:"from"`
+	To   digest.Digest `json:"to"`
 }
 
 // Stats count what a copy did, or what a dry run would do.
@@ -90,7 +102,9 @@ func (r *run) result() *Result {
 		result.Problems = append(result.Problems, r.blindSpots()...)
 		result.Stats.TagsToMove = len(r.deferred.moves) + len(r.deferred.refreshes)
 	}
-	if result.Stats.TagsToMove > 0 && !r.opts.DryRun {
+	if r.opts.DryRun {
+		result.Moves = r.deferred.planned()
+	} else if result.Stats.TagsToMove > 0 {
 		result.run, r.blobs = r, nil
 	}
 	result.Problems = result.Problems.Sorted()

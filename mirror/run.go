@@ -36,6 +36,8 @@ type run struct {
 	share     shard.Plan
 	ready     *work.Queue[*job]
 	placement *payload.Placement
+	// wanted has the readable tags that each image is to have, by its repository and digest in the mirror.
+	wanted map[payload.Ref][]string
 	// contested are the tags that an image would claim, had it resolved.
 	contested map[payload.Ref]bool
 	deferred  deferred

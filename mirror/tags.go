@@ -38,43 +38,47 @@ func (r *run) claim(ctx context.Context, j *job, tag payload.Tag) error {
 // [payload.FoundOwner], so that pruning spares it. That must come before the run's own keep tag, which
 // would hide who was first.
 func (r *run) markFound(ctx context.Context, j *job) error {
-	if r.to == nil {
-		return nil
-	}
-	list, keep := r.dst.list(j.repo), r.to.KeepTag(j.image.Source.Repo, j.image.Digest)
-	if len(list.kept[keep.Hex]) > 0 {
-		return nil
-	}
-	for _, tag := range j.target.Tags {
-		if !list.tags[tag.Name] {
-			continue
-		}
-		current, err := r.dst.tag(ctx, payload.Ref{Repo: j.repo, Tag: tag.Name})
-		if err == nil && current == j.image.Digest {
-			keep.Owner = payload.FoundOwner
-			_, err = r.create(ctx, j, keep.String(), j.image.Manifests[0])
-		}
+	for _, tag := range r.wanted[payload.Ref{Repo: j.repo, Digest: j.image.Digest}] {
+		seen, err := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: tag})
 		if err != nil {
 			return err
 		}
+		if seen.digest != j.image.Digest {
+			continue
+		}
+		keep := r.to.KeepTag(j.image.Source.Repo, j.image.Digest)
+		kept, err := r.dst.findKeepTag(ctx, j.repo, keep, func(k payload.KeepTag) (bool, error) { return r.dst.hasKeepTag(ctx, j.repo, k) })
+		if err == nil && !kept {
+			keep.Owner = payload.FoundOwner
+			_, err = r.create(ctx, j, keep.String(), j.image.Manifests[0])
+		}
+		return err
 	}
 	return nil
+}
+
+// wantedTags gathers the readable tags of the jobs' images. Several jobs may have one image.
+func wantedTags(jobs []*job) map[payload.Ref][]string {
+	wanted := map[payload.Ref][]string{}
+	for _, j := range jobs {
+		image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
+		for _, tag := range j.target.Tags {
+			wanted[image] = append(wanted[image], tag.Name)
+		}
+	}
+	return wanted
 }
 
 // mayMove returns nil if moving the tag ref from current to j's image takes nothing from anybody.
 func (r *run) mayMove(ctx context.Context, j *job, ref payload.Ref, current digest.Digest) error {
 	source := j.image.Source.Repo
-	keep := r.to.KeepTag(source, current)
-	if !r.dst.list(j.repo).keeps(keep) {
-		// Without a tag list, only this owner's keep tag can be found.
-		own, err := r.dst.hasKeepTag(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()})
-		if err != nil {
-			return err
-		}
-		if !own {
-			return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source),
-				"replace it with --overwrite-tags, or give the image another place with --layout host or a map rule")
-		}
+	ours, err := r.dst.keptFromSource(ctx, j.repo, r.to.KeepTag(source, current))
+	if err != nil {
+		return err
+	}
+	if !ours {
+		return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source),
+			"replace it with --overwrite-tags, or give the image another place with --layout host or a map rule")
 	}
 	lost, err := r.lostPlatforms(ctx, j, current)
 	if err != nil {

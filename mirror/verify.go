@@ -61,7 +61,6 @@ type verifier struct {
 
 	found  work.Memo[payload.Ref, struct{}]
 	hashed work.Memo[digest.Digest, payload.Repo]
-	lists  work.Memo[payload.Repo, *tagList]
 }
 
 // A subject is one image under verification.

@@ -35,8 +35,13 @@ func (v *verifier) verifyTags(ctx context.Context, s *subject) {
 }
 
 func (v *verifier) copiedFromSameSource(ctx context.Context, s *subject, d digest.Digest) bool {
-	list, _ := v.lists.Do(s.target.Repo, func() (*tagList, error) { return listTags(ctx, v.store, s.target.Repo), nil })
-	return list.keeps(v.placement.Mirror.KeepTag(s.image.Source.Repo, d))
+	own := v.placement.Mirror.KeepTag(s.image.Source.Repo, d)
+	// What cannot be read leaves the graver report standing.
+	kept, _ := v.store.findKeepTag(ctx, s.target.Repo, own, func(keep payload.KeepTag) (bool, error) {
+		held, _ := v.store.head(ctx, payload.Ref{Repo: s.target.Repo, Tag: keep.String()})
+		return keep.Source == own.Source && spells(keep, held.Digest), nil
+	})
+	return kept
 }
 
 // verifyAttached checks that a client that starts from the subject finds the attachment.

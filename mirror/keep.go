@@ -1,0 +1,70 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/payload"
+)
+
+// An uncachedLister is a store whose tag lists may come from a cache, and that has a way around it.
+type uncachedLister interface {
+	UncachedTags(ctx context.Context, repo payload.Repo, prefix string) ([]string, error)
+}
+
+// findKeepTag reports whether holds accepts own, or another of repo's keep tags for the same digest.
+// A tag list only supplies the names of the others, so holds must read each tag.
+func (e *endpoint) findKeepTag(ctx context.Context, repo payload.Repo, own payload.KeepTag, holds func(payload.KeepTag) (bool, error)) (bool, error) {
+	if held, err := holds(own); held || err != nil {
+		return held, err
+	}
+	tags, err := e.recentTags(ctx, repo, "keep-"+own.Hex)
+	if errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
+		return false, err
+	}
+	for _, tag := range tags {
+		if keep, ok := payload.ParseKeepTag(tag); ok && keep.Hex == own.Hex && keep != own {
+			if held, err := holds(keep); held || err != nil {
+				return held, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// recentTags returns the newest list that can be had of the tags that start with prefix. It may have others too.
+func (e *endpoint) recentTags(ctx context.Context, repo payload.Repo, prefix string) (tags []string, err error) {
+	if store, ok := e.store.(uncachedLister); ok {
+		err = e.lookup(ctx, repo, func() error {
+			tags, err = store.UncachedTags(ctx, repo, prefix)
+			return err
+		})
+		if err == nil {
+			return tags, nil
+		}
+	}
+	return e.tags(ctx, repo)
+}
+
+// hasKeepTag reports whether a keep tag named its digest before the run.
+func (d *destination) hasKeepTag(ctx context.Context, repo payload.Repo, keep payload.KeepTag) (bool, error) {
+	seen, err := d.firstLook(ctx, payload.Ref{Repo: repo, Tag: keep.String()})
+	return spells(keep, seen.digest), err
+}
+
+// keptFromSource reports whether any owner has a keep tag with the digest and the source of own.
+func (d *destination) keptFromSource(ctx context.Context, repo payload.Repo, own payload.KeepTag) (bool, error) {
+	return d.findKeepTag(ctx, repo, own, func(keep payload.KeepTag) (bool, error) {
+		if keep.Source != own.Source {
+			return false, nil
+		}
+		return d.hasKeepTag(ctx, repo, keep)
+	})
+}
+
+func spells(keep payload.KeepTag, d digest.Digest) bool {
+	return d != "" && strings.HasPrefix(d.Encoded(), keep.Hex)
+}
