@@ -77,7 +77,8 @@ func TestCopyRequests(t *testing.T) {
 	c.wantCount("upload and mount requests", log.Kind(lab.KindUpload, lab.KindMount), 2*copyBlobs+copyImages-3)
 	c.wantCount("blob checks", log.Kind(lab.KindBlob), 1)
 	c.wantCount("manifest writes", log.Kind(lab.KindManifest).Writes(), 2*copyImages)
-	c.wantCount("manifest reads in the mirror", log.Kind(lab.KindManifest).Method("GET", "HEAD"), copyImages)
+	c.wantCount("reads of new tags", log.Kind(lab.KindManifest).Method("GET"), copyImages)
+	c.wantCount("looks for recent records", log.Kind(lab.KindManifest).Method("HEAD"), 2)
 
 	for _, out := range []string{"relmirror-out", "no-previous-lock"} {
 		c.syncWhole("--no-attachments", "--out", out)

@@ -38,7 +38,8 @@ func TestNightlyPayloadsFloatDifferAndArePruned(t *testing.T) {
 	o.mirror.Inject(listing, lab.Refuse(http.StatusConflict, "CONFLICT"))
 	o.do(1, publish+" --float latest", "4.21.0-2", "2")
 	o.holds("mirror.test/ocp/release:latest", first)
-	o.do(0, publish+" --float latest", "4.21.0-2", "2")
+	o.contains(o.do(0, publish+" --float latest", "4.21.0-2", "2").Stderr,
+		fmt.Sprintf("moved mirror.test/ocp/release:latest from %s to %s", first.Digest, second.Digest))
 	o.holds("mirror.test/ocp/release:latest", second)
 
 	o.contains(o.do(0, "diff %s:ocp_1 %[1]s:ocp_2", records).Stdout, "https://github.com/openshift/etcd aaaa..bbbb")
@@ -56,6 +57,23 @@ func TestNightlyPayloadsFloatDifferAndArePruned(t *testing.T) {
 	if gone := "mirror.test/ocp/release:4.21.0-1"; o.mirror.Digest(gone) != "" {
 		t.Errorf("%s is still there", gone)
 	}
+}
+
+func TestAReleaseImageFloatsByWhatItsTagsSayAndNotTheirList(t *testing.T) {
+	o := newOCPLab(t)
+	o.mirror.CacheTagsByRepository()
+	const publish = "sync --to mirror.test --name ocp --release " + ocpRelease + ":%s --publish %[1]s --float %s"
+	var last lab.Manifest
+	for _, version := range []string{"4.21.0-1", "4.21.0-2", "4.21.0-3"} {
+		last = o.putNightly(version, version)
+		o.do(0, publish, version, "latest")
+	}
+	o.holds("mirror.test/ocp/release:latest", last)
+
+	theirs := lab.Sample("theirs")
+	o.check(o.mirror.Put("mirror.test/ocp/release:stable", theirs))
+	o.contains(o.do(2, publish, "4.21.0-3", "stable").Stderr, "--overwrite-tags")
+	o.holds("mirror.test/ocp/release:stable", theirs)
 }
 
 // everyKind writes a relmirror.yaml with a payload, a filtered catalog, a substitution, a chart and a trimmed image.

@@ -94,6 +94,7 @@ func TestPruneOfAReplicaLeavesTheOriginalAlone(t *testing.T) {
 // backdate makes red's unlisted records two days old.
 func (h *history) backdate() {
 	h.Helper()
+	defer h.cache.Expire()
 	tags, _ := h.mirror.Tags(records)
 	listed := map[string]bool{}
 	for _, tag := range tags {
@@ -140,7 +141,7 @@ func TestPruneFreesWhatAFailedPublicationCopied(t *testing.T) {
 	h.backdate()
 	h.prune("red", 1)
 	h.check(true)
-	if tags, _ := h.mirror.Tags(records); len(tags) != 2 {
+	if tags := h.recordTags(); len(tags) != 2 {
 		t.Errorf("want the tags of one record, got %v", tags)
 	}
 }

@@ -22,13 +22,22 @@ type history struct {
 	lab    *lab.Lab
 	mirror *lab.Mirror
 	user   *cli.User
+	// cache is nil if the mirror's tag lists are current.
+	cache *lab.TagCache
 	// releases holds each name's retained releases, oldest first, as references by digest.
 	releases map[string][][]string
 	ever     map[string]bool
 	versions int
 }
 
+// newHistory is on a mirror that caches its tag lists as Quay does, and never refreshes one.
 func newHistory(t *testing.T) *history {
+	h := newUncachedHistory(t)
+	h.cache = h.mirror.CacheTagsLikeQuay()
+	return h
+}
+
+func newUncachedHistory(t *testing.T) *history {
 	l := lab.New(t)
 	return &history{T: t, lab: l, mirror: l.Mirror(t, lab.MirrorOptions{}), user: cli.New(t, l), releases: map[string][][]string{}, ever: map[string]bool{}}
 }
@@ -108,10 +117,10 @@ func (h *history) check(exact bool) {
 
 func TestRandomHistoriesOfSyncAndPrune(t *testing.T) {
 	names, apps := []string{"red", "blue"}, []string{"web", "db"}
-	for seed := range uint64(2) {
+	for seed, begin := range []func(*testing.T) *history{newUncachedHistory, newHistory, newHistoryWithoutHead} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			h, random := newHistory(t), rand.New(rand.NewPCG(seed, 7))
+			h, random := begin(t), rand.New(rand.NewPCG(uint64(seed), 7))
 			for range 12 {
 				name := names[random.IntN(2)]
 				if len(h.releases[name]) > 1 && random.IntN(2) == 0 {
@@ -173,8 +182,17 @@ func (h *history) onRequest(act func(*http.Request)) (remove func()) {
 	})
 }
 
+// marker is the manifest by which a prune tests a tag list. It is a stored format: a killed prune leaves it to the next.
+const marker = "sha256:a9b10f19e33f1a93512fd56c42522615552853e8fa555a8cbe3b0de6277e83e1"
+
 func deletesImage(r *http.Request) bool {
-	return r.Method == http.MethodDelete && strings.HasPrefix(r.URL.Path, "/v2/shop/")
+	return r.Method == http.MethodDelete && strings.HasPrefix(r.URL.Path, "/v2/shop/") && !strings.HasSuffix(r.URL.Path, marker)
+}
+
+// recordTags returns the tags among the records, less the one that makes up for cached lists.
+func (h *history) recordTags() []string {
+	tags, _ := h.mirror.Tags(records)
+	return slices.DeleteFunc(tags, func(tag string) bool { return tag == recentTag })
 }
 
 func TestKilledPruneCanBeRerun(t *testing.T) {

@@ -36,7 +36,7 @@ func TestPruneFreesWhatTwoNamesSharedWhereTagsCannotBeDeleted(t *testing.T) {
 	h.publish("blue", h.put("web", "3", "blue"), "web:3")
 	h.prune("blue", 1)
 	h.check(true)
-	if tags, _ := h.mirror.Tags(records); len(tags) != 4 {
+	if tags := h.recordTags(); len(tags) != 4 {
 		t.Errorf("want the tags of two records, got %v", tags)
 	}
 }

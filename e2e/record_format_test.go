@@ -59,3 +59,23 @@ func TestPruneNoticeFormat1IsHeededUnderAnyHostName(t *testing.T) {
 	o.contains(o.do(0, "prune --to alias.test --name shop --keep 1 --yes").Stderr, "pruned 1 release")
 	o.do(0, sync)
 }
+
+// testdata/recent-1 names record-1, which the list lacks.
+func TestRecentTagsFormat1AreRead(t *testing.T) {
+	h := newFrozenHistory(t)
+	putSample(t, h.mirror, records+":"+recentTag, fileText(t, "testdata/recent-1/manifest.json"))
+	h.warm("relmirror-releases")
+	putSample(t, h.mirror, records+":shop_1.0", fileText(t, "testdata/record-1/manifest.json"), "record-1/lock.json", "record-1/sources.tar")
+	h.wantReleases("shop_1.0")
+}
+
+// Runs of different releases of relmirror must meet at the same tags.
+func TestClaimFormat1IsHeeded(t *testing.T) {
+	o := newOCPLab(t)
+	for _, step := range []string{"entered", "passed", "won"} {
+		putSample(t, o.mirror, records+":sha256-claim.1001b51488f9f92b94444b3b16b5ab15.0."+step,
+			fileText(t, "testdata/record-1/manifest.json"), "record-1/lock.json", "record-1/sources.tar")
+	}
+	o.Upstream.Seed("quay.io/shop/web:2")
+	o.contains(o.do(1, "sync --to mirror.test --name shop --publish 1.0 --image quay.io/shop/web:2").Stderr, "another run is publishing shop 1.0")
+}

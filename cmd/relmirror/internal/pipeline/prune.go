@@ -52,11 +52,14 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (*Pruned, error) {
 			policy.ProtectRecords = append(policy.ProtectRecords, ref)
 		}
 	}
-	pruner := prune.New(r.client, to, policy)
+	pruner := prune.New(r.client, to, policy, func() {
+		r.Log.Info(fmt.Sprintf("waiting for %s to refresh its cached tag lists, which can take two minutes", to.Host))
+	})
 	plan, err := pruner.Plan(ctx)
 	if err != nil {
 		return nil, err
 	}
+	r.report(plan.Warnings...)
 	if len(plan.Dropped)+len(plan.Retained) == 0 {
 		r.report(payload.Problem{Severity: payload.Warning, Code: payload.CodeNotFound,
 			Message: fmt.Sprintf("%s has no release named %q", to, r.Name), Hint: listHint(to)})

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,11 +12,7 @@ import (
 	"github.com/relmirror/relmirror/rewrite"
 )
 
-const (
-	codePublished payload.Code = "already-published"
-	codeSecret    payload.Code = "secret"
-	codeFloat     payload.Code = "floating-tag"
-)
+const codeSecret payload.Code = "secret"
 
 // readReleases reads the name's releases, which the emitted configuration must go on covering.
 func (s *syncRun) readReleases(ctx context.Context) (err error) {
@@ -28,7 +23,7 @@ func (s *syncRun) readReleases(ctx context.Context) (err error) {
 		// Some registries deny reading a repository that does not exist, unless the client means to create it.
 		s.client.Prepare(ctx, []payload.Repo{record.Repo(s.to)}, true)
 	}
-	s.releases, err = s.shelf.Releases(ctx, s.to.Owner)
+	s.releases, err = s.releasesIn(ctx, s.shelf, s.to.Owner)
 	if err == nil {
 		err = s.shelf.ReadLocks(ctx, s.releases)
 	}
@@ -83,7 +78,9 @@ func (s *syncRun) checkPublication(ctx context.Context) error {
 		s.Float = union(s.Float, existing.Floats)
 	}
 	s.checkSecrets()
-	s.checkFloats(ctx)
+	for _, err := range record.In(s.client, s.to).CheckLabels(ctx, s.publication(s.inventory.Images)) {
+		s.report(unreadable(err)...)
+	}
 	if existing == nil || s.Force || s.has(payload.Failure) {
 		return nil
 	}
@@ -141,14 +138,7 @@ func (s *syncRun) draft(lock *payload.Lock, existing *record.Record) (d record.D
 	case s.Force:
 		return d, nil, nil
 	default:
-		return d, nil, alreadyPublished(existing, payload.BadInput)
-	}
-}
-
-func alreadyPublished(existing *record.Record, severity payload.Severity) payload.Problem {
-	return payload.Problem{
-		Severity: severity, Code: codePublished, Message: fmt.Sprintf("%s is already published, with other content", existing),
-		Hint: "publish under a new version, or replace that one with --force",
+		return d, nil, record.AlreadyPublished(existing, payload.BadInput)
 	}
 }
 
@@ -204,59 +194,16 @@ func (s *syncRun) checkUnpruned(ctx context.Context, lock *payload.Lock) error {
 	return err
 }
 
-// publish lists the record, and only then moves the floating tags.
-func (s *syncRun) publish(ctx context.Context, staged *record.Record, lock *payload.Lock) error {
+func (s *syncRun) publication(images []payload.Image) record.Publication {
+	return record.Publication{Version: s.Publish, Floats: s.Float, Images: images, Force: s.Force, OverwriteTags: s.OverwriteTags}
+}
+
+// publish calls commit, and publishes the staged record around it if there is one.
+func (s *syncRun) publish(ctx context.Context, staged *record.Record, lock *payload.Lock, commit func() error) error {
 	if staged == nil {
-		return nil
+		return commit()
 	}
-	listed, err := s.list(ctx, staged)
-	if err != nil {
-		return err
-	}
-	s.result.Record = listed
-	for _, float := range s.Float {
-		if err := s.shelf.Float(ctx, listed, float); err != nil {
-			return err
-		}
-		if err := s.floatReleaseImages(ctx, lock, float); err != nil {
-			return err
-		}
-	}
-	if len(s.Float) == 0 {
-		return nil
-	}
-	// A prune that began before an old release had its floating tag does not spare it.
-	if current, err := s.shelf.Release(ctx, listed.Name, listed.Version); err != nil || current != nil {
-		return err
-	}
-	s.result.Record = nil
-	return prunedMeanwhile(listed)
-}
-
-// list returns the record that the version then names. It looks once more, since moving the tags takes time.
-func (s *syncRun) list(ctx context.Context, staged *record.Record) (*record.Record, error) {
-	current, err := s.shelf.Release(ctx, staged.Name, staged.Version)
-	switch {
-	case err != nil:
-		return nil, err
-	case current == nil && staged.Listed:
-		return nil, prunedMeanwhile(staged)
-	case current == nil:
-	case current.Content == staged.Content:
-		return current, nil
-	case !s.Force:
-		return nil, alreadyPublished(current, payload.Failure)
-	default:
-		if err := s.shelf.Retire(ctx, current); err != nil {
-			return nil, err
-		}
-	}
-	return staged, s.shelf.List(ctx, staged)
-}
-
-func prunedMeanwhile(r *record.Record) payload.Problem {
-	return payload.Problem{
-		Severity: payload.Failure, Code: record.CodePruned, Message: fmt.Sprintf("%s was pruned during this run", r),
-		Hint: "run again once that prune has ended",
-	}
+	published, err := s.shelf.Publish(ctx, staged, s.publication(lock.Content.Images), commit)
+	s.result.Record, s.result.MovedTags = published.Record, published.Moves
+	return err
 }

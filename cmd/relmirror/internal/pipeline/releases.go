@@ -64,6 +64,13 @@ func (r *Run) openShelf() (*record.Shelf, payload.Mirror, error) {
 	return record.In(client, to), to, err
 }
 
+// releasesIn returns the releases of a name, or of all, and reports any that it has to leave out.
+func (r *Run) releasesIn(ctx context.Context, shelf *record.Shelf, name string) ([]*record.Record, error) {
+	contents, err := shelf.Releases(ctx, name)
+	r.report(contents.Warnings...)
+	return contents.Records, err
+}
+
 // Listed is the result of [Run.Releases].
 type Listed struct {
 	Releases []*record.Record `json:"releases"`
@@ -75,7 +82,7 @@ func (r *Run) Releases(ctx context.Context) (*Listed, error) {
 	if err != nil {
 		return nil, err
 	}
-	releases, err := shelf.Releases(ctx, r.Name)
+	releases, err := r.releasesIn(ctx, shelf, r.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +112,7 @@ func (r *Run) Configure(ctx context.Context, lockNames []string) (*Configured, e
 		}
 	}
 	result := &Configured{Out: string(r.out())}
-	if result.Releases, err = shelf.Releases(ctx, ""); err != nil {
+	if result.Releases, err = r.releasesIn(ctx, shelf, ""); err != nil {
 		return nil, err
 	}
 	if err := shelf.ReadLocks(ctx, result.Releases); err != nil {

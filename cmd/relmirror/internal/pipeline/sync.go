@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
@@ -32,6 +34,8 @@ type Synced struct {
 	Files []string `json:"files,omitempty"`
 	// Record is set once the release is published.
 	Record *record.Record `json:"record,omitempty"`
+	// MovedTags are the existing tags that now name other content. A dry run has the images' tags that would.
+	MovedTags []mirror.TagMove `json:"movedTags,omitempty"`
 	// Missing lists, as pack reads it, what a delta leaves out and the mirror lacks.
 	Missing string `json:"missing,omitempty"`
 	Moved
@@ -70,8 +74,21 @@ func (r *Run) Sync(ctx context.Context, opts SyncOptions) (*Synced, error) {
 		err = s.finish(ctx, copied)
 		s.recordAttempt(ctx, copied)
 	}
+	s.result.MovedTags = slices.Concat(copied.Moves, s.result.MovedTags)
+	s.tellOfMoves()
 	s.result.Moved = r.moved(s.release, copied, &s.to)
 	return &s.result, err
+}
+
+// tellOfMoves does not leave the moved tags to the summary, which an interrupted run does not print.
+func (s *syncRun) tellOfMoves() {
+	verb := "moved"
+	if s.DryRun {
+		verb = "would move"
+	}
+	for _, m := range s.result.MovedTags {
+		s.Log.Info(fmt.Sprintf("%s %s from %s to %s", verb, m.Tag, m.From, m.To))
+	}
 }
 
 // prepare does all that comes before the first write, and reports whether to go on.
@@ -186,11 +203,13 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 		}
 		return copied.Commit(graced)
 	}
-	if err := s.writeOut(ctx, files, moveTags); err != nil {
-		return err
-	}
-	s.result.Committed, s.result.Files = true, pathsOf(files)
-	return s.publish(graced, staged, lock)
+	return s.publish(graced, staged, lock, func() error {
+		if err := s.writeOut(ctx, files, moveTags); err != nil {
+			return err
+		}
+		s.result.Committed, s.result.Files = true, pathsOf(files)
+		return nil
+	})
 }
 
 // commitGrace is how long a commit may go on after an interrupt.

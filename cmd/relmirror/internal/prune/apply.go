@@ -17,6 +17,9 @@ import (
 // standDownWithin bounds the last write of a prune that was interrupted.
 const standDownWithin = 10 * time.Second
 
+// maxPlans bounds how often a prune reads the mirror again because syncs could have missed its notice.
+const maxPlans = 5
+
 // ErrDeletionOff marks a registry that refuses to delete manifests.
 var ErrDeletionOff = errors.New("the registry has deletion switched off")
 
@@ -43,7 +46,7 @@ func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
 		_ = p.standDown(ctx, notice, first.begun())
 		return nil, err
 	}
-	plan, err := p.takeOver(ctx, notice, first.unfinished)
+	plan, err := p.takeOver(ctx, notice, first)
 	if err != nil {
 		return nil, errors.Join(err, p.standDown(ctx, notice, first.begun()))
 	}
@@ -58,19 +61,25 @@ func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
 	case len(work.gone) == 0 && ctx.Err() == nil && (errors.Is(err, ErrDeletionOff) || errors.Is(err, payload.ErrDenied)):
 		return nil, errors.Join(err, p.standDown(ctx, notice, first.begun()))
 	}
-	return nil, errors.Join(err, p.standDown(ctx, notice, notice.Records))
+	return nil, errors.Join(err, p.standDown(ctx, notice, plan.withRecords(first.begun())))
 }
 
 // notice announces the plan, and all that the earlier notices did: one of their deletions may be on its way.
 func (plan *Plan) notice(name string) record.Notice {
 	n := record.NewNotice(name)
-	n.Records = plan.begun()
-	for _, r := range plan.records {
-		n.Records = appendNew(n.Records, r.Digest())
-	}
+	n.Records = plan.withRecords(plan.begun())
 	deleting := map[payload.Ref]bool{}
 	for _, d := range plan.Deletions {
 		deleting[d.Ref] = true
+	}
+	// A current list may show another owner's tag on a manifest. Our tags then go by themselves: those that were
+	// to go with the manifest, and a keep tag that was to stay as its last.
+	for _, s := range plan.sweeps {
+		for tag, d := range s.tagged {
+			if _, isKeep := payload.ParseKeepTag(tag); isKeep || deleting[payload.Ref{Repo: s.repo, Digest: d}] {
+				deleting[payload.Ref{Repo: s.repo, Tag: tag}] = true
+			}
+		}
 	}
 	for _, earlier := range plan.unfinished {
 		for _, ref := range earlier.Deleting {
@@ -79,6 +88,14 @@ func (plan *Plan) notice(name string) record.Notice {
 	}
 	n.Deleting = slices.Collect(maps.Keys(deleting))
 	return n
+}
+
+// withRecords adds the records that the plan drops to begun.
+func (plan *Plan) withRecords(begun []digest.Digest) []digest.Digest {
+	for _, r := range plan.records {
+		begun = appendNew(begun, r.Digest())
+	}
+	return begun
 }
 
 // begun returns the records that other prunes have begun to delete.
@@ -92,13 +109,22 @@ func (plan *Plan) begun() (records []digest.Digest) {
 }
 
 // takeOver stops the earlier prunes, if they still run, and plans again under the posted notice.
-func (p *Pruner) takeOver(ctx context.Context, posted record.Notice, earlier record.Notices) (*Plan, error) {
-	for _, n := range earlier {
+func (p *Pruner) takeOver(ctx context.Context, posted record.Notice, first *Plan) (*Plan, error) {
+	for _, n := range first.unfinished {
 		if err := p.shelf.Withdraw(ctx, n); err != nil {
 			return nil, err
 		}
 	}
-	return p.plan(ctx, posted.Covers)
+	for range maxPlans {
+		plan, err := p.planAgain(ctx, posted, first.begun())
+		if err != nil {
+			return nil, err
+		}
+		if missed, err := p.shelf.Reannounce(ctx, posted); !missed || err != nil {
+			return plan, err
+		}
+	}
+	return nil, errors.New("nothing was deleted, because other runs keep hiding this prune's notice: run it again when fewer write to the mirror")
 }
 
 // standDown tells syncs that nothing is being deleted any more. The records of begun stay marked.

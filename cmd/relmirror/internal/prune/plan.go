@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -30,6 +31,9 @@ type Plan struct {
 	// Unrecorded counts the name's keep tags, in the repositories concerned, that no record explains.
 	Unrecorded int `json:"unrecorded"`
 
+	// Warnings are about the records that were read.
+	Warnings payload.Problems `json:"-"`
+
 	// records are all that go, listed or not.
 	records []*record.Record
 	sweeps  []*sweep
@@ -46,30 +50,67 @@ type Deletion struct {
 
 // A Pruner applies a policy to a mirror.
 type Pruner struct {
-	store  record.Store
-	mirror payload.Mirror
-	shelf  *record.Shelf
-	policy Policy
+	store   record.Store
+	mirror  payload.Mirror
+	shelf   *record.Shelf
+	policy  Policy
+	waiting func()
 }
 
-// New returns a pruner for one mirror in store.
-func New(store record.Store, m payload.Mirror, policy Policy) *Pruner {
-	return &Pruner{store: store, mirror: m, shelf: record.In(store, m), policy: policy}
+// New returns a pruner for one mirror in store. It calls waiting, at most once, if it has to wait for the
+// registry's cache of tag lists to expire.
+func New(store record.Store, m payload.Mirror, policy Policy, waiting func()) *Pruner {
+	return &Pruner{store: store, mirror: m, shelf: record.In(store, m), policy: policy, waiting: sync.OnceFunc(waiting)}
 }
 
-// Plan reads the records and the repositories that they name. It writes nothing.
+// Plan reads the records and the repositories that they name. It writes nothing, so its tag lists may be old.
 func (p *Pruner) Plan(ctx context.Context) (*Plan, error) {
-	return p.plan(ctx, func(*record.Record) bool { return true })
+	contents, err := p.shelf.All(ctx)
+	if err != nil {
+		return nil, unreadRecord(err)
+	}
+	return p.plan(ctx, contents, func(*record.Record) bool { return true }, p.recentTags)
 }
 
-// plan is Plan for the records that mayDrop allows.
-func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*Plan, error) {
-	records, notices, err := p.shelf.All(ctx)
+// planAgain plans under a posted notice, from lists that are proved to be newer than it. Of the records that
+// the notice names, only those of begun go whatever has happened since the first plan.
+func (p *Pruner) planAgain(ctx context.Context, posted record.Notice, begun []digest.Digest) (*Plan, error) {
+	contents, err := p.shelf.Current(ctx, p.waiting)
 	if err != nil {
-		return nil, fmt.Errorf("nothing is deleted while a record cannot be read: %w", err)
+		return nil, unreadRecord(err)
 	}
-	plan := &Plan{Dropped: []*record.Record{}, Retained: []*record.Record{}, Deletions: []Deletion{}}
-	plan.unfinished = notices.Of(p.policy.Name)
+	inherited := posted
+	inherited.Records = begun
+	contents.Notices = contents.Notices.With(inherited)
+	announced := map[payload.Repo]bool{}
+	for _, ref := range posted.Deleting {
+		announced[ref.Repo] = true
+	}
+	return p.plan(ctx, contents, posted.Covers, func(ctx context.Context, repo payload.Repo) ([]string, error) {
+		if !announced[repo] {
+			return p.recentTags(ctx, repo) // Nothing is deleted there.
+		}
+		return p.shelf.CurrentTags(ctx, repo, p.waiting)
+	})
+}
+
+func unreadRecord(err error) error {
+	return fmt.Errorf("nothing is deleted while a record cannot be read: %w", err)
+}
+
+// A lister returns a repository's tags.
+type lister func(context.Context, payload.Repo) ([]string, error)
+
+func (p *Pruner) recentTags(ctx context.Context, repo payload.Repo) ([]string, error) {
+	tags, err := p.store.UncachedTags(ctx, repo, "")
+	return tags, ignoreAbsent(err)
+}
+
+// plan applies the policy to the records that mayDrop allows.
+func (p *Pruner) plan(ctx context.Context, contents record.Contents, mayDrop func(*record.Record) bool, list lister) (_ *Plan, err error) {
+	records := contents.Records
+	plan := &Plan{Dropped: []*record.Record{}, Retained: []*record.Record{}, Deletions: []Deletion{}, Warnings: contents.Warnings}
+	plan.unfinished = contents.Notices.Of(p.policy.Name)
 	dropped := p.policy.dropped(records, plan.unfinished)
 	var locks []*payload.Lock
 	for _, r := range records {
@@ -92,14 +133,14 @@ func (p *Pruner) plan(ctx context.Context, mayDrop func(*record.Record) bool) (*
 	if len(plan.records) == 0 {
 		return plan, nil
 	}
-	if plan.sweeps, err = p.survey(ctx, written(plan.records), locks); err != nil {
+	if plan.sweeps, err = p.survey(ctx, written(plan.records), locks, list); err != nil {
 		return nil, err
 	}
 	plan.summarise(slices.Concat(locks, p.policy.Protect))
 	return plan, nil
 }
 
-func (p *Pruner) survey(ctx context.Context, dropped catalogue, locks []*payload.Lock) ([]*sweep, error) {
+func (p *Pruner) survey(ctx context.Context, dropped catalogue, locks []*payload.Lock, list lister) ([]*sweep, error) {
 	retained, kept, pins := needed(locks), needed(slices.Concat(locks, p.policy.Protect)), pinned(locks, p.policy.Protect)
 	repos := slices.SortedFunc(maps.Keys(dropped), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
 	sweeps := make([]*sweep, len(repos))
@@ -107,7 +148,7 @@ func (p *Pruner) survey(ctx context.Context, dropped catalogue, locks []*payload
 	group.SetLimit(concurrency)
 	for i, repo := range repos {
 		s := &survey{
-			store: p.store, repo: repo, owner: p.policy.Name,
+			store: p.store, list: list, repo: repo, owner: p.policy.Name,
 			dropped: dropped.in(repo), retained: retained.in(repo), kept: kept.in(repo), pins: pins,
 		}
 		group.Go(func() (err error) {

@@ -24,6 +24,7 @@ var attachmentTag = regexp.MustCompile(`^(sha256|sha512)-([0-9a-f]{64,128})(\.\w
 // A survey compares one repository with the records, to find what only dropped releases hold.
 type survey struct {
 	store record.Store
+	list  lister
 	repo  payload.Repo
 	owner string
 	// dropped is what the dropped releases wrote, retained what the others need, and kept that and what is protected.
@@ -100,10 +101,17 @@ func (s *survey) run(ctx context.Context) (*sweep, error) {
 }
 
 func (s *survey) readTags(ctx context.Context) error {
-	names, err := s.store.Tags(ctx, s.repo)
-	if err != nil && !errors.Is(err, payload.ErrNotFound) {
+	names, err := s.list(ctx, s.repo)
+	if err != nil {
 		return err
 	}
+	// An old list may lack tags that are to go, and a notice that lacks them leaves them to the next prune.
+	names = slices.AppendSeq(names, maps.Keys(s.dropped.tags))
+	for subject := range s.dropped.attachments {
+		names = append(names, fmt.Sprintf("%s-%.64s", subject.Algorithm(), subject.Encoded())) // Its list of referrers.
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
 	digests := make([]digest.Digest, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)

@@ -31,6 +31,10 @@ type layer struct {
 	data             []byte
 }
 
+// emptyLayer is the layer of an artifact that has no files. It has a media type that records already need,
+// since some registries take only those on a list.
+var emptyLayer = layer{mediaType: lockType, data: ocispec.DescriptorEmptyJSON.Data}
+
 func (l layer) descriptor() ocispec.Descriptor {
 	d := ocispec.Descriptor{MediaType: l.mediaType, Digest: digest.FromBytes(l.data), Size: int64(len(l.data))}
 	if l.title != "" {
@@ -55,10 +59,15 @@ func (s *Shelf) upload(ctx context.Context, artifactType string, annotations map
 			return a, err
 		}
 	}
-	var err error
+	err := a.encode()
+	return a, err
+}
+
+// encode sets the bytes and the descriptor from the manifest.
+func (a *artifact) encode() (err error) {
 	a.body, err = json.Marshal(a.Manifest)
 	a.descriptor = layer{mediaType: a.MediaType, data: a.body}.descriptor()
-	return a, err
+	return err
 }
 
 func (s *Shelf) putBlob(ctx context.Context, l layer) error {

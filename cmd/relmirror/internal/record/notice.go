@@ -21,7 +21,8 @@ const noticeType = "application/vnd.relmirror.prune+json"
 //
 // A registry has no locks, so each side writes before it reads. A prune posts its notice, then reads
 // the records and tags again. A sync writes its keep tags and stages its record, then reads the notices
-// and checks its images. Whichever comes second sees the other.
+// and checks its images. Whichever comes second sees the other, however old the registry's tag lists are:
+// the prune proves its lists current, and the sync finds the notice among the recent tags.
 //
 // Each prune has a notice of its own, and deletes only while that stands. Nothing tells a killed prune
 // from a slow one, so a later prune of the name copies the notice into its own and withdraws it.
@@ -52,6 +53,11 @@ func (all Notices) Of(name string) Notices {
 	return slices.DeleteFunc(slices.Clone(all), func(n Notice) bool { return n.name != name })
 }
 
+// With returns the notices with n in place of what its prune had posted.
+func (all Notices) With(n Notice) Notices {
+	return append(slices.DeleteFunc(slices.Clone(all), func(other Notice) bool { return other.tag == n.tag }), n)
+}
+
 // Cover reports whether a prune has begun to delete r.
 func (all Notices) Cover(r *Record) bool {
 	return slices.ContainsFunc(all, func(n Notice) bool { return n.Covers(r) })
@@ -60,31 +66,41 @@ func (all Notices) Cover(r *Record) bool {
 func isNotice(tag string) bool { return strings.HasPrefix(tag, noticePrefix) }
 
 func (s *Shelf) currentNotices(ctx context.Context) (Notices, error) {
-	tags, err := s.tags(ctx)
+	l, err := s.listing(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return s.notices(ctx, tags)
+	return s.notices(ctx, l.all)
 }
 
-// notices reads the notices among tags. One that has gone since may have been taken over, so it then looks again.
+// notices reads the notices among tags. One that has gone may have been taken over, so it then looks for newer ones.
 func (s *Shelf) notices(ctx context.Context, tags []string) (notices Notices, err error) {
-	for _, tag := range tags {
-		if !isNotice(tag) {
-			continue
-		}
-		n, err := s.readNotice(ctx, tag)
-		if errors.Is(err, payload.ErrNotFound) {
-			if err = s.confirmGone(ctx, tag, err); err == nil {
-				return s.currentNotices(ctx)
+	seen := map[string]bool{}
+	for {
+		anyGone := false
+		for _, tag := range tags {
+			if !isNotice(tag) || seen[tag] {
+				continue
+			}
+			seen[tag] = true
+			switch n, err := s.readNotice(ctx, tag); {
+			case errors.Is(err, payload.ErrNotFound):
+				anyGone = true
+			case err != nil:
+				return nil, fmt.Errorf("%s: %w", s.tag(tag), err)
+			default:
+				notices = append(notices, n)
 			}
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", s.tag(tag), err)
+		if !anyGone {
+			return notices, nil
 		}
-		notices = append(notices, n)
+		l, err := s.listing(ctx)
+		if err != nil {
+			return nil, err
+		}
+		tags = l.all
 	}
-	return notices, nil
 }
 
 func (s *Shelf) readNotice(ctx context.Context, tag string) (n Notice, err error) {
@@ -121,25 +137,19 @@ func (s *Shelf) Post(ctx context.Context, n Notice) error {
 	annotations := map[string]string{nameKey: n.name, ocispec.AnnotationRefName: n.tag}
 	a, err := s.upload(ctx, noticeType, annotations, layer{mediaType: noticeType, data: data})
 	if err == nil {
-		err = s.replaceNotice(ctx, n, a)
+		err = s.replace(ctx, n.tag, a)
 	}
 	if err != nil {
 		return fmt.Errorf("announcing the prune in %s: %w", s.repo, err)
 	}
-	return nil
+	_, err = s.announce(ctx, n.tag)
+	return err
 }
 
-func (s *Shelf) replaceNotice(ctx context.Context, n Notice, a artifact) error {
-	tag := s.tag(n.tag)
-	refused := s.store.PutManifest(ctx, tag, a.descriptor, a.body)
-	if refused == nil || errors.Is(refused, payload.ErrUnreachable) {
-		return refused
-	}
-	// Where tags are immutable, the earlier text has to go first.
-	if stands, _ := s.Stands(ctx, n); !stands || s.Withdraw(ctx, n) != nil {
-		return refused
-	}
-	return s.store.PutManifest(ctx, tag, a.descriptor, a.body)
+// Reannounce reports whether syncs could have missed a posted notice, because another run's update of the
+// recent tags had dropped it. It has then put that right, and the prune must read the mirror again.
+func (s *Shelf) Reannounce(ctx context.Context, n Notice) (missed bool, err error) {
+	return s.announce(ctx, n.tag)
 }
 
 // Stands reports whether a notice is posted and not withdrawn.
@@ -153,12 +163,12 @@ func (s *Shelf) Stands(ctx context.Context, n Notice) (bool, error) {
 
 // Withdraw removes a notice.
 func (s *Shelf) Withdraw(ctx context.Context, n Notice) error {
-	d, err := s.store.Head(ctx, s.tag(n.tag))
-	if errors.Is(err, payload.ErrNotFound) {
-		return nil
+	present, err := s.digestOf(ctx, n.tag)
+	if err == nil && present != "" {
+		err = s.delete(ctx, payload.Ref{Repo: s.repo, Digest: present})
 	}
 	if err != nil {
 		return err
 	}
-	return s.delete(ctx, payload.Ref{Repo: s.repo, Digest: d.Digest})
+	return s.removeRecent(ctx)
 }

@@ -28,7 +28,7 @@ func Untag(ctx context.Context, store Store, tag payload.Ref) error {
 	switch err := store.PutManifest(ctx, tag, d, placeholder.data); {
 	case err == nil:
 		return store.Delete(ctx, payload.Ref{Repo: tag.Repo, Digest: d.Digest})
-	case ctx.Err() != nil || errors.Is(err, payload.ErrUnreachable):
+	case !isRefusal(ctx, err):
 		return err
 	}
 	return unsupported

@@ -8,6 +8,12 @@
 //	_held_HEX         a record that was never listed, whose images an unpublished sync has taken up
 //	_retired_HEX      a record that was replaced or pruned, kept until all that it names is gone
 //	_prune_NAME_RUN   the notice of a prune that is under way, or did not finish
+//
+// Registries cache tag lists and have no locks. Three kinds of auxiliary tag make up for that:
+//
+//	sha256-recent.tags  names the tags that a cached list may lack (recent.go)
+//	sha256-marker.RUN   shows that a list is current, before a prune trusts it (current.go)
+//	sha256-claim.…      decides between runs that publish one version (claim.go)
 package record
 
 import (
@@ -34,6 +40,9 @@ const (
 	heldPrefix     = "_held_"
 	retiredPrefix  = "_retired_"
 	noticePrefix   = "_prune_"
+	// auxiliaryPrefix starts the tags that are no records. Signatures that users attach to records have it too,
+	// so every release of relmirror passes over such a tag, provided that it has no underscore.
+	auxiliaryPrefix = "sha256-"
 
 	recordType  = "application/vnd.relmirror.release"
 	lockType    = "application/vnd.relmirror.lock+json"

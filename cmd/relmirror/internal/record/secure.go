@@ -56,12 +56,12 @@ func Placed(lock *payload.Lock) iter.Seq2[payload.Image, payload.Target] {
 // A sync that has staged no record first holds the records of failed runs whose images it has
 // taken up, which a prune would otherwise free. listed are the name's releases, which need no reading.
 func (s *Shelf) CheckUnpruned(ctx context.Context, lock *payload.Lock, staged bool, listed []*Record) (payload.Problems, error) {
-	tags, err := s.tags(ctx)
-	if err != nil || len(tags) == 0 {
+	l, err := s.listing(ctx)
+	if err != nil || l.unknown {
 		return nil, err
 	}
 	if !staged {
-		if err := s.holdAttempts(ctx, lock, unsettled(tags, lock.Placement.Mirror.Owner, listed)); err != nil {
+		if err := s.holdAttempts(ctx, lock, unsettled(l.all, lock.Placement.Mirror.Owner, listed)); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +112,7 @@ func unsettled(tags []string, name string, listed []*Record) []string {
 }
 
 func (s *Shelf) holdAttempts(ctx context.Context, lock *payload.Lock, tags []string) error {
-	attempts, err := s.read(ctx, tags)
+	attempts, _, err := s.read(ctx, tags)
 	if err == nil {
 		err = s.ReadLocks(ctx, attempts)
 	}

@@ -62,31 +62,38 @@ func (s *Shelf) Stage(ctx context.Context, d Draft) (*Record, error) {
 	return r, s.point(ctx, r.stagedTag(), r)
 }
 
-// List publishes a staged record. It is the commit point of a release.
-func (s *Shelf) List(ctx context.Context, r *Record) error {
-	tag := tagOf(r.Name, r.Version)
-	if err := s.point(ctx, tag, r); err != nil {
-		return err
-	}
-	r.Listed, r.Ref = true, s.tag(tag)
-	return nil
-}
-
-// Float points a floating tag at a listed record.
-func (s *Shelf) Float(ctx context.Context, r *Record, float string) error {
-	return s.point(ctx, tagOf(r.Name, float), r)
-}
-
 // point never repeats a write, which a registry with immutable tags would refuse.
 func (s *Shelf) point(ctx context.Context, tag string, r *Record) error {
-	present, err := s.store.Head(ctx, s.tag(tag))
-	if errors.Is(err, payload.ErrNotFound) || (err == nil && present.Digest != r.Digest()) {
+	present, err := s.digestOf(ctx, tag)
+	if err == nil && present == r.Digest() {
+		return nil
+	}
+	if err == nil {
 		err = s.store.PutManifest(ctx, s.tag(tag), r.manifest, r.body)
 	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", s.tag(tag), err)
 	}
-	return nil
+	_, err = s.announce(ctx, tag)
+	return err
+}
+
+// replace stores an artifact under a tag that may hold an earlier one.
+func (s *Shelf) replace(ctx context.Context, tag string, a artifact) error {
+	refused := s.store.PutManifest(ctx, s.tag(tag), a.descriptor, a.body)
+	if !isRefusal(ctx, refused) {
+		return refused
+	}
+	// Where tags are immutable, the earlier one has to go first.
+	if earlier, _ := s.digestOf(ctx, tag); earlier == "" || s.delete(ctx, payload.Ref{Repo: s.repo, Digest: earlier}) != nil {
+		return refused
+	}
+	return s.store.PutManifest(ctx, s.tag(tag), a.descriptor, a.body)
+}
+
+// isRefusal reports whether the registry answered a write, and did not take it.
+func isRefusal(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, payload.ErrUnreachable)
 }
 
 // Delete removes a record with all its tags.
