@@ -10,6 +10,7 @@ import (
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/internal/versions"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 const defaultGraph = "https://api.openshift.com/api/upgrades_info/v1/graph"
@@ -42,7 +43,7 @@ func (c Channel) Validate() error {
 	if c.ShortestPath && c.MinVersion == "" && !c.Full {
 		return errors.New("shortestPath needs a minVersion to start from")
 	}
-	_, err := parseEndpoint(cmp.Or(c.Graph, defaultGraph))
+	_, err := weburl.Parse(cmp.Or(c.Graph, defaultGraph))
 	return err
 }
 

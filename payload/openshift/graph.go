@@ -12,6 +12,7 @@ import (
 	"github.com/blang/semver/v4"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 // An answer is one channel, as an update service gives it.
@@ -60,7 +61,7 @@ func (g *graph) channel(ctx context.Context, name string) ([]*node, error) {
 	if nodes, fetched := g.channels[name]; fetched {
 		return nodes, nil
 	}
-	address, err := parseEndpoint(g.service)
+	address, err := weburl.Parse(g.service)
 	if err != nil {
 		return nil, badSelection(err.Error(), "")
 	}

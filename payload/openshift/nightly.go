@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 // A Nightly selects the latest accepted build of a release stream.
@@ -36,7 +37,7 @@ func (n Nightly) address() (*url.URL, error) {
 			arch = other
 		}
 	}
-	controller, err := parseEndpoint(cmp.Or(n.Controller, "https://"+arch+".ocp.releases.ci.openshift.org"))
+	controller, err := weburl.Parse(cmp.Or(n.Controller, "https://"+arch+".ocp.releases.ci.openshift.org"))
 	if err != nil {
 		return nil, err
 	}

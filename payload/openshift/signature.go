@@ -17,6 +17,7 @@ import (
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
 
 // Codes of the problems that this package reports, besides [payload.CodeForeign].
@@ -193,7 +194,7 @@ func (rel *release) unsignedSeverity(otherwise payload.Severity) payload.Severit
 }
 
 func (rel *release) fetchSignatures(ctx context.Context, store string) ([][]byte, error) {
-	base, err := parseEndpoint(store)
+	base, err := weburl.Parse(store)
 	if err != nil {
 		return nil, err
 	}

@@ -84,5 +84,3 @@ func getJSON[T any](ctx context.Context, client *http.Client, address *url.URL) 
 	}
 	return value, nil
 }
-
-func parseEndpoint(address string) (*url.URL, error) { return weburl.Parse(address) }
