@@ -239,9 +239,13 @@ func (r *Result) Problems() payload.Problems {
 	return problems.Sorted()
 }
 
-// Secrets returns the place of each Secret that holds data, embedded ones included.
+// Secrets returns each place that plainly holds a secret, embedded ones included. Its Why says what that is,
+// such as "a private key", and is empty for a Secret that holds data.
 func (r *Result) Secrets() []payload.Origin {
 	var secrets []payload.Origin
+	for i, file := range r.files {
+		secrets = append(secrets, file.Secrets(r.docs[i].Data)...)
+	}
 	for _, p := range r.parts {
 		secrets = append(secrets, p.secrets...)
 	}

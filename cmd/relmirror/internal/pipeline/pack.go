@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/secrets"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/payload"
@@ -146,6 +147,9 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 	if err := remakeCharts(rel); err != nil {
 		return false, err
 	}
+	if err := p.warnOfSecrets(ctx, rel.sources); err != nil {
+		return false, err
+	}
 	if !p.mending {
 		p.setAside(rel)
 	}
@@ -159,6 +163,21 @@ func (p *packRun) prepare(ctx context.Context, since media.Base) (ok bool, err e
 		}
 	}
 	return p.mayWrite(ctx, p.transfer, p.to)
+}
+
+func (p *packRun) warnOfSecrets(ctx context.Context, sources *payload.Sources) error {
+	found, err := secrets.Find(ctx, sources, p.Limits.Effective())
+	if err != nil {
+		return badInput(err)
+	}
+	for _, where := range found {
+		p.report(payload.Problem{
+			Severity: payload.Warning, Code: codeSecret, Origins: []payload.Origin{where},
+			Message: where.Why + " goes onto the media, which is not encrypted",
+			Hint:    "keep secrets out of the sources, or guard the media as you do them",
+		})
+	}
+	return nil
 }
 
 // loadRelease is load, except that a repair restores the release on the media, wherever its tags have moved since.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/secrets"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/rewrite"
@@ -77,7 +78,9 @@ func (s *syncRun) checkPublication(ctx context.Context) error {
 		// A floating tag follows its version, or it would be left on a release that is no longer listed.
 		s.Float = union(s.Float, existing.Floats)
 	}
-	s.checkSecrets()
+	if err := s.checkSecrets(ctx); err != nil {
+		return err
+	}
 	for _, err := range record.In(s.client, s.to).CheckLabels(ctx, s.publication(s.inventory.Images)) {
 		s.report(unreadable(err)...)
 	}
@@ -92,31 +95,28 @@ func (s *syncRun) checkPublication(ctx context.Context) error {
 	return err
 }
 
-func (s *syncRun) checkSecrets() {
+// checkSecrets refuses a record that would hold secrets. Nothing tells which of a chart's values are one, so all count.
+func (s *syncRun) checkSecrets(ctx context.Context) error {
 	if s.IncludeSecrets {
-		return
+		return nil
 	}
-	refuse := func(what string, where payload.Origin) {
-		s.report(payload.Problem{
-			Severity: payload.BadInput, Code: codeSecret, Origins: []payload.Origin{where},
-			Message: what + " would go into the release record, which every node can read",
-			Hint:    "keep secrets out of the sources, or accept that with --include-secrets",
-		})
-	}
-	for _, where := range s.manifests.Secrets() {
-		refuse("a Secret's data", where)
-	}
-	// A chart's rendering is not stored, but a Kustomize build is.
-	for _, where := range s.rendered.Secrets() {
-		if slices.ContainsFunc(s.sources.Builds, func(d payload.Document) bool { return renderedDir+d.Path == where.File }) {
-			refuse("a Secret's data", where)
-		}
+	found, err := secrets.Find(ctx, s.sources, s.Limits.Effective())
+	if err != nil {
+		return badInput(err)
 	}
 	for _, chart := range s.sources.Charts {
 		if len(chart.Values)+len(chart.Set) > 0 {
-			refuse("the chart's values", payload.Origin{File: "charts/" + chart.Name})
+			found = append(found, payload.Origin{File: "charts/" + chart.Name, Why: "the chart's values"})
 		}
 	}
+	for _, where := range found {
+		s.report(payload.Problem{
+			Severity: payload.BadInput, Code: codeSecret, Origins: []payload.Origin{where},
+			Message: where.Why + " would go into the release record, which every node can read",
+			Hint:    "keep secrets out of the sources, or accept that with --include-secrets",
+		})
+	}
+	return nil
 }
 
 // draft describes this run's release. same is existing, the one published under its version, if that has its content.

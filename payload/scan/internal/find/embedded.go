@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/secret"
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
@@ -19,6 +20,9 @@ const minBase64 = 24
 // scalar reads a string: one reference, an encoded or embedded document, or free text.
 func (w *walker) scalar(n *tree.Node, p place) {
 	text := strings.TrimSpace(n.Value)
+	if what := w.secretIn(text, p); what != "" {
+		w.foundSecret(n.Start(), what)
+	}
 	switch {
 	case text == "":
 		if p.evidence == required && p.rule == nil {
@@ -136,6 +140,9 @@ func (w *walker) decoded(t *splice.Text, hash *tree.Node, p place) {
 		}
 		if encode != nil {
 			t = t.All().Opaque(text, encode)
+		}
+		if what, _ := secret.InText(text); what != "" {
+			w.foundSecret(t.All(), what)
 		}
 		p.base64 = false
 		switch value := t.All().Trim(); {

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan/internal/rules"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
@@ -36,6 +35,7 @@ func (w *walker) rulesFor(apiVersion, kind string) *rules.Set {
 // enterObject makes n the current object, if it is one.
 func (w *walker) enterObject(n *tree.Node, p *place) bool {
 	kind := n.Str("kind")
+	w.checkSecretObject(n, kind)
 	isObject := kind != "" && (n.Get("metadata") != nil || (n.Get("apiVersion") != nil && (p.isRoot || n.Get("spec") != nil)))
 	if !isObject && (!p.isRoot || w.object.node != nil) {
 		return false
@@ -53,17 +53,12 @@ func (w *walker) enterObject(n *tree.Node, p *place) bool {
 		o.title, o.isList = title(n, kind), strings.HasSuffix(kind, "List") && n.Get("items") != nil
 	}
 	*p = place{role: p.role, sample: p.sample, excluded: p.excluded}
-	if kind == "Secret" && (hasContent(n.Get("data")) || hasContent(n.Get("stringData"))) {
-		w.out.Secrets = append(w.out.Secrets, payload.Origin{File: w.file.Path, Line: n.Start().Line(), Object: title(n, kind)})
-	}
 	// Helm's record of a release holds the chart's templates, and nothing pulls from it.
 	p.excluded = p.excluded || (kind == "Secret" && strings.HasPrefix(n.Str("type"), "helm.sh/release"))
 	return true
 }
 
 func (w *walker) leaveObject(outer *object, path []rules.Step) { w.object, w.path = outer, path }
-
-func hasContent(n *tree.Node) bool { return n != nil && (len(n.Content) > 0 || n.Filled()) }
 
 func title(n *tree.Node, kind string) string {
 	name := n.Str("metadata", "name")
