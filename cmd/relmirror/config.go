@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/install"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 )
@@ -31,7 +32,7 @@ Two releases that send one upstream repository to different places are refused.`
 				summary: func(c *ui.Console, result *pipeline.Configured, end ending) {
 					if end.exit == exitOK {
 						c.Say("wrote the configuration for %s to %s", ui.Count(len(result.Releases)+len(args), "release"), result.Out)
-						sayNextSteps(c, result.Out, result.Files)
+						c.Say("next: %s", install.NodeStep(result.Out))
 					}
 				},
 			})

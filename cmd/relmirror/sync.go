@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -77,7 +76,7 @@ that stops earlier may have added images and new tags. Run it again to continue.
 	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", one(&opts.Publish))
 	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commas(instead(&a.settings.Float)))
 	f.BoolVar(&opts.Force, "force", false, "publish even if the version exists with other content")
-	a.toggle(f, "include-secrets", "let the record, which every node can read, hold Secret data and Helm values", &a.settings.IncludeSecrets)
+	a.toggle(f, "include-secrets", "let the record, which every node can read, hold secrets and Helm values", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
 	a.sourceFlags(f)
 	return cmd
@@ -137,24 +136,11 @@ func summariseSync(c *ui.Console, s *pipeline.Synced, shard mirror.Shard, end en
 		if s.Record != nil {
 			c.Say("published %s as %s", s.Record, s.Record.Ref)
 		}
-		sayNextSteps(c, s.Out, s.Files)
+		for _, step := range s.Steps {
+			c.Say("next: %s", step)
+		}
 	default:
 		c.Say("incomplete: got %s", moved)
 		c.Say("%s was not written; settle the above and run the same command again to continue", s.Out)
-	}
-}
-
-// sayNextSteps says what to do with each part of the output that exists.
-func sayNextSteps(c *ui.Console, out string, files []string) {
-	steps := []struct{ part, advice string }{
-		{"manifests/", "install from %s, which names only the mirror"},
-		{"rendered/", "apply %s, the rewritten Helm and Kustomize output"},
-		{"charts/", "or give helm install each chart.tgz in %s with its values.yaml"},
-		{"config/", "set nodes up from %s, so that they pull nothing upstream"},
-	}
-	for _, step := range steps {
-		if slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, step.part) }) {
-			c.Say("next: "+step.advice, filepath.Join(out, step.part))
-		}
 	}
 }

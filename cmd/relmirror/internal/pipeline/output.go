@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/install"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/helm"
 	"github.com/relmirror/relmirror/rewrite"
@@ -176,5 +177,6 @@ func (r *Run) writeOut(ctx context.Context, files []payload.Document, commit fun
 	if err := staged.Commit(); err != nil {
 		return fmt.Errorf("writing to %s: %w", r.out(), err)
 	}
+	r.report(install.WarnOfHooks(string(r.out()), files)...)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/install"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/record"
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
@@ -32,6 +33,8 @@ type Synced struct {
 	Out       string `json:"out"`
 	// Files are the files in Out.
 	Files []string `json:"files,omitempty"`
+	// Steps say how to install from Out.
+	Steps []string `json:"-"`
 	// Record is set once the release is published.
 	Record *record.Record `json:"record,omitempty"`
 	// MovedTags are the existing tags that now name other content. A dry run has the images' tags that would.
@@ -208,6 +211,7 @@ func (s *syncRun) finish(ctx context.Context, copied *mirror.Result) error {
 			return err
 		}
 		s.result.Committed, s.result.Files = true, pathsOf(files)
+		s.result.Steps = install.Steps(s.result.Out, s.sources, files)
 		return nil
 	})
 }
