@@ -48,6 +48,9 @@ func (r *run) lookAgain(ctx context.Context, j *job) {
 	if j.sound() {
 		j.fail(r.admitAttachments(ctx, j))
 	}
+	if j.sound() {
+		j.fail(r.settleForeign(ctx, j))
+	}
 }
 
 // makers are the jobs by the names that they give their images in the mirror, each a tag or a digest.

@@ -418,14 +418,12 @@ func TestNamesOfTheMirrorAreOnlyChecked(t *testing.T) {
 		"failure missing mirror.test/own/tool:1", "failure not-found mirror.test/own/tool:2")
 }
 
-func TestForeignLayersAndExpiryAreWarnedOf(t *testing.T) {
+func TestExpiryIsWarnedOf(t *testing.T) {
 	w := newWorld(t)
-	foreign := blob("application/vnd.docker.image.rootfs.foreign.diff.tar.gzip", "windows")
-	foreign.URLs = []string{"https://example.test/layer"}
 	config := blob(ocispec.MediaTypeImageConfig, `{"os":"linux","architecture":"amd64","config":{"Labels":{"quay.expires-after":"2w"}}}`)
-	w.up.seed("quay.io/a/b:1", manifestOf(ocispec.Manifest{}, config, foreign, layer("own")))
+	w.up.seed("quay.io/a/b:1", manifestOf(ocispec.Manifest{}, config, layer("own")))
 	result := w.copy(images("quay.io/a/b:1"), mirror.Options{Platforms: []string{"linux/amd64"}})
-	w.wantProblems(result.Problems, "warning expires quay.io/a/b:1", "warning foreign-layers quay.io/a/b:1")
+	w.wantProblems(result.Problems, "warning expires quay.io/a/b:1")
 	w.wantProblems(w.verify(result))
 	w.wantCalls(w.up, 2, "download")
 }

@@ -74,7 +74,7 @@ func (f *feed) open(ctx context.Context, offset int64) (io.ReadCloser, error) {
 	if data, ok := r.cache.get(j.at(d.Digest)); ok && offset <= int64(len(data)) {
 		return &feedReader{ReadCloser: io.NopCloser(bytes.NewReader(data[offset:])), feed: f, offset: offset}, nil
 	}
-	body, err := j.from.openBlob(ctx, j.read.Repo, d, offset)
+	body, err := j.from.openBlob(ctx, j.read.Repo, j.withURLs(d), offset)
 	if err != nil {
 		return nil, err
 	}

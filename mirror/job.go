@@ -55,6 +55,7 @@ type job struct {
 	mu       sync.Mutex
 	problems payload.Problems
 	failed   bool
+	foreign  foreignLayers
 }
 
 func (r *run) newJob(img payload.Image) *job {

@@ -69,7 +69,7 @@ func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payl
 
 func (r *run) planManifest(ctx context.Context, j *job, m payload.Manifest) (present bool, err error) {
 	if r.mayHold(j) || j.inMirror {
-		if present, err = r.dst.hasManifest(ctx, j.repo, m.Digest); present || err != nil {
+		if present, err = r.holdsManifest(ctx, j, m); present || err != nil {
 			return present, r.suspectIfRepairing(err, m.Digest)
 		}
 	}
@@ -84,16 +84,15 @@ func (r *run) planManifest(ctx context.Context, j *job, m payload.Manifest) (pre
 	if err != nil {
 		return false, err
 	}
-	if !sameContent(doc.Describe(m.Digest), m) {
+	described := doc.Describe(m.Digest)
+	if !sameContent(described, m) {
 		return false, damagedLock(m.Digest)
 	}
-	if doc.HasForeignLayers() {
-		j.warn(codeForeignLayers, "has foreign layers, which are not copied: nodes fetch them from the URLs in its manifest",
-			"if the nodes are offline, use an image that holds all its layers")
-	}
+	j.noteForeign(described)
 	return false, nil
 }
 
+// sameContent compares a manifest as it is with what a lock says, which may leave foreign layers out.
 func sameContent(a, b payload.Manifest) bool {
 	same := func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }
 	members := func(m payload.Manifest) map[digest.Digest]int64 {
@@ -101,7 +100,7 @@ func sameContent(a, b payload.Manifest) bool {
 		for _, child := range m.Children {
 			sizes[child] = -1
 		}
-		for _, blob := range m.Blobs {
+		for _, blob := range without(m.Blobs, a.Foreign) {
 			sizes[blob.Digest] = blob.Size
 		}
 		return sizes
@@ -153,12 +152,18 @@ func (r *run) admit(ctx context.Context, j *job, manifests []payload.Manifest) {
 		r.release(j)
 	}
 	for _, m := range manifests {
-		for i := range m.Blobs {
-			blob := &m.Blobs[i]
-			if shard := r.opts.Shard; shard.Count > 0 && r.share.Owner(blob.Digest) != shard.Index {
+		foreign := j.noteForeign(m)
+		for _, layer := range foreign {
+			if r.takes(j, layer.Digest) {
+				r.admitForeign(ctx, j, layer)
+			}
+		}
+		blobs := without(m.Blobs, foreign)
+		for i := range blobs {
+			blob := &blobs[i]
+			if !r.takes(j, blob.Digest) {
 				continue
 			}
-			j.inShare = true
 			if trusted && !j.missing[m.Digest] {
 				r.blobs.hold(j.repo, blob)
 				continue
@@ -167,6 +172,15 @@ func (r *run) admit(ctx context.Context, j *job, manifests []payload.Manifest) {
 			r.blobs.want(blob, &want{job: j, done: done})
 		}
 	}
+}
+
+// takes reports whether a blob of j's is in this run's share, and then marks j as having one there.
+func (r *run) takes(j *job, blob digest.Digest) bool {
+	if shard := r.opts.Shard; shard.Count > 0 && r.share.Owner(blob) != shard.Index {
+		return false
+	}
+	j.inShare = true
+	return true
 }
 
 // admitAttachments finds, plans and admits j's attachments.

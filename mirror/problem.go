@@ -10,17 +10,17 @@ import (
 
 // Codes of the problems that only this package reports.
 const (
-	codeOption        payload.Code = "invalid-option"
-	codeFailed        payload.Code = "copy-failed"
-	codeDropped       payload.Code = "dropped-guess"
-	codeSchema1       payload.Code = "schema-1"
-	codeNoPlatform    payload.Code = "no-platform"
-	codeUnsigned      payload.Code = "unsigned"
-	codeTagConflict   payload.Code = "tag-conflict"
-	codeTagMoved      payload.Code = "tag-moved"
-	codeExpires       payload.Code = "expires"
-	codeForeignLayers payload.Code = "foreign-layers"
-	codeAttachment    payload.Code = "attachment-skipped"
+	codeOption         payload.Code = "invalid-option"
+	codeFailed         payload.Code = "copy-failed"
+	codeDropped        payload.Code = "dropped-guess"
+	codeSchema1        payload.Code = "schema-1"
+	codeNoPlatform     payload.Code = "no-platform"
+	codeUnsigned       payload.Code = "unsigned"
+	codeTagConflict    payload.Code = "tag-conflict"
+	codeTagMoved       payload.Code = "tag-moved"
+	codeExpires        payload.Code = "expires"
+	codeForeignRefused payload.Code = "foreign-layers-refused"
+	codeAttachment     payload.Code = "attachment-skipped"
 )
 
 // A side is one end of a copy.

@@ -13,6 +13,9 @@ import (
 // publish writes the manifests and new tags of an image whose blobs are all there. Readable tags come
 // last, so that whoever finds one finds the image whole, kept and signed.
 func (r *run) publish(ctx context.Context, j *job) error {
+	if err := r.settleForeign(ctx, j); err != nil {
+		return err
+	}
 	switch {
 	case j.inMirror && r.opts.Repair:
 		j.finished = true
@@ -114,7 +117,8 @@ func (r *run) create(ctx context.Context, j *job, tag string, m payload.Manifest
 
 func (r *run) put(ctx context.Context, j *job, ref payload.Ref, m payload.Manifest) error {
 	body := func() ([]byte, error) { return r.body(ctx, j, m.Digest) }
-	return r.withParts(ctx, j, []payload.Manifest{m}, func() error { return r.dst.put(ctx, ref, m.Descriptor, body) })
+	err := r.withParts(ctx, j, []payload.Manifest{m}, func() error { return r.dst.put(ctx, ref, m.Descriptor, body) })
+	return r.explainForeignRefusal(ctx, j, m, err)
 }
 
 func (r *run) publishAttachments(ctx context.Context, j *job) error {

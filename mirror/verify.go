@@ -142,7 +142,8 @@ func (v *verifier) verify(ctx context.Context, s *subject) {
 func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, manifests []payload.Manifest) {
 	repo := s.target.Repo
 	for _, m := range manifests {
-		_, _, err := v.store.manifest(ctx, payload.Ref{Repo: repo, Digest: m.Digest})
+		_, body, err := v.store.manifest(ctx, payload.Ref{Repo: repo, Digest: m.Digest})
+		s.problems = append(s.problems, uncopiedForeign(ctx, v.store.store, s.image, repo, m, body)...)
 		s.report(kind+"manifest "+m.Digest.String(), suspect(err, m.Digest))
 		errs, _ := work.Map(m.Blobs, fanOut, func(b ocispec.Descriptor) (error, error) { return v.verifyBlob(ctx, repo, b), nil })
 		for i, b := range m.Blobs {

@@ -44,8 +44,10 @@ type Manifest struct {
 	ocispec.Descriptor
 	// Children are the manifests that an index lists.
 	Children []digest.Digest `json:"children,omitempty"`
-	// Blobs are the config, then the layers. Layers that a registry does not hold (foreign ones) are left out.
+	// Blobs are the config, then the layers. Foreign layers come last, and one that could not be copied is left out.
 	Blobs []ocispec.Descriptor `json:"blobs,omitempty"`
+	// Foreign are the layers that the manifest gives URLs for, with those URLs.
+	Foreign []ocispec.Descriptor `json:"foreign,omitempty"`
 }
 
 // An Attachment is a signature, attestation or SBOM of one of an image's manifests.

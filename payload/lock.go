@@ -194,7 +194,7 @@ func (img Image) validate() error {
 }
 
 func (m Manifest) validate() error {
-	all := append([]ocispec.Descriptor{m.Descriptor}, m.Blobs...)
+	all := slices.Concat([]ocispec.Descriptor{m.Descriptor}, m.Blobs, m.Foreign)
 	for _, child := range m.Children {
 		all = append(all, ocispec.Descriptor{Digest: child})
 	}

@@ -47,7 +47,8 @@ func (c *Client) verifiedBlob(ctx context.Context, repo payload.Repo, d ocispec.
 }
 
 // BlobFrom streams a blob from offset to its end, unverified. It resumes where a transfer breaks, and
-// reads a large blob over several connections.
+// reads a large blob over several connections. A foreign layer that repo does not give is read from
+// d.URLs, which are sent no credential.
 func (c *Client) BlobFrom(ctx context.Context, repo payload.Repo, d ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
 	if err := checkDescriptor(d); err != nil {
 		return nil, err
@@ -58,20 +59,27 @@ func (c *Client) BlobFrom(ctx context.Context, repo payload.Repo, d ocispec.Desc
 	if offset == d.Size {
 		return http.NoBody, nil
 	}
-	blob := &remoteBlob{client: c, repo: repo, Descriptor: d}
-	if c.readAhead != nil && d.Size-offset > rangeThreshold {
-		return openRanges(ctx, blob, offset)
+	body, err := (&remoteBlob{client: c, repo: repo, Descriptor: d}).open(ctx, offset)
+	if err != nil && len(d.URLs) > 0 {
+		return c.foreignBlob(ctx, repo, d, offset, err)
 	}
-	s := blob.span(ctx, offset, d.Size)
+	return body, err
+}
+
+func (b *remoteBlob) open(ctx context.Context, offset int64) (io.ReadCloser, error) {
+	if b.client.readAhead != nil && b.Size-offset > rangeThreshold {
+		return openRanges(ctx, b, offset)
+	}
+	s := b.span(ctx, offset, b.Size)
 	if err := s.open(); err != nil {
 		return nil, err
 	}
-	if d.Size > smallBlob {
+	if b.Size > smallBlob {
 		return s, nil
 	}
 	// An open reply holds one of its host's small requests, and an upload of it to that host needs another.
 	defer s.Close()
-	data := make([]byte, d.Size-offset)
+	data := make([]byte, b.Size-offset)
 	if _, err := io.ReadFull(s, data); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type remoteBlob struct {
 	ocispec.Descriptor
 	client *Client
 	repo   payload.Repo
+	// foreign, if set, is the URL outside the registry that it is read from.
+	foreign *url.URL
 	// signed is where the registry last redirected to. It saves each further range a round trip.
 	signed atomic.Pointer[url.URL]
 }
@@ -95,10 +98,10 @@ func (s *span) brokenOff(err error) error {
 // retry returns nil when it is time for another attempt.
 func (s *span) retry(err error) error {
 	s.failed = true
-	if err = s.attempts.Failed(s.ctx, err); err != nil {
-		return fmt.Errorf("blob %s: %w", s.blob.Digest, s.blob.client.explainRead(s.ctx, s.blob.repo, err))
+	if err = s.attempts.Failed(s.ctx, err); err == nil || s.blob.foreign != nil {
+		return err
 	}
-	return nil
+	return fmt.Errorf("blob %s: %w", s.blob.Digest, s.blob.client.explainRead(s.ctx, s.blob.repo, err))
 }
 
 func (s *span) open() error {
@@ -124,6 +127,9 @@ func (s *span) request(ctx context.Context) error {
 	}
 	if !s.failed {
 		get.url = b.signed.Load()
+	}
+	if b.foreign != nil {
+		get.url, get.anonymous = cmp.Or(get.url, b.foreign), true
 	}
 	// A redirect is not worth a new connection. Should the blob come instead, it is too short to hold others up.
 	host := b.client.host(b.repo.Host)
@@ -151,7 +157,7 @@ func (s *span) request(ctx context.Context) error {
 // explainStorage marks a refusal by the host that the registry redirected to as worth another attempt,
 // since it is how an expired signature shows.
 func (b *remoteBlob) explainStorage(ctx context.Context, err error) error {
-	if !answered(err, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusGone) {
+	if b.foreign != nil || !answered(err, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusGone) {
 		return err
 	}
 	storage := statusOf(err).Host

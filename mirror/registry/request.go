@@ -34,6 +34,8 @@ type request struct {
 	path   string
 	url    *url.URL
 	header http.Header
+	// anonymous withholds credentials even from the registry's own host.
+	anonymous bool
 	// body can be sent again. stream, of the given length, cannot.
 	body   []byte
 	stream io.Reader
@@ -118,7 +120,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	}
 	for range maxRedirects + 1 {
 		var resp *http.Response
-		if sameOrigin(u, contact.base) {
+		if sameOrigin(u, contact.base) && !r.anonymous {
 			resp, err = h.sendAuthorized(ctx, &r, u)
 		} else {
 			resp, err = c.sendAnonymous(ctx, &r, u)

@@ -35,6 +35,8 @@ type MirrorOptions struct {
 	ClientCert bool
 	// NoDelete turns deletion off, as distribution has it by default.
 	NoDelete bool
+	// ForeignLayers allows manifests whose layers have URLs, which distribution refuses by default.
+	ForeignLayers bool
 	// Dir holds the storage; by default a new directory of the lab's.
 	Dir string
 }
@@ -79,8 +81,8 @@ func (l *Lab) StartMirror(opts MirrorOptions) (*Mirror, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Inspector = Inspector{l.newDistribution(m.Dir, nil, true)}
-	public := l.newDistribution(m.Dir, auth, !opts.NoDelete)
+	m.Inspector = Inspector{l.newDistribution(m.Dir, nil, MirrorOptions{ForeignLayers: true})}
+	public := l.newDistribution(m.Dir, auth, opts)
 	m.Server, err = l.startServer(opts.Host, public, serverOptions{plain: opts.Plain, clientCert: opts.ClientCert})
 	if err != nil {
 		return nil, err
@@ -90,16 +92,19 @@ func (l *Lab) StartMirror(opts MirrorOptions) (*Mirror, error) {
 
 // newDistribution configures no cache, so several instances, the garbage
 // collector and a test that damages files can share dir.
-func (l *Lab) newDistribution(dir string, auth configuration.Auth, deletion bool) http.Handler {
+func (l *Lab) newDistribution(dir string, auth configuration.Auth, opts MirrorOptions) http.Handler {
 	config := &configuration.Configuration{
 		Storage: configuration.Storage{
 			"filesystem":  {"rootdirectory": dir},
-			"delete":      {"enabled": deletion},
+			"delete":      {"enabled": !opts.NoDelete},
 			"maintenance": {"uploadpurging": map[any]any{"enabled": false}},
 		},
 		Auth:    auth,
 		Catalog: configuration.Catalog{MaxEntries: 1000},
 		Tags:    configuration.Tags{MaxTags: 1000},
+	}
+	if opts.ForeignLayers {
+		config.Validation.Manifests.URLs.Allow = []string{"."}
 	}
 	app := handlers.NewApp(context.Background(), config)
 	l.onClose(func() { _ = app.Shutdown() })

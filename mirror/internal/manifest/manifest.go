@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unique"
 
 	"github.com/opencontainers/go-digest"
@@ -87,11 +86,18 @@ func (doc *Document) Describe(d digest.Digest) payload.Manifest {
 		seen[child.Digest] = true
 	}
 	for _, blob := range doc.blobs() {
-		if !seen[blob.Digest] && !isForeign(blob) {
-			blob.MediaType = unique.Make(blob.MediaType).Value() // A run holds many thousands of the same few.
+		blob.MediaType = unique.Make(blob.MediaType).Value() // A run holds many thousands of the same few.
+		switch isConfig := doc.Config != nil && blob.Digest == doc.Config.Digest; {
+		case seen[blob.Digest]:
+		case len(blob.URLs) > 0 && !isConfig:
+			m.Foreign = append(m.Foreign, ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size, URLs: blob.URLs})
+		default:
 			m.Blobs = append(m.Blobs, Minimal(blob))
-			seen[blob.Digest] = true
 		}
+		seen[blob.Digest] = true
+	}
+	for _, layer := range m.Foreign {
+		m.Blobs = append(m.Blobs, Minimal(layer))
 	}
 	m.Blobs = slices.Clone(m.Blobs) // Without the spare room.
 	return m
@@ -104,13 +110,6 @@ func (doc *Document) Listed(d ocispec.Descriptor) ocispec.Descriptor {
 		d.ArtifactType = doc.Config.MediaType
 	}
 	return d
-}
-
-// HasForeignLayers reports whether a runtime would fetch some layer from a URL outside the registry.
-func (doc *Document) HasForeignLayers() bool { return slices.ContainsFunc(doc.Layers, isForeign) }
-
-func isForeign(d ocispec.Descriptor) bool {
-	return len(d.URLs) > 0 && (strings.Contains(d.MediaType, ".foreign.") || strings.Contains(d.MediaType, ".nondistributable."))
 }
 
 // Minimal returns d with its media type, digest and size alone.

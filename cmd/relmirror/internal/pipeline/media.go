@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/outdir"
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -175,7 +176,7 @@ func (r *Run) verifyMedia(ctx context.Context) (*Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	var problems payload.Problems
+	problems := mirror.CheckForeignLayers(ctx, m, m.Lock().Content.Images)
 	for _, damage := range found {
 		p := damage.Problem
 		p.Message, p.Origins = p.Error(), nil
@@ -187,7 +188,7 @@ func (r *Run) verifyMedia(ctx context.Context) (*Verified, error) {
 			problems = append(problems, p)
 		}
 	}
-	verified := r.verified(m.Dir(), m.Lock().Content.Images, true, problems)
+	verified := r.verified(m.Dir(), m.Lock().Content, true, problems)
 	blobs, size := m.Omitted()
 	if verified.Bytes -= size; blobs > 0 && len(r.Media.Dirs) == 1 {
 		r.reportAt(m.Dir(), payload.Note, codeMedia, fmt.Sprintf("it is a delta: the blobs that it leaves out (%d) were not checked", blobs),

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/server"
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -71,6 +72,7 @@ func (r *Run) Serve(ctx context.Context, opts ServeOptions) (*Served, error) {
 	if blobs, _ := r.opened.Omitted(); blobs > 0 {
 		return nil, Usagef("%s is a delta, which cannot be served alone: name its base too", r.opened.Dir())
 	}
+	r.report(mirror.CheckForeignLayers(ctx, r.opened, rel.inventory.Images)...)
 	listener, err := s.listen(ctx)
 	if err != nil {
 		return nil, err

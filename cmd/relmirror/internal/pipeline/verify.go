@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/mirror"
@@ -45,13 +46,20 @@ func (r *Run) Verify(ctx context.Context, rehash bool) (*Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.verified(placement.Mirror.String(), images, rehash, problems), nil
+	return r.verified(placement.Mirror.String(), stored.lock.Content, rehash, problems), nil
 }
 
-// verified records a check's problems. No waiver covers missing content.
-func (r *Run) verified(store string, images []payload.Image, hashed bool, problems payload.Problems) *Verified {
+// verified records a check's problems. No waiver covers missing content, but a foreign layer that the release
+// gave up when it was copied is only a warning.
+func (r *Run) verified(store string, content payload.Inventory, hashed bool, problems payload.Problems) *Verified {
+	for i, p := range problems {
+		waives := func(w payload.Waiver) bool { return w.Code == p.Code && w.Image == p.Image }
+		if p.Code == mirror.CodeForeignLayers && slices.ContainsFunc(content.Waivers, waives) {
+			problems[i].Severity, problems[i].Hint = payload.Warning, ""
+		}
+	}
 	r.problems = append(r.problems, problems...)
-	v := &Verified{Store: store, Images: len(images), Bytes: payload.Size(images), Hashed: hashed}
+	v := &Verified{Store: store, Images: len(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
 	for _, p := range problems.Sorted() {
 		if p.Severity == payload.Finding {
 			v.Defects = append(v.Defects, p)
