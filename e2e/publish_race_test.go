@@ -45,7 +45,7 @@ func TestOneOfTwoRunsPublishesAVersionAtAnyDistance(t *testing.T) {
 		{0, 0, 0}, {100 * ms, 100 * ms, 0}, {100 * ms, 100 * ms, 50 * ms}, {100 * ms, 100 * ms, 250 * ms}, {30 * ms, 30 * ms, 130 * ms},
 		{100 * ms, 0, 0}, {100 * ms, 0, 450 * ms}, {100 * ms, 0, 750 * ms}, {100 * ms, 20 * ms, 300 * ms},
 	} {
-		t.Run(fmt.Sprint(c), func(t *testing.T) {
+		t.Run(fmt.Sprint(c.first, c.second, c.offset), func(t *testing.T) {
 			t.Parallel()
 			h, images := newHistory(t), []string{"web:1", "db:1"}
 			var runs []*cli.Process

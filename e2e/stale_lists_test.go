@@ -163,6 +163,7 @@ func TestAPruneThatIsStoppedWhileItWaitsLeavesAllAsItWas(t *testing.T) {
 
 func TestReadersSeeWhatWasPublishedAndPrunedSinceTheList(t *testing.T) {
 	h := newFrozenHistory(t)
+	h.mirror.Adopt(lab.HeadFindsNothing())
 	h.publish("red", h.put("web", "1", "web"), "web:1")
 	h.publish("red", h.put("db", "1", "db"), "db:1")
 	h.publish("blue", h.put("api", "1", "api"), "api:1")
@@ -279,7 +280,10 @@ func TestAnUnchangedRunGetsNoManifest(t *testing.T) {
 	mirror, user := l.Mirror(t, lab.MirrorOptions{}), cli.New(t, l)
 	l.Upstream.Seed("quay.io/shop/web:1", "linux/amd64", "linux/arm64")
 	pinned := "quay.io/shop/db@" + l.Upstream.Seed("quay.io/shop/db:1").Digest.String()
-	for _, args := range [][]string{{"--image", "quay.io/shop/web:1"}, {"--image", pinned}, {"--image", pinned, "--name", "red"}} {
+	for i, args := range [][]string{{"--image", "quay.io/shop/web:1"}, {"--image", pinned}, {"--image", pinned, "--name", "red"}, {"--image", pinned}} {
+		if i == 3 { // The last runs find another name's record in the mirror.
+			user.Want(0, "sync", "--to", "mirror.test", "--image", pinned, "--name", "blue", "--publish", "1")
+		}
 		args = append([]string{"sync", "--to", "mirror.test"}, args...)
 		user.Want(0, args...)
 		mirror.ResetLog()

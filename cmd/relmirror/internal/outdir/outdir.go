@@ -190,7 +190,7 @@ func (s *Staged) syncFolders(names ...string) error {
 func (s *Staged) syncFolder(name string) error {
 	dir, err := s.root.Open(name)
 	if err != nil {
-		return nil //nolint:nilerr // It went with its last file, or may be written and not read.
+		return nil // It went with its last file, or may be written and not read.
 	}
 	defer dir.Close()
 	err = syncFile(dir)

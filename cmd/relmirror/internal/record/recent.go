@@ -52,22 +52,31 @@ type listing struct {
 
 func (s *Shelf) listing(ctx context.Context) (l listing, err error) {
 	l.listed, err = s.store.UncachedTags(ctx, s.repo, "")
-	if l.unknown = errors.Is(err, payload.ErrNotFound); l.unknown {
-		// Most mirrors have no records, and HEAD is enough to be sure of that.
-		if _, err = s.store.Head(ctx, s.tag(recentTag)); errors.Is(err, payload.ErrNotFound) {
-			return l, nil
-		}
-		l.unknown = false
-	}
+	l.unknown = errors.Is(err, payload.ErrNotFound)
 	var entries recent
-	if err == nil {
-		entries, _, err = s.readRecent(ctx)
+	if err == nil || l.unknown {
+		entries, err = s.recentBeside(ctx, l.listed)
 	}
 	if err != nil {
 		return l, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
 	}
+	l.unknown = l.unknown && len(entries) == 0
 	l.all = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(l.listed), maps.Keys(entries)))))
 	return l, nil
+}
+
+// recentBeside is readRecent that gets no manifest from a mirror without the artifact, as most are.
+func (s *Shelf) recentBeside(ctx context.Context, listed []string) (recent, error) {
+	if !slices.Contains(listed, recentTag) {
+		if len(listed) > 0 {
+			_, _ = s.store.Head(ctx, s.tag(listed[0])) // From this the store learns whether it can believe the next answer.
+		}
+		if _, err := s.store.Head(ctx, s.tag(recentTag)); errors.Is(err, payload.ErrNotFound) {
+			return nil, nil
+		}
+	}
+	entries, _, err := s.readRecent(ctx)
+	return entries, err
 }
 
 // readRecent returns no entries if there is no such artifact.

@@ -56,6 +56,11 @@ func (s *memStore) Manifest(_ context.Context, ref payload.Ref) (ocispec.Descrip
 	return ocispec.Descriptor{Digest: digest.FromBytes(body)}, body, nil
 }
 
+func (s *memStore) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
+	d, _, err := s.Manifest(ctx, ref)
+	return d, err
+}
+
 func (s *memStore) PutManifest(_ context.Context, ref payload.Ref, _ ocispec.Descriptor, body []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
