@@ -199,7 +199,7 @@ func CheckForeignLayers(ctx context.Context, store Source, images []payload.Imag
 func uncopiedForeign(ctx context.Context, store Source, img payload.Image, repo payload.Repo, m payload.Manifest, body []byte) (problems payload.Problems) {
 	doc, err := manifest.Parse(body)
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // The check of the manifest itself reports that.
 	}
 	for _, layer := range without(doc.Describe(m.Digest).Foreign, m.Blobs) {
 		if has, _ := hasBlob(ctx, store, repo, manifest.Minimal(layer)); !has {
