@@ -2,24 +2,19 @@
 package metrics
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/relmirror/relmirror/payload"
 )
 
 const lastSuccess = "relmirror_last_success_timestamp_seconds"
-
-// labelEscaper has the only escapes that Prometheus reads. A run that is refused for its name still writes it,
-// and one bad line makes the collector drop the whole file.
-var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 // A Run is one sync.
 type Run struct {
@@ -49,19 +44,18 @@ func Write(path string, run Run) error {
 			owner, succeeded = earlier, at
 		}
 	}
-	name := `name="` + labelEscaper.Replace(strings.ToValidUTF8(owner, "\uFFFD")) + `"`
-	var text bytes.Buffer
-	header := func(metric, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s gauge\n", metric, help) }
-	single := func(metric, help string, value float64) {
-		header(metric, help)
-		fmt.Fprintf(&text, "%s{%s} %s\n", metric, name, strconv.FormatFloat(value, 'f', -1, 64))
+	// A run that was refused for its name still writes it, and a label must be valid UTF-8.
+	name := prometheus.Labels{"name": strings.ToValidUTF8(owner, "\uFFFD")}
+	registry := prometheus.NewRegistry()
+	gauge := func(metric, help string, labels ...string) *prometheus.GaugeVec {
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: metric, Help: help, ConstLabels: name}, labels)
 	}
+	single := func(metric, help string, value float64) { gauge(metric, help).WithLabelValues().Set(value) }
 	split := func(metric, help string, o Outcomes) {
-		header(metric, help)
-		const sample = "%s{%s,outcome=%q} %d\n"
-		fmt.Fprintf(&text, sample, metric, name, "copied", o.Copied)
-		fmt.Fprintf(&text, sample, metric, name, "present", o.Present)
-		fmt.Fprintf(&text, sample, metric, name, "failed", o.Failed)
+		byOutcome := gauge(metric, help, "outcome")
+		for outcome, count := range map[string]int64{"copied": o.Copied, "present": o.Present, "failed": o.Failed} {
+			byOutcome.WithLabelValues(outcome).Set(float64(count))
+		}
 	}
 	single(lastSuccess, "When a sync last exited 0; 0 if none has.", succeeded)
 	single("relmirror_last_run_timestamp_seconds", "When the last sync ended.", float64(run.Ended.Unix()))
@@ -69,7 +63,7 @@ func Write(path string, run Run) error {
 	single("relmirror_last_run_duration_seconds", "How long the last sync took.", run.Took.Round(time.Millisecond).Seconds())
 	split("relmirror_last_run_images", "The images of the last sync, by outcome.", run.Images)
 	split("relmirror_last_run_bytes", "The distinct bytes of the last sync, by outcome.", run.Bytes)
-	return replace(path, text.Bytes())
+	return prometheus.WriteToTextfile(path, registry)
 }
 
 // lastSucceeded returns the name in the file and the time of its last success, if it has them.
@@ -81,18 +75,4 @@ func lastSucceeded(path string) (name string, at float64) {
 		}
 	}
 	return "", 0
-}
-
-func replace(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".relmirror-*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	// The collector runs as another user.
-	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -23,6 +23,7 @@ func TestFailureKeepsTheLastSuccess(t *testing.T) {
 	}{
 		{"nightly", false, 100, 1, 0}, {"nightly", false, 200, 0, 200}, {"nightly", false, 300, 3, 200},
 		{"", false, 400, 2, 200}, {"nightly", true, 450, 0, 200}, {"nightly", false, 500, 0, 500},
+		{"nightly", false, 1798765431, 0, 1798765431}, {"nightly", false, 1798765499, 1, 1798765431},
 	} {
 		run := metrics.Run{Name: step.name, Shard: step.shard, Ended: time.Unix(int64(step.ended), 0), ExitCode: step.exit, Images: metrics.Outcomes{Present: 7}}
 		if err := metrics.Write(path, run); err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/docker/docker-credential-helpers/credentials"
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/relmirror/relmirror/payload"
@@ -19,8 +20,6 @@ const (
 	helperTimeout = 30 * time.Second
 	// helperMemory is short because cloud helpers hand out passwords that expire.
 	helperMemory = 2 * time.Minute
-	// notStored is how the helpers' protocol says that there is no credential.
-	notStored = "credentials not found in native keychain"
 )
 
 // helpers runs docker-credential-* programs, and remembers their answers.
@@ -69,7 +68,8 @@ func (h *helpers) ask(ctx context.Context, helper, host string) Credential {
 	return a.credential
 }
 
-// run keeps the program's output out of its errors, since that may hold a secret.
+// run keeps the program's output out of its errors, since that may hold a secret. Docker's own client
+// quotes that output, has no time limit, and writes to standard error.
 func (h *helpers) run(ctx context.Context, program, host string) (none authn.AuthConfig, err error) {
 	if strings.ContainsAny(program, `/\`) {
 		return none, exec.ErrNotFound
@@ -79,14 +79,14 @@ func (h *helpers) run(ctx context.Context, program, host string) (none authn.Aut
 	}
 	ctx, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program, "get")
+	cmd := exec.CommandContext(ctx, program, credentials.ActionGet)
 	cmd.Stdin, cmd.WaitDelay = strings.NewReader(host), time.Second
 	out, err := cmd.Output()
-	var reply struct{ Username, Secret string }
+	var reply credentials.Credentials
 	switch {
 	case ctx.Err() != nil:
 		return none, fmt.Errorf("no answer within %s", h.timeout)
-	case strings.TrimSpace(string(out)) == notStored:
+	case credentials.IsErrCredentialsNotFoundMessage(string(out)):
 		return none, nil
 	case err != nil:
 		return none, err
