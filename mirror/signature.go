@@ -12,13 +12,18 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/charset"
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // ParseKey reads a public key in PEM form, such as the cosign.pub that "cosign generate-key-pair" writes.
 func ParseKey(data []byte) (crypto.PublicKey, error) {
-	block, _ := pem.Decode(data)
+	text, err := charset.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	block, _ := pem.Decode(text)
 	if block == nil {
 		return nil, errors.New(`not a PEM file: a public key starts with "-----BEGIN PUBLIC KEY-----"`)
 	}

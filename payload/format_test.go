@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -69,6 +71,18 @@ func TestLockIsPlainIndentedJSON(t *testing.T) {
 		if err != nil || string(got) != string(want)+"\n" {
 			t.Errorf("%v\ngot  %s\nwant %s", err, got, want)
 		}
+	}
+}
+
+func TestALockMayBeUTF16(t *testing.T) {
+	stored := sample(t, "lock-1.json")
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(stored)
+	want, _ := payload.DecodeLock(stored)
+	if got, err := payload.DecodeLock(wide); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := payload.DecodeLock(wide[2:]); err == nil || !strings.Contains(err.Error(), "without a byte order mark") {
+		t.Errorf("without its mark: %v", err)
 	}
 }
 

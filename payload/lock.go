@@ -6,10 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/payload/internal/charset"
 )
 
 // lockFormat is the newest version of the lock that this release reads, and the one that it writes.
@@ -31,87 +32,22 @@ type storedLock struct {
 
 // Encode returns the lock as JSON. Equal locks give equal bytes.
 func (l *Lock) Encode() ([]byte, error) {
-	var size byteCount
-	if err := l.write(&size); err != nil {
-		return nil, err
-	}
-	buf := bytes.NewBuffer(make([]byte, 0, size))
-	err := l.write(buf)
-	return buf.Bytes(), err
-}
-
-type byteCount int
-
-func (n *byteCount) Write(p []byte) (int, error) {
-	*n += byteCount(len(p))
-	return len(p), nil
-}
-
-// write gives the encoder the long lists an item at a time, since it takes several times the size of its output.
-func (l *Lock) write(w io.Writer) error {
-	frame := storedLock{FormatVersion: lockFormat, Lock: *l}
-	var targets []Target
-	if len(l.Content.Images) > 0 {
-		frame.Content.Images = nil
-	}
-	if p := l.Placement; p != nil && len(p.Targets) > 0 {
-		empty := *p
-		targets, empty.Targets, frame.Placement = p.Targets, nil, &empty
-	}
-	rest, err := encodeJSON(frame)
-	if err == nil {
-		rest, err = fillList(w, rest, "images", l.Content.Images)
-	}
-	if err == nil {
-		rest, err = fillList(w, rest, "targets", targets)
-	}
-	if err == nil {
-		_, err = w.Write(rest)
-	}
-	return err
-}
-
-// fillList writes frame up to the null of a field of the second level, and then items in its place.
-func fillList[T any](w io.Writer, frame []byte, field string, items []T) (rest []byte, err error) {
-	if len(items) == 0 {
-		return frame, nil
-	}
-	const level2, level3 = "    ", "      "
-	key := "\n" + level2 + `"` + field + `": `
-	before, after, _ := bytes.Cut(frame, []byte(key+"null"))
-	var item bytes.Buffer
-	enc, lead := newEncoder(&item, level3), string(before)+key+"["
-	for i := range items {
-		item.Reset()
-		item.WriteString(lead + "\n" + level3)
-		if err := enc.Encode(&items[i]); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(bytes.TrimSuffix(item.Bytes(), []byte("\n"))); err != nil {
-			return nil, err
-		}
-		lead = ","
-	}
-	return append([]byte("\n"+level2+"]"), after...), nil
-}
-
-func newEncoder(buf *bytes.Buffer, prefix string) *json.Encoder {
-	enc := json.NewEncoder(buf)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent(prefix, "  ")
-	return enc
+	return encodeJSON(storedLock{FormatVersion: lockFormat, Lock: *l})
 }
 
 func encodeJSON[T any](v T) ([]byte, error) {
 	var buf bytes.Buffer
-	err := newEncoder(&buf, "").Encode(v)
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	err := enc.Encode(v)
 	return buf.Bytes(), err
 }
 
 // DecodeLock reads a lock. Every name, tag and digest in the result is valid, so a lock from
 // untrusted media cannot steer a path or a URL.
 func DecodeLock(data []byte) (*Lock, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = Text(data)
 	if err := checkFormat(data, "lock", lockFormat); err != nil {
 		return nil, err
 	}
@@ -132,7 +68,7 @@ func checkFormat(data []byte, what string, newest int) error {
 	}
 	switch err := json.Unmarshal(data, &head); {
 	case err != nil:
-		return fmt.Errorf("not a relmirror %s: %w", what, atLine(data, err))
+		return fmt.Errorf("not a relmirror %s: %w", what, cmp.Or(charset.Check(string(data)), atLine(data, err)))
 	case head.FormatVersion < 1:
 		return fmt.Errorf("not a relmirror %s: it has no formatVersion", what)
 	case head.FormatVersion > newest:

@@ -18,7 +18,7 @@ func TestRuntimesWithPrefixAndCA(t *testing.T) {
 	chart := image("charts.test/a/chart:1", payload.RoleChart)
 	chart.Kind = payload.KindChart
 	list := append(images("nginx:1", "reg.test:443/a/b:1", "m.test:5000/k8s/held:1"), chart, image("registry.k8s.io/pause:3.10", payload.RolePause))
-	e := configure(t, rewrite.ConfigOptions{CA: []byte(testCA)}, placed(mirror("m.test:5000/k8s", payload.LayoutHost), list...))
+	e := configure(t, rewrite.ConfigOptions{CA: []byte("\ufeff" + testCA)}, placed(mirror("m.test:5000/k8s", payload.LayoutHost), list...))
 
 	e.want("config/containers/registries.conf", `
 aliases: {nginx: docker.io/library/nginx, library/nginx: docker.io/library/nginx}

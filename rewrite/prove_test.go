@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/rewrite"
@@ -128,13 +129,16 @@ func TestProveSeesThroughEncodings(t *testing.T) {
 func TestProveReadsEncodedFiles(t *testing.T) {
 	const text = "a: 1\r\nb: 2\r\nimage: quay.io/acme/app:1.2\r\n"
 	for name, data := range map[string]string{
-		"utf-8 with a mark": "\ufeff" + text,
-		"utf-16le":          utf16ed(unicode.LittleEndian, unicode.UseBOM, text),
-		"utf-16be":          utf16ed(unicode.BigEndian, unicode.UseBOM, text),
-		"utf-16le, no mark": utf16ed(unicode.LittleEndian, unicode.IgnoreBOM, text),
-		"utf-16be, no mark": utf16ed(unicode.BigEndian, unicode.IgnoreBOM, text),
-		"gzip":              gzipped(text),
-		"gzip, cut short":   gzipped(text)[:len(gzipped(text))-8],
+		"utf-8 with a mark":  "\ufeff" + text,
+		"utf-16le":           utf16ed(unicode.LittleEndian, unicode.UseBOM, text),
+		"utf-16be":           utf16ed(unicode.BigEndian, unicode.UseBOM, text),
+		"utf-16le, no mark":  utf16ed(unicode.LittleEndian, unicode.IgnoreBOM, text),
+		"utf-16be, no mark":  utf16ed(unicode.BigEndian, unicode.IgnoreBOM, text),
+		"utf-32le":           must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(text)),
+		"utf-32be":           must(utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewEncoder().String(text)),
+		"utf-16 after utf-8": "a: 1\nb: 2\n" + utf16ed(unicode.LittleEndian, unicode.IgnoreBOM, "image: quay.io/acme/app:1.2"),
+		"gzip":               gzipped(text),
+		"gzip, cut short":    gzipped(text)[:len(gzipped(text))-8],
 	} {
 		if got := prove("a.yaml", data, payload.Limits{}); len(got) != 1 || got.Worst() != payload.Finding || got[0].Origins[0].Line != 3 {
 			t.Errorf("%s: got %v, want a finding on line 3", name, got)

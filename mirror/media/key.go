@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/internal/charset"
 )
 
 const minRSABits = 2048
@@ -75,6 +77,10 @@ func ParsePublicKey(data []byte) (crypto.PublicKey, error) {
 }
 
 func keyBlock(data []byte) (*pem.Block, error) {
+	data, err := charset.Decode(data)
+	if err != nil {
+		return nil, err
+	}
 	for {
 		var block *pem.Block
 		switch block, data = pem.Decode(data); {

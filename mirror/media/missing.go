@@ -9,10 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/relmirror/relmirror/payload"
+
+	"github.com/relmirror/relmirror/mirror/internal/charset"
 )
 
 const (
@@ -61,10 +60,9 @@ func (m *Missing) MarshalText() ([]byte, error) {
 // ParseMissing reads a list of missing blobs. It ignores case, blank lines, comments, and the
 // diagnostics of relmirror that were captured with it.
 func ParseMissing(text []byte) (*Missing, error) {
-	// Windows PowerShell redirects output as UTF-16.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	text, err := charset.Decode(text)
 	if err != nil {
-		return nil, ErrNotList
+		return nil, err
 	}
 	var m *Missing
 	var promised int

@@ -99,6 +99,13 @@ func TestTheLimitBoundsOneObjectOfADump(t *testing.T) {
 	}
 }
 
+func TestObjectsRefusesUTF16WithoutAMark(t *testing.T) {
+	_, problems := cluster.Objects(payload.Document{Path: "f", Data: []byte(strings.Join(strings.Split("kind: Pod\n", ""), "\x00"))})
+	if problems.Worst() != payload.BadInput || !strings.Contains(problems[0].Message, "byte order mark") {
+		t.Errorf("got %v", problems)
+	}
+}
+
 func TestObjects(t *testing.T) {
 	objects, problems := cluster.Objects(payload.Document{Path: "f", Data: []byte("\ufeff" + `# a comment
 apiVersion: v1

@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/cluster/internal/blockyaml"
 	"github.com/relmirror/relmirror/payload/cluster/internal/raw"
+	"github.com/relmirror/relmirror/payload/internal/charset"
 )
 
 // Objects returns the Kubernetes objects of a YAML or JSON file, with lists taken apart. A document that
@@ -30,11 +28,11 @@ type file struct {
 }
 
 func parseFile(doc payload.Document) (f file) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), doc.Data)
-	if err != nil {
-		f.problems = payload.Problems{unparsable(doc.Path, 1, err)}
-	}
-	if err != nil || !bytes.Contains(text, []byte("kind")) {
+	text := payload.Text(doc.Data)
+	if !bytes.Contains(text, []byte("kind")) {
+		if err := charset.Check(string(text)); err != nil {
+			f.problems = payload.Problems{{Severity: payload.BadInput, Code: payload.CodeUnreadable, Origins: []payload.Origin{{File: doc.Path}}, Message: err.Error(), Err: err}}
+		}
 		f.hasOthers = true
 		return f
 	}

@@ -8,12 +8,11 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/charset"
 )
 
 // A table is a tree of values, as Helm holds them.
@@ -23,9 +22,9 @@ type table = map[string]any
 func userValues(c payload.Chart) (table, error) {
 	values := table{}
 	for _, file := range c.Values {
-		text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file.Data)
-		if err != nil {
-			return nil, badInput(file.Path, err, "save the file as UTF-8")
+		text := payload.Text(file.Data)
+		if err := charset.Check(string(text)); err != nil {
+			return nil, badInput(file.Path, err, "")
 		}
 		more, err := loader.LoadValues(bytes.NewReader(text))
 		if err != nil {

@@ -9,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/charset"
 	"github.com/relmirror/relmirror/payload/internal/objects"
 )
 
@@ -113,8 +111,8 @@ func objectsOf(file payload.Document) ([]object, error) {
 
 // documentsOf returns the objects of a file, each as JSON.
 func documentsOf(data []byte) ([][]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
+	text := payload.Text(data)
+	if err := charset.Check(string(text)); err != nil {
 		return nil, err
 	}
 	var documents [][]byte

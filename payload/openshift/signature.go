@@ -2,6 +2,7 @@ package openshift
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/charset"
 	"github.com/relmirror/relmirror/payload/internal/layers"
 	"github.com/relmirror/relmirror/payload/internal/weburl"
 )
@@ -85,13 +87,17 @@ func (t trust) keyring() (openpgp.EntityList, error) {
 
 // readKeys reads binary keys, or any number of armored blocks: Red Hat's come several to a file.
 func readKeys(data []byte) (openpgp.EntityList, error) {
-	blocks := strings.Split(string(data), armorHeader)[1:]
+	text := string(payload.Text(data))
+	blocks := strings.Split(text, armorHeader)[1:]
 	if len(blocks) == 0 {
 		ring, err := openpgp.ReadKeyRing(bytes.NewReader(data))
 		if err == nil && len(ring) == 0 {
 			err = errors.New("it is empty")
 		}
-		return ring, err
+		if err != nil {
+			return nil, cmp.Or(charset.Check(text), err)
+		}
+		return ring, nil
 	}
 	var ring openpgp.EntityList
 	for _, block := range blocks {

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan"
@@ -87,7 +89,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"no final newline":  func(data []byte) []byte { return bytes.TrimSuffix(data, []byte("\n")) },
 		"powershell":        func(data []byte) []byte { return utf16(unicode.LittleEndian, unicode.UseBOM)(crlf(data)) },
 		"utf-16 big-endian": utf16(unicode.BigEndian, unicode.UseBOM),
-		"utf-16 unmarked":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"latin-1":           func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("a comment"), []byte("caf\xe9 \x93")) },
 	}
 	for _, s := range samples(t) {
@@ -106,6 +107,47 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestBytesThatAreNotUTF8StayBesideARewrite(t *testing.T) {
+	for name, text := range map[string]string{
+		"plain.yaml":   "caf\xe9: run \xe9\xe8 --image=HOST/a/b:1 \xff\n",
+		"flow.yaml":    "{a: \"\xe9é\\t\", b: '\x93it''s HOST/a/b:1', image: HOST/a/b:1}\n",
+		"literal.yaml": "\ufeffdata:\n  c.yaml: |\n    # \x80\x81\n    a\xe9: {x: \xe9, image: HOST/a/b:1}\n",
+		"a.json":       "{\"a\": \"\xe9\\n HOST/a/b:1\", \"b\": \"\xe9's HOST/a/b:1\"}",
+		"run.sh":       "echo \xe9; podman run HOST/a/b:1 # \xe9\n",
+	} {
+		got := rewritten(t, file(name, strings.ReplaceAll(text, "HOST", "quay.io")), scan.Options{})
+		sameText(t, name, got, strings.ReplaceAll(text, "HOST", "m.test/k"))
+	}
+}
+
+func TestTextThatCannotBeDecodedIsNeverSkipped(t *testing.T) {
+	const text = "# 镜像、一\nimage: quay.io/a/b:1\n"
+	saved := func(e encoding.Encoding) string {
+		data, _ := e.NewEncoder().String(text)
+		return data
+	}
+	unmarked := saved(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM))
+	for form, data := range map[string]string{
+		"UTF-16LE":          unmarked,
+		"UTF-16BE":          saved(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
+		"UTF-32LE":          saved(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
+		"UTF-32BE":          saved(utf32.UTF32(utf32.BigEndian, utf32.UseBOM)),
+		"appended to UTF-8": strings.Repeat("# a comment\n", 1000) + unmarked,
+		"cut short":         "\xff\xfe" + unmarked[:len(unmarked)-1],
+	} {
+		for _, name := range []string{"a.yaml", "images.txt", "app.conf"} {
+			problems := mustScan(t, file(name, data), scan.Options{}).Problems()
+			if problems.Worst() != payload.BadInput || !strings.Contains(problems[0].Message, "UTF-16") {
+				t.Errorf("%s in %s: got %v", name, form, problems)
+			}
+		}
+		secret := file("s.yaml", "kind: Secret\nmetadata: {}\ndata:\n  c: "+b64(data))
+		sameText(t, form, report(mustScan(t, secret, scan.Options{})), "warning not-scanned s.yaml:4\n")
+	}
+	binary := file(".DS_Store", "\x00\x00\x00\x01Bud1"+strings.Repeat("\x00", 32)+unmarked)
+	sameText(t, "a binary with such text", report(mustScan(t, binary, scan.Options{})), "note not-scanned .DS_Store\n")
 }
 
 func TestBinariesAreNoted(t *testing.T) {

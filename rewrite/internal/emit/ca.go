@@ -12,7 +12,7 @@ const caFile = "config/ca.crt"
 
 // keepCertificates reduces the CA to its certificates, since a PEM file often holds a private key too.
 func (p *plan) keepCertificates() payload.Problems {
-	given := p.CA
+	given := payload.Text(p.CA)
 	p.CA = nil
 	if len(given) == 0 || p.PlainHTTP {
 		return nil

@@ -3,10 +3,9 @@ package proof
 import (
 	"encoding/base64"
 	"iter"
+	"regexp"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
 )
 
 const (
@@ -15,6 +14,7 @@ const (
 	encodingBase64  = "base64"
 	encodingGzip    = "gzip"
 	encodingUTF16   = "UTF-16"
+	encodingWide    = "UTF-16 or UTF-32"
 
 	gzipMagic = "\x1f\x8b\x08"
 )
@@ -29,29 +29,26 @@ type decoded struct {
 // parts yields parts in order, without overlap.
 type parts = iter.Seq[decoded]
 
-// decodeUTF16 recognises UTF-16 by its byte order mark, or by the zero bytes of its first characters.
-func decodeUTF16(text string) (string, bool) {
-	order := unicode.LittleEndian
-	switch {
-	case strings.HasPrefix(text, "\xff\xfe"), strings.HasPrefix(text, "\xfe\xff"):
-	case len(text) < 8:
-		return "", false
-	case isWideASCII(text[1:8]) && text[0] == 0:
-		order = unicode.BigEndian
-	case !isWideASCII(text[:8]):
-		return "", false
-	}
-	text, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().String(text)
-	return text, err == nil
-}
+// wideASCII matches ASCII text in UTF-16 or UTF-32, without its first character.
+var wideASCII = regexp.MustCompile(`\x00{1,3}[\t-~](?:\x00{1,3}[\t-~]){3,}`)
 
-func isWideASCII(text string) bool {
-	for i := range len(text) {
-		if (text[i] == 0) != (i%2 == 1) {
-			return false
+// wideEncoded yields the ASCII text in text[from:to] that has zero bytes between its characters.
+// The scanner refuses such text, but a name in it must not pass the proof.
+func wideEncoded(text string, from, to int) parts {
+	return func(yield func(decoded) bool) {
+		if strings.IndexByte(text[from:to], 0) < 0 {
+			return
+		}
+		for _, match := range wideASCII.FindAllStringIndex(text[from:to], -1) {
+			start := from + max(match[0]-1, 0)
+			for line := range strings.Lines(text[start : from+match[1]]) {
+				if !yield(decoded{encodingWide, strings.ReplaceAll(line, "\x00", ""), []anchor{{0, start}}, start + len(line)}) {
+					return
+				}
+				start += len(line)
+			}
 		}
 	}
-	return true
 }
 
 // backslashed yields the parts of text that hold the escapes of JSON and YAML. A part runs between quotes

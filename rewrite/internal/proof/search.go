@@ -38,7 +38,8 @@ func (s *search) layer(ctx context.Context, l *layer) error {
 	if strings.HasPrefix(l.text, gzipMagic) {
 		return s.gunzip(ctx, l)
 	}
-	if text, ok := decodeUTF16(l.text); ok {
+	if strings.HasPrefix(l.text, "\xff\xfe") || strings.HasPrefix(l.text, "\xfe\xff") {
+		text := string(payload.Text([]byte(l.text)))
 		return s.descend(ctx, l, decoded{encoding: encodingUTF16, text: text, anchors: []anchor{{}}})
 	}
 	// Escaped parts are searched only once decoded: raw, they would show pieces of names.
@@ -70,9 +71,11 @@ func (s *search) plain(ctx context.Context, l *layer, from, to int) error {
 		}
 		s.found(l, h)
 	}
-	for part := range base64Encoded(l.text, from, to) {
-		if err := s.descend(ctx, l, part); err != nil {
-			return err
+	for _, encoded := range []parts{base64Encoded(l.text, from, to), wideEncoded(l.text, from, to)} {
+		for part := range encoded {
+			if err := s.descend(ctx, l, part); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

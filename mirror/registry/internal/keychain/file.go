@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/relmirror/relmirror/mirror/internal/charset"
 )
 
 // A file is one credential file. Its keys are "host[/path]" with a canonical host.
@@ -41,8 +41,7 @@ type dockerEntry struct {
 // parseFile reads Docker's config.json, which is also the form of Podman's auth.json and of an OpenShift
 // pull secret, or a Kubernetes Secret that holds one. Its errors quote nothing but entries' names.
 func parseFile(path string, data []byte) (*file, error) {
-	// Windows editors add a byte order mark, and PowerShell's ">" writes UTF-16.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := charset.Decode(data)
 	if err != nil {
 		return nil, err
 	}

@@ -124,6 +124,7 @@ func TestErrorsNameTheFileAndNoSecret(t *testing.T) {
 	write := newHome(t)
 	for content, words := range map[string]string{
 		"{\n\"auths\": hunter2}":                     "line 2",
+		"{\x00}\x00":                                 "byte order mark",
 		`{"auths": ["hunter2"]}`:                     "wrong type",
 		`{"auths": {"q.test": {"auth": "hunter2"}}}`: "the entry for q.test",
 		"kind: Secret\ndata: {password: hunter2}":    ".dockerconfigjson",
@@ -144,7 +145,7 @@ func TestHelpers(t *testing.T) {
 	helper := func(name, script string) string { return write("docker-credential-"+name, "#!/bin/sh\n"+script+"\n") }
 	echo := helper("echo", `echo >>"$0.calls"; echo "{\"Username\": \"helper\", \"Secret\": \"$(cat)\"}"`)
 	helper("token", `echo '{"Username": "<token>", "Secret": "refresh"}'`)
-	helper("none", "echo "+notStored+"; exit 1")
+	helper("none", "echo credentials not found in native keychain; exit 1")
 	helper("broken", "echo hunter2; exit 3")
 	helper("slow", "exec sleep 60")
 	k := load(t, write("a", `{"auths": {"later.test": {}}, "credsStore": "none", "credHelpers": {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/relmirror/relmirror/mirror/internal/charset"
 )
 
 // Trust holds the authorities that the user added to the system's, and client certificates.
@@ -72,7 +75,7 @@ func (t *Trust) loadHostFile(host, path string) error {
 		t.authorities[host] = append(t.authorities[host], certs...)
 		return err
 	case ".cert":
-		pair, err := tls.LoadX509KeyPair(path, stem+".key")
+		pair, err := readKeyPair(path, stem+".key")
 		if err != nil {
 			return fmt.Errorf("client certificate %s: %w", path, err)
 		}
@@ -85,13 +88,32 @@ func (t *Trust) loadHostFile(host, path string) error {
 	return nil
 }
 
-func readAuthorities(path string) ([]*x509.Certificate, error) {
+func readText(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
+	if data, err = charset.Decode(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
+}
+
+func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := readText(certFile)
+	key, keyErr := readText(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+func readAuthorities(path string) ([]*x509.Certificate, error) {
+	data, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
 	var certs []*x509.Certificate
-	data = []byte(strings.TrimPrefix(string(data), "\ufeff"))
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		// Bundles carry old certificates that Go cannot parse. No chain could use them.
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {

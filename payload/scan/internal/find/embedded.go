@@ -134,8 +134,11 @@ func (w *walker) decoded(t *splice.Text, hash *tree.Node, p place) {
 		if hash.Filled() {
 			t.OnChange = renewHash(hash.Span().Trim())
 		}
-		text, encode, isText := splice.Decode(t.Data)
-		if !isText {
+		text, encode, err := splice.Decode(t.Data)
+		if err != nil {
+			if !errors.Is(err, splice.ErrBinary) {
+				w.notScanned(t.All(), p, payload.Warning, err.Error())
+			}
 			return
 		}
 		if encode != nil {

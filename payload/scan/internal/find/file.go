@@ -3,6 +3,7 @@ package find
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -80,16 +81,18 @@ func Open(doc payload.Document) *File {
 	f := &File{Path: doc.Path}
 	extension := strings.ToLower(path.Ext(doc.Path))
 	namedYAML := extension == ".yaml" || extension == ".yml"
-	var isText bool
+	var err error
 	// A copy of the input would double the memory that a scan needs.
-	f.text, f.encode, isText = splice.Decode(unsafe.String(unsafe.SliceData(doc.Data), len(doc.Data)))
-	switch {
-	case !isText && (namedYAML || extension == ".json"):
+	f.text, f.encode, err = splice.Decode(unsafe.String(unsafe.SliceData(doc.Data), len(doc.Data)))
+	switch binary := errors.Is(err, splice.ErrBinary); {
+	case binary && (namedYAML || extension == ".json"):
 		f.refuse(payload.BadInput, payload.CodeUnreadable, "is not text", "save it as UTF-8 or UTF-16")
-	case !isText:
-		f.refuse(payload.Note, CodeNotScanned, "not scanned: it is an archive or other binary data", "")
+	case binary:
+		f.refuse(payload.Note, CodeNotScanned, "not scanned: "+err.Error(), "")
 	case documentation.MatchString(doc.Path) && !startsAsManifest(f.text):
 		f.refuse(payload.Note, CodeNotScanned, "not scanned: it is documentation", "")
+	case err != nil:
+		f.refuse(payload.BadInput, payload.CodeUnreadable, err.Error(), "")
 	default:
 		f.recognise(namedYAML, extension == ".json")
 		f.cut()

@@ -47,6 +47,9 @@ func (s *scalar) lift(t *Text, edits []Edit) ([]Edit, error) {
 		return nil, ErrInexpressible
 	}
 	if value := edited(t, edits); s.needsQuotes(t.Data, value, edits) {
+		if strings.ContainsRune(value, utf8.RuneError) {
+			return nil, ErrInexpressible // Writing the whole value would lose a byte that is not UTF-8.
+		}
 		whole := s.runs.span(t.parent, t.All())
 		return []Edit{{whole, `"` + escape(value) + `"`}}, nil
 	}
@@ -135,7 +138,9 @@ func (s *scalar) align(t *Text) bool {
 		if escaped && want > 0xFFFF && raw[at+1] == 'u' {
 			size *= 2 // a surrogate pair
 		}
-		runs.add(run{from: i, to: i + utf8.RuneLen(want), rawFrom: at, rawTo: at + size, escape: escaped})
+		// A byte that is not UTF-8 is parsed as U+FFFD, so like an escape it has another length in the source.
+		_, length := utf8.DecodeRuneInString(value[i:])
+		runs.add(run{from: i, to: i + length, rawFrom: at, rawTo: at + size, escape: escaped || length != size})
 		at = min(at+size, len(raw))
 	}
 	s.runs = runs

@@ -28,7 +28,8 @@ func YAML(s splice.Span, limit int64) ([]*Node, error) {
 
 func readAny(s splice.Span, limit int64) ([]*Node, error) {
 	c := converter{source: &source{span: s}, budget: limit}
-	decoder := yaml.NewDecoder(strings.NewReader(s.String()))
+	// The library refuses bytes that are not UTF-8. Map gives it U+FFFD for each, which keeps every column.
+	decoder := yaml.NewDecoder(strings.NewReader(strings.Map(func(r rune) rune { return r }, s.String())))
 	var roots []*Node
 	for {
 		var doc yaml.Node
