@@ -78,10 +78,14 @@ func (d *dump) cutShort(line int) error {
 	return d.problem(line, payload.CodeUnreadable, "the dump ends before its list does", "it was cut short: make it again")
 }
 
+func (d *dump) notAnObject(line int) error {
+	return d.problem(line, payload.CodeUnreadable, "something in the dump is no Kubernetes object", "give it a file of its own")
+}
+
 func (d *dump) emitAll(v raw.Value, line int) error {
 	objects, whole := appendObjects(nil, v, payload.Object{File: d.name, Line: line})
 	if !whole {
-		return d.problem(line, payload.CodeUnreadable, "something in the dump is no Kubernetes object", "give it a file of its own")
+		return d.notAnObject(line)
 	}
 	for _, o := range objects {
 		if err := d.emit(o); err != nil {

@@ -1,106 +1,109 @@
 package cluster
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
-
-	"github.com/relmirror/relmirror/payload/cluster/internal/raw"
 )
 
-// A jsonSplitter takes the items out of top-level lists, and drops the indentation, which is half of a dump.
-// It follows only strings and brackets: each piece is checked once it is whole.
-type jsonSplitter struct {
+// A jsonDump decodes a dump one item at a time, and counts its lines.
+type jsonDump struct {
 	*dump
-	item, rest part
-	// current is the one of the two that is being read.
-	current           *part
-	line, depth       int
-	inString, escaped bool
+	decoder *json.Decoder
+	// allowance stops the decoder from buffering an object that is over the limit.
+	allowance io.LimitedReader
+	// uncounted holds what the decoder has read from offset on. line is the line at offset.
+	uncounted bytes.Buffer
+	offset    int64
+	line      int
 }
 
 func (d *dump) readJSON() error {
-	s := &jsonSplitter{dump: d, line: 1}
-	s.current = &s.rest
+	j := &jsonDump{dump: d, line: 1}
+	j.allowance = io.LimitedReader{R: io.TeeReader(d.in, &j.uncounted), N: d.limit + 1}
+	j.decoder = json.NewDecoder(&j.allowance)
 	for {
-		chunk, err := d.in.ReadSlice('\n')
-		if err := s.take(chunk); err != nil {
-			return err
-		}
-		switch {
-		case int64(len(s.current.text)) > d.limit:
-			return d.tooLarge(s.line)
-		case err == nil:
-			s.line++
-		case errors.Is(err, io.EOF) && len(s.rest.text) > 0:
-			return d.cutShort(s.line)
-		case errors.Is(err, io.EOF):
+		token, err := j.decoder.Token()
+		if errors.Is(err, io.EOF) && j.allowance.N > 0 {
 			return nil
-		case !errors.Is(err, bufio.ErrBufferFull):
+		}
+		if err == nil && token != json.Delim('{') {
+			return d.notAnObject(j.advance())
+		}
+		if err == nil {
+			err = j.readList()
+		}
+		if err != nil {
+			return j.explain(err)
+		}
+	}
+}
+
+// readList reads an object whose brace has been read. It emits each of its items, then the object without them.
+func (j *jsonDump) readList() error {
+	line, fields := j.advance(), map[string]json.RawMessage{}
+	for j.decoder.More() {
+		token, err := j.decoder.Token()
+		if key, _ := token.(string); key == "items" {
+			err = j.readItems()
+		} else if err == nil {
+			var value json.RawMessage
+			err = j.decoder.Decode(&value)
+			fields[key] = value
+		}
+		if err != nil {
 			return err
 		}
 	}
+	if _, err := j.decoder.Token(); err != nil {
+		return err
+	}
+	rest, _ := json.Marshal(fields) // Each field was decoded from JSON.
+	return j.emitAll(rest, line)
 }
 
-func (s *jsonSplitter) take(chunk []byte) error {
-	start := 0
-	for !s.inString && start < len(chunk) && chunk[start] <= ' ' {
-		start++
+func (j *jsonDump) readItems() error {
+	if token, err := j.decoder.Token(); err != nil || token == nil {
+		return err
+	} else if token != json.Delim('[') {
+		return j.notAnObject(j.advance())
 	}
-	// keep adds the chunk, up to end, to the current piece.
-	keep := func(end int) {
-		s.current.add(chunk[start:end], s.line)
-		start = end
-	}
-	for i := start; i < len(chunk); i++ {
-		switch b := chunk[i]; {
-		case s.escaped:
-			s.escaped = false
-		case s.inString:
-			s.inString, s.escaped = b != '"', b == '\\'
-		case b == '"':
-			s.inString = true
-		case b == '{' || b == '[':
-			if s.depth++; s.depth == 3 && b == '{' {
-				if keep(i); s.atItem() {
-					s.current = &s.item
-				}
-			}
-		case b == '}' || b == ']':
-			if s.depth--; s.depth <= 0 || (s.depth == 2 && s.current == &s.item) {
-				keep(i + 1)
-				if err := s.finishPiece(); err != nil {
-					return err
-				}
-			}
+	for j.decoder.More() {
+		var item json.RawMessage
+		if err := j.decoder.Decode(&item); err != nil {
+			return err
+		}
+		line := j.advance() - bytes.Count(item, []byte("\n"))
+		if int64(len(item)) > j.limit {
+			return j.tooLarge(line)
+		}
+		if err := j.emitAll([]byte(item), line); err != nil {
+			return err
 		}
 	}
-	if s.depth > 0 || len(bytes.TrimSpace(chunk[start:])) > 0 {
-		keep(len(chunk))
-	}
-	return nil
+	_, err := j.decoder.Token()
+	return err
 }
 
-// atItem reports whether the text so far ends in the key "items" and its bracket, and removes what parted the last item from this.
-func (s *jsonSplitter) atItem() bool {
-	const space = " \t\r\n"
-	open := bytes.TrimRight(s.rest.text, space+",")
-	key, isArray := bytes.CutSuffix(open, []byte("["))
-	if !isArray || !bytes.HasSuffix(bytes.TrimRight(key, space+":"), []byte(`"items"`)) {
-		return false
-	}
-	s.rest.text = open
-	return true
+// advance returns the line that the decoder has reached, and renews the allowance.
+func (j *jsonDump) advance() int {
+	j.line += bytes.Count(j.uncounted.Next(int(j.decoder.InputOffset()-j.offset)), []byte("\n"))
+	j.offset, j.allowance.N = j.decoder.InputOffset(), j.limit+1
+	return j.line
 }
 
-func (s *jsonSplitter) finishPiece() error {
-	p := s.current
-	if !json.Valid(p.text) {
-		return unparsable(s.name, p.line, json.Unmarshal(p.text, new(json.RawMessage)))
+// explain turns an error of the decoder into a problem, and returns any other error as it is.
+func (j *jsonDump) explain(err error) error {
+	ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	switch _, invalid := errors.AsType[*json.SyntaxError](err); {
+	case invalid:
+		j.decoder.More() // This skips the white space before the object that failed.
+		return unparsable(j.name, j.advance(), err)
+	case ended && j.allowance.N == 0:
+		return j.tooLarge(j.advance())
+	case ended:
+		return j.cutShort(j.line + bytes.Count(j.uncounted.Bytes(), []byte("\n")))
 	}
-	v := raw.Value(bytes.Clone(p.text))
-	p.text, s.current = p.text[:0], &s.rest
-	return s.emitAll(v, p.line)
+	return err
 }

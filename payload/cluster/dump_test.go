@@ -87,6 +87,21 @@ func TestADumpThatWasCutShortIsRefused(t *testing.T) {
 	}
 }
 
+func TestABrokenJSONDumpNamesTheLine(t *testing.T) {
+	for want, text := range map[string]string{
+		"5 does not parse":          strings.Replace(jsonDump, `"name": "b"`, `name: "b"`, 1),
+		"4 is no Kubernetes object": strings.Replace(jsonDump, `"items": [`+"\n", `"items": [`+"\n1,", 1),
+		"13 does not parse":         jsonDump + "Error from server",
+		"7 ends before":             jsonDump[:strings.Index(jsonDump, `"apps/v1"`)],
+	} {
+		line, words, _ := strings.Cut(want, " ")
+		_, err := readDump(t, text, payload.Limits{})
+		if p, ok := errors.AsType[payload.Problem](err); !ok || p.Origins[0].String() != "dump:"+line || !strings.Contains(p.Message, words) {
+			t.Errorf("got %v, want line %s", err, want)
+		}
+	}
+}
+
 func TestTheLimitBoundsOneObjectOfADump(t *testing.T) {
 	for _, text := range []string{yamlDump, jsonDump} {
 		if _, err := readDump(t, strings.Repeat(text, 20), payload.Limits{FileSize: 200}); err != nil {
