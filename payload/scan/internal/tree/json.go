@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"unsafe"
 
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 )
@@ -20,12 +21,26 @@ func JSON(s splice.Span) ([]*Node, error) {
 
 // ValidJSON parses values that are known to be valid, with or without commas between them.
 func ValidJSON(s splice.Span) []*Node {
-	r := jsonReader{source: &source{span: s}, data: s.String()}
 	var roots []*Node
-	for r.skip(); r.at < len(r.data); r.skip() {
+	whole, data := &source{span: s}, s.String()
+	for at := skipSeparators(data, 0); at < len(data); {
+		r := jsonReader{Decoder: json.NewDecoder(strings.NewReader(data[at:])), source: whole, start: at}
+		r.UseNumber()
 		roots = append(roots, r.value())
+		at = skipSeparators(data, r.offset())
 	}
 	return roots
+}
+
+const jsonSpace = " \t\r\n"
+
+func skipSeparators(data string, at int) int {
+	return len(data) - len(strings.TrimLeft(data[at:], jsonSpace+",:"))
+}
+
+// isValidJSON does not copy text.
+func isValidJSON(text string) bool {
+	return json.Valid(unsafe.Slice(unsafe.StringData(text), len(text)))
 }
 
 type discard struct{}
@@ -46,7 +61,7 @@ func validateJSON(s splice.Span) error {
 		if err == nil {
 			continue
 		}
-		at := len(strings.TrimRight(data, " \t\r\n"))
+		at := len(strings.TrimRight(data, jsonSpace))
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			at = min(max(int(syntax.Offset)-1, 0), at)
 		}
@@ -54,63 +69,34 @@ func validateJSON(s splice.Span) error {
 	}
 }
 
-// A jsonReader finds the places of values in text that is known to be valid, which encoding/json does not give.
+// A jsonReader makes nodes of the tokens of one valid value, which is at the offset start of source.
 type jsonReader struct {
+	*json.Decoder
 	source *source
-	data   string
-	at     int
+	start  int
 }
 
-func (r *jsonReader) skip() {
-	for r.at < len(r.data) && (r.data[r.at] <= ' ' || r.data[r.at] == ',' || r.data[r.at] == ':') {
-		r.at++
-	}
-}
+func (r jsonReader) offset() int { return r.start + int(r.InputOffset()) }
 
-func (r *jsonReader) value() *Node {
-	n := &Node{Kind: Scalar, source: r.source, at: r.at}
-	switch r.data[r.at] {
-	case '{':
-		n.Kind = Mapping
-		r.content(n)
-	case '[':
-		n.Kind = Sequence
-		r.content(n)
-	case '"':
-		n.style, n.Value = splice.DoubleQuoted, r.quoted()
-	default:
-		for r.at++; r.at < len(r.data) && !strings.ContainsRune(" \t\r\n,[]{}\"", rune(r.data[r.at])); {
-			r.at++
+func (r jsonReader) value() *Node {
+	data := r.source.span.String()
+	n := &Node{Kind: Scalar, source: r.source, at: skipSeparators(data, r.offset())}
+	token, _ := r.Token() // The value is valid.
+	switch token := token.(type) {
+	case json.Delim:
+		if n.Kind, n.flow = Sequence, true; token == '{' {
+			n.Kind = Mapping
 		}
-		n.style, n.Value = splice.Bare, r.data[n.at:r.at]
-		if n.Value == "null" {
+		for r.More() {
+			n.Content = append(n.Content, r.value())
+		}
+		_, _ = r.Token()
+	case string:
+		n.style, n.Value = splice.DoubleQuoted, token
+	default:
+		if n.style, n.Value = splice.Bare, data[n.at:r.offset()]; token == nil {
 			n.Kind = Null
 		}
 	}
 	return n
-}
-
-func (r *jsonReader) content(n *Node) {
-	n.flow = true
-	r.at++
-	for r.skip(); r.data[r.at] != '}' && r.data[r.at] != ']'; r.skip() {
-		n.Content = append(n.Content, r.value())
-	}
-	r.at++
-}
-
-func (r *jsonReader) quoted() string {
-	start, escaped := r.at, false
-	for r.at++; r.data[r.at] != '"'; r.at++ {
-		if r.data[r.at] == '\\' {
-			escaped = true
-			r.at++
-		}
-	}
-	r.at++
-	value := r.data[start+1 : r.at-1]
-	if escaped {
-		_ = json.Unmarshal([]byte(r.data[start:r.at]), &value) // The string is valid.
-	}
-	return value
 }
