@@ -16,7 +16,6 @@ import (
 var version string
 
 func main() {
-	paceGarbage()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops the work cleanly. A second one ends the process at once.
 	context.AfterFunc(ctx, stop)

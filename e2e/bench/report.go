@@ -44,7 +44,7 @@ func printTargets(w io.Writer, outcomes []*outcome) error {
 				errs = append(errs, fmt.Errorf("%s: %s failed", o.name, r.name))
 			}
 		}
-		for _, t := range append(slices.Clone(o.targets), smallMemory) {
+		for _, t := range append(slices.Clone(o.targets), smallMemory(len(o.images))) {
 			figure, held := "", false
 			if ours := o.result(relmirror.name); ours.finished() {
 				figure, held = t.judge(o, ours)

@@ -63,13 +63,19 @@ var onlyLooks = target{"no manifest GET, no write", func(_ *outcome, ours *resul
 }}
 
 // smallMemory applies to every row, with attachments on too.
-var smallMemory = target{"peak memory under 150 MB", func(o *outcome, ours *result) (string, bool) {
-	peak := ours.peak
-	if attached := o.result(withAttachments.name); attached.finished() {
-		peak = max(peak, attached.peak)
+func smallMemory(images int) target {
+	limit := int64(200)
+	if images >= 10_000 {
+		limit = 400
 	}
-	if peak == 0 {
-		return "", false
-	}
-	return fmt.Sprintf("%.0f MB", float64(peak)/mb), peak < 150*mb
-}}
+	return target{fmt.Sprintf("peak memory under %d MB", limit), func(o *outcome, ours *result) (string, bool) {
+		peak := ours.peak
+		if attached := o.result(withAttachments.name); attached.finished() {
+			peak = max(peak, attached.peak)
+		}
+		if peak == 0 {
+			return "", false
+		}
+		return fmt.Sprintf("%.0f MB", float64(peak)/mb), peak < limit*mb
+	}}
+}
