@@ -66,35 +66,35 @@ func badOption(message, hint string) error {
 
 // problemOf says what err means for img.
 func problemOf(img payload.Image, err error) payload.Problem {
-	if p, ok := errors.AsType[payload.Problem](err); ok {
-		p.Image, p.Origins = img.Source.String(), img.Origins
+	p := payload.Classify(err, payload.Failure, codeFailed)[0]
+	p.Image, p.Origins = img.Source.String(), img.Origins
+	if errors.As(err, new(payload.Problem)) {
 		return p
 	}
-	code, hint := classify(err)
-	if hinter, ok := errors.AsType[Hinter](err); ok {
-		hint = cmp.Or(hinter.Hint(), hint)
+	if errors.Is(err, manifest.ErrSchema1) {
+		p.Code = codeSchema1
 	}
-	p := img.Problem(payload.Failure, code, err.Error(), hint)
-	p.Err = err
-	return p
-}
-
-func classify(err error) (code payload.Code, hint string) {
 	host := "the registry"
 	if e, ok := errors.AsType[*storeError](err); ok {
 		host = cmp.Or(e.host, host)
 	}
-	switch {
-	case errors.Is(err, manifest.ErrSchema1):
-		return codeSchema1, "use a newer build of the image; converting this one would change its digest"
-	case errors.Is(err, payload.ErrNotFound):
-		return payload.CodeNotFound, "check the name against what " + host + " holds, or leave the image out with --exclude"
-	case errors.Is(err, payload.ErrDenied):
-		return payload.CodeDenied, "check the name, and add credentials for " + host + " to the file given to --authfile"
-	case errors.Is(err, payload.ErrUnreachable):
-		return payload.CodeUnreachable, "check the connection to " + host + " and any proxy settings, then run the command again"
-	case errors.Is(err, payload.ErrCorrupt):
-		return payload.CodeDamaged, "run the command again; if it fails the same way, the copy at " + host + " is damaged"
+	p.Hint = cmp.Or(p.Hint, usualHint(p.Code, host))
+	return p
+}
+
+// usualHint is the hint for an error of a store that gave none.
+func usualHint(code payload.Code, host string) string {
+	switch code {
+	case codeSchema1:
+		return "use a newer build of the image; converting this one would change its digest"
+	case payload.CodeNotFound:
+		return "check the name against what " + host + " holds, or leave the image out with --exclude"
+	case payload.CodeDenied:
+		return "check the name, and add credentials for " + host + " to the file given to --authfile"
+	case payload.CodeUnreachable:
+		return "check the connection to " + host + " and any proxy settings, then run the command again"
+	case payload.CodeDamaged:
+		return "run the command again; if it fails the same way, the copy at " + host + " is damaged"
 	}
-	return codeFailed, "running the command again continues where this run stopped"
+	return "running the command again continues where this run stopped"
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // A Source holds content in repositories. It is safe for concurrent use. Its errors wrap
-// [payload.ErrNotFound], [payload.ErrDenied], [payload.ErrUnreachable] or [payload.ErrCorrupt] where
-// one applies, and are final: a store has already retried what is worth retrying.
+// [payload.ErrNotFound], [payload.ErrDenied], [payload.ErrUnreachable], [payload.ErrCorrupt] or
+// [payload.ErrRefused] where one applies, and are final: a store has already retried what is worth retrying.
 type Source interface {
 	payload.Reader
 	// Head describes the manifest that ref names, by digest if it has one, without fetching it where it can.

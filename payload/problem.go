@@ -2,7 +2,6 @@ package payload
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,6 +26,16 @@ func (s Severity) String() string { return severityNames[s] }
 // MarshalText writes the severity's name.
 func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
+// UnmarshalText reads a severity's name.
+func (s *Severity) UnmarshalText(text []byte) error {
+	i := slices.Index(severityNames[:], string(text))
+	if i < 0 {
+		return fmt.Errorf("%q is not a severity", text)
+	}
+	*s = Severity(i)
+	return nil
+}
+
 // A Code identifies a kind of problem to programs and to waivers.
 type Code string
 
@@ -44,6 +53,7 @@ const (
 	CodeNotFound    Code = "not-found"
 	CodeDenied      Code = "denied"
 	CodeUnreachable Code = "unreachable"
+	CodeRefused     Code = "refused"
 	CodeMissing     Code = "missing"
 	CodeDamaged     Code = "damaged"
 )
@@ -82,13 +92,7 @@ func (p Problem) Unwrap() error { return p.Err }
 // Problems are all the problems of one step, so that a user learns of them in one run.
 type Problems []Problem
 
-func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.Error()
-	}
-	return strings.Join(lines, "\n")
-}
+func (ps Problems) Error() string { return lines(ps.Unwrap()) }
 
 // Unwrap lets errors.Is and errors.As see each problem and its cause.
 func (ps Problems) Unwrap() []error {
@@ -122,19 +126,4 @@ func (ps Problems) Sorted() Problems {
 	}
 	sorted := slices.SortedStableFunc(slices.Values(ps), compare)
 	return slices.CompactFunc(sorted, func(a, b Problem) bool { return compare(a, b) == 0 })
-}
-
-// AsProblems returns the problems that err holds. Any other error becomes one problem with the given
-// severity and code, and nil becomes none.
-func AsProblems(err error, severity Severity, code Code) Problems {
-	if err == nil {
-		return nil
-	}
-	if many, ok := errors.AsType[Problems](err); ok {
-		return many
-	}
-	if one, ok := errors.AsType[Problem](err); ok {
-		return Problems{one}
-	}
-	return Problems{{Severity: severity, Code: code, Message: err.Error(), Err: err}}
 }

@@ -15,6 +15,9 @@ var (
 	ErrDenied      = errors.New("access denied")
 	ErrUnreachable = errors.New("unreachable")
 	ErrCorrupt     = errors.New("content does not match its digest")
+	// ErrRefused is any other error status from a server, such as HTTP 400. An error may wrap it beside one
+	// of those above, which then says more.
+	ErrRefused = errors.New("refused")
 )
 
 // A Reader lets a source look into images. It is safe for concurrent use.

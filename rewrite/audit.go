@@ -179,20 +179,19 @@ func (a auditor) check(ctx context.Context, verdicts []Verdict) payload.Problems
 
 func (a auditor) checkOne(ctx context.Context, v *Verdict) payload.Problems {
 	target := cmp.Or(v.Target, audit.Pulled(v.Image))
-	unchecked := payload.Problem{Severity: payload.Failure, Code: payload.CodeUnreachable, Image: v.Image.String()}
 	if !a.Mirror.Holds(target.Repo) {
-		unchecked.Severity, unchecked.Message = payload.Warning, fmt.Sprintf("not checked: %s sends it to %s, outside %s", v.Via, target.Repo, a.Mirror)
-		return payload.Problems{unchecked}
+		message := fmt.Sprintf("not checked: %s sends it to %s, outside %s", v.Via, target.Repo, a.Mirror)
+		return payload.Problems{{Severity: payload.Warning, Code: payload.CodeUnreachable, Image: v.Image.String(), Message: message}}
 	}
 	switch err := a.Check(ctx, target); {
 	case errors.Is(err, payload.ErrNotFound):
 		a.markMissing(v, target)
 	case err != nil:
-		unchecked.Message, unchecked.Err = "not checked: "+err.Error(), err
-		if errors.Is(err, payload.ErrDenied) {
-			unchecked.Code = payload.CodeDenied
+		unchecked := payload.Classify(fmt.Errorf("not checked: %w", err), payload.Failure, payload.CodeUnreachable)
+		for i := range unchecked {
+			unchecked[i].Image = v.Image.String()
 		}
-		return payload.Problems{unchecked}
+		return unchecked
 	}
 	return nil
 }

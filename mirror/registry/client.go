@@ -3,8 +3,8 @@
 //
 // A client finds credentials, shares tokens among repositories, resumes broken downloads, retries what
 // may pass, and slows down for a host that asks it to. The errors that it returns are final. They wrap
-// [payload.ErrNotFound], [payload.ErrDenied], [payload.ErrUnreachable] or [payload.ErrCorrupt] where one
-// applies, and implement [mirror.Hinter] where the user can do something.
+// [payload.ErrNotFound], [payload.ErrDenied], [payload.ErrUnreachable], [payload.ErrCorrupt] or
+// [payload.ErrRefused] where one applies, and implement [mirror.Hinter] where the user can do something.
 package registry
 
 import (

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -69,9 +70,9 @@ func fetchFromRegistry(ctx context.Context, name string, r payload.Reader, limit
 		return payload.Chart{}, "", fetchFailure(place, err)
 	}
 	defer blob.Close()
-	archive, err := readAtMost(place, blob, limit)
+	archive, err := io.ReadAll(blob)
 	if err != nil {
-		return payload.Chart{}, "", err
+		return payload.Chart{}, "", fetchFailure(place, err)
 	}
 	c, err := fromArchive(place, archive)
 	if err != nil {
@@ -158,28 +159,17 @@ func chartLayer(data []byte) (ocispec.Descriptor, bool) {
 	return ocispec.Descriptor{}, false
 }
 
-func readAtMost(place string, r io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	switch {
-	case err != nil:
-		return nil, fetchFailure(place, err)
-	case int64(len(data)) > limit:
-		return nil, tooLarge(place, limit)
-	}
-	return data, nil
-}
-
+// fetchFailure describes a failure to fetch the chart at place.
 func fetchFailure(place string, cause error) payload.Problem {
-	problem := badInput(place, cause, "")
-	problem.Severity, problem.Code = payload.Failure, payload.CodeUnreachable
-	switch {
-	case errors.Is(cause, payload.ErrNotFound):
-		problem.Code, problem.Hint = payload.CodeNotFound, "check the chart's name and version"
-	case errors.Is(cause, payload.ErrDenied):
-		problem.Code = payload.CodeDenied
-		problem.Hint = `check the name and your credentials, or download the chart with "helm pull" and give relmirror the file`
-	case errors.Is(cause, payload.ErrCorrupt):
-		problem.Code = payload.CodeDamaged
+	problem := payload.Classify(cause, payload.Failure, payload.CodeUnreadable)[0]
+	problem.Origins = []payload.Origin{{File: place}}
+	switch problem.Code {
+	case payload.CodeNotFound:
+		problem.Hint = "check the chart's name and version"
+	case payload.CodeDenied:
+		problem.Hint = cmp.Or(problem.Hint, `check the name and your credentials, or download the chart with "helm pull" and give relmirror the file`)
+	case payload.CodeLimit:
+		problem.Hint = cmp.Or(problem.Hint, "raise it with --max-file-size")
 	}
 	return problem
 }

@@ -29,7 +29,7 @@ func fetchFromWeb(ctx context.Context, ref string, web *http.Client, limit int64
 	if err != nil {
 		return payload.Chart{}, badInput("--chart", err, chartForms)
 	}
-	d := download{web: cmp.Or(web, http.DefaultClient), place: weburl.Public(address), limit: limit}
+	d := download{web: web, place: weburl.Public(address), limit: limit}
 	var archive []byte
 	if strings.HasSuffix(address.Path, ".tgz") || strings.HasSuffix(address.Path, ".tar.gz") {
 		archive, err = d.get(ctx, address)
@@ -118,30 +118,9 @@ func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
 }
 
 func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	data, err := payload.Download(ctx, d.web, address.String(), "*/*", d.limit)
 	if err != nil {
-		return nil, badInput(d.place, errors.New("not a valid URL"), chartForms)
+		return nil, fetchFailure(d.place, err)
 	}
-	if path.Base(address.Path) != "index.yaml" {
-		// Some servers label an archive as gzip-encoded. Go would then unpack it, and its digest would not match.
-		request.Header.Set("Accept-Encoding", "identity")
-	}
-	response, err := d.web.Do(request)
-	if err != nil {
-		if withAddress, ok := errors.AsType[*url.Error](err); ok {
-			err = withAddress.Err
-		}
-		return nil, fetchFailure(d.place, fmt.Errorf("%s: %w: %w", weburl.Public(address), payload.ErrUnreachable, err))
-	}
-	defer response.Body.Close()
-	cause := payload.ErrUnreachable
-	switch response.StatusCode {
-	case http.StatusOK:
-		return readAtMost(d.place, response.Body, d.limit)
-	case http.StatusNotFound, http.StatusGone:
-		cause = payload.ErrNotFound
-	case http.StatusUnauthorized, http.StatusForbidden:
-		cause = payload.ErrDenied
-	}
-	return nil, fetchFailure(d.place, fmt.Errorf("%s: %w (HTTP %d)", weburl.Public(address), cause, response.StatusCode))
+	return data, nil
 }

@@ -116,5 +116,5 @@ func badSelection(message, hint string) error {
 }
 
 func failedSelection(what string, err error) error {
-	return payload.Problem{Severity: payload.Failure, Code: CodeSelection, Message: what + ": " + err.Error(), Err: err}
+	return payload.Classify(fmt.Errorf("%s: %w", what, err), payload.Failure, CodeSelection)[0]
 }

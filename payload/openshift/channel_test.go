@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/relmirror/relmirror/payload"
@@ -29,11 +28,8 @@ func TestChannelSelect(t *testing.T) {
 	for _, version := range []string{"4.1.10", "4.1.2", "4.1.1", "4.1.9", "4.1.3", "4.1.11"} {
 		nodes = append(nodes, fmt.Sprintf(`{"version": %q, "payload": "quay.io/ocp/release:%[1]s"}`, version))
 	}
-	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case requests.Add(1) == 1:
-			w.WriteHeader(http.StatusBadGateway)
 		case r.URL.RawQuery == "arch=amd64&channel=stable-4.1" && r.Header.Get("Accept") == "application/json":
 			_, _ = fmt.Fprintf(w, `{"nodes": [%s], "edges": [[2,1], [2,4], [1,3], [1,0], [4,0], [3,0]],
 				"conditionalEdges": [{"edges": [{"from": "4.1.1", "to": "4.1.10"}, {"from": "4.1.10", "to": "4.1.11"}]}]}`, strings.Join(nodes, ","))

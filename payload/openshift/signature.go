@@ -206,7 +206,7 @@ func (rel *release) fetchSignatures(ctx context.Context, store string) ([][]byte
 	}
 	var signatures [][]byte
 	for n := 1; n <= maxSignatures; n++ {
-		signature, err := get(ctx, rel.opts.Client, signatureURL(base, rel.Release.Digest, n), "*/*", maxSignatureSize)
+		signature, err := payload.Download(ctx, rel.opts.Client, signatureURL(base, rel.Release.Digest, n).String(), "*/*", maxSignatureSize)
 		if errors.Is(err, payload.ErrNotFound) {
 			break
 		}

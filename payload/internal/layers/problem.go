@@ -20,27 +20,14 @@ func Malformed(err error) error { return malformed{err} }
 
 // Problem describes a failure to read img. A cause that is a problem already keeps its code and hint.
 func Problem(img payload.Image, err error) payload.Problem {
-	if p, ok := errors.AsType[payload.Problem](err); ok {
-		p.Image = img.Source.String()
-		if len(p.Origins) == 0 {
-			p.Origins = img.Origins
-		}
-		return p
+	severity := payload.Failure
+	if errors.Is(err, ErrMalformed) {
+		severity = payload.BadInput
 	}
-	p := img.Problem(payload.Failure, payload.CodeUnreadable, err.Error(), "")
-	p.Err = err
-	switch {
-	case errors.Is(err, ErrMalformed):
-		p.Severity = payload.BadInput
-	case errors.Is(err, payload.ErrNotFound):
-		p.Code, p.Hint = payload.CodeNotFound, "check the name and the tag"
-	case errors.Is(err, payload.ErrDenied):
-		p.Code = payload.CodeDenied
-		p.Hint = "add credentials for " + img.Source.Repo.Host + " to the file given to --authfile"
-	case errors.Is(err, payload.ErrUnreachable):
-		p.Code = payload.CodeUnreachable
-	case errors.Is(err, payload.ErrCorrupt):
-		p.Code = payload.CodeDamaged
+	p := payload.Classify(err, severity, payload.CodeUnreadable)[0]
+	p.Image = img.Source.String()
+	if len(p.Origins) == 0 {
+		p.Origins = img.Origins
 	}
 	return p
 }

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-
-	"github.com/relmirror/relmirror/payload"
 )
 
 // Parse reads an http or https URL. Its errors quote no part of a password, as those of [url.Parse] do.
 func Parse(address string) (*url.URL, error) {
-	shown, err := url.Parse(payload.HidePasswords(address))
+	shown, err := url.Parse(HidePasswords(address))
 	if err != nil {
 		return nil, fmt.Errorf("not a valid URL: %w", errors.Unwrap(err))
 	}

@@ -132,8 +132,13 @@ func (e *StatusError) Error() string {
 	return text
 }
 
-// Is makes a status that may pass a [payload.ErrUnreachable].
-func (e *StatusError) Is(target error) bool { return target == payload.ErrUnreachable && e.Transient() }
+// Unwrap returns [payload.ErrUnreachable] for a status that is worth a retry, and [payload.ErrRefused] for any other.
+func (e *StatusError) Unwrap() error {
+	if e.Transient() {
+		return payload.ErrUnreachable
+	}
+	return payload.ErrRefused
+}
 
 // Transient reports whether another attempt may get another answer.
 func (e *StatusError) Transient() bool { return transient(e.Status) }

@@ -1,4 +1,4 @@
-package payload
+package weburl
 
 import (
 	"regexp"
@@ -17,8 +17,7 @@ var (
 	barePassword = regexp.MustCompile(`[^\s/:@"'=]+:/?[^\s/"][^\s"]*` + hostAfterUser)
 )
 
-// HidePasswords replaces the USER:PASSWORD of each address in text by "***". It is for messages that
-// quote what a user typed, and so also knows addresses that are no valid URL.
+// HidePasswords replaces the USER:PASSWORD of each address in text by "***", also in one that is no valid URL.
 func HidePasswords(text string) string {
 	if !strings.Contains(text, "@") {
 		return text
