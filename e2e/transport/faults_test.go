@@ -18,6 +18,7 @@ import (
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
 )
 
 var unavailable = lab.Refuse(http.StatusServiceUnavailable, "UNAVAILABLE")
@@ -366,6 +367,37 @@ func TestWebDocumentsAreFetchedAgain(t *testing.T) {
 	}
 	b.wantStruck(cut, refused)
 	b.wantRequests(charts.Log().Where(authorized), 0)
+}
+
+func TestRetriesAreNotNested(t *testing.T) {
+	t.Parallel()
+	const attempts = 8
+	t.Run("a document", func(t *testing.T) {
+		b := newFakeBed(t)
+		b.hurry()
+		b.up.Inject(anything, unavailable)
+		_, err := openshift.Nightly{Stream: "4.18.0-0.nightly", Controller: "https://quay.io"}.Latest(b.Context(), b.client().HTTPClient())
+		b.wantError(err, payload.ErrUnreachable, "503")
+		b.wantRequests(b.up.Log(), attempts)
+	})
+	// After a failed write the client looks whether it arrived, and that lookup has retries of its own.
+	t.Run("a manifest", func(t *testing.T) {
+		b := newFakeBed(t)
+		b.hurry()
+		b.target.Inject(lab.Is("", lab.KindManifest), unavailable)
+		m := lab.Sample("a")
+		b.wantError(b.client().PutManifest(b.Context(), b.ref("mirror.test/up:1"), m.Descriptor, m.Body), payload.ErrUnreachable, "503")
+		b.wantAtMost(b.target.Log().Kind(lab.KindManifest), 1+attempts)
+	})
+	t.Run("a blob", func(t *testing.T) {
+		b := newFakeBed(t)
+		b.hurry()
+		b.target.Inject(commits, lab.LoseReply)
+		b.target.Inject(lab.Is("HEAD", lab.KindBlob), unavailable)
+		_, err := b.put(b.client(), lab.RandomLayer("a", kib))
+		b.wantError(err, payload.ErrUnreachable, "503")
+		b.wantAtMost(b.target.Log().Kind(lab.KindBlob), attempts)
+	})
 }
 
 var soakSeeds = flag.Uint64("soak-seeds", 2, "how many seeds the soak runs")

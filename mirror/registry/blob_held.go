@@ -21,24 +21,29 @@ const inMemory = 1 << 20
 // they stay wrong, reading ends in [payload.ErrCorrupt]. A large blob waits in a temporary file. Where
 // there is no room for that, it is streamed, and has one attempt.
 func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
-	for attempt := 1; ; attempt++ {
+	var held io.ReadCloser
+	var opened bool
+	err := c.wire.Retry(ctx, func(ctx context.Context) error {
 		body, err := c.verifiedBlob(ctx, repo, d)
-		if err != nil {
-			return nil, err
+		if opened = err == nil; !opened {
+			return wire.Final(err)
 		}
-		held, err := hold(body, d.Size)
-		body.Close()
-		switch {
-		case err == nil:
-			return held, nil
-		case errors.As(err, new(*fs.PathError)):
-			c.log.DebugContext(ctx, "streaming a blob", "digest", d.Digest, "error", err)
-			return c.verifiedBlob(ctx, repo, d)
-		case !errors.Is(err, payload.ErrCorrupt) || wire.IsFinal(err) || attempt == corruptAttempts:
-			return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
+		defer body.Close()
+		if held, err = hold(body, d.Size); errors.Is(err, payload.ErrCorrupt) {
+			return wire.Again(err, corruptAttempts)
 		}
-		c.log.InfoContext(ctx, "retrying: "+err.Error())
+		return err
+	})
+	switch {
+	case !opened:
+		return nil, err
+	case errors.As(err, new(*fs.PathError)):
+		c.log.DebugContext(ctx, "streaming a blob", "digest", d.Digest, "error", err)
+		return c.verifiedBlob(ctx, repo, d)
+	case err != nil:
+		return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
 	}
+	return held, nil
 }
 
 // hold reads body to its end. A failure of the temporary file is an [*fs.PathError].

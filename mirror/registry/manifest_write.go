@@ -49,16 +49,25 @@ func (c *Client) putManifest(ctx context.Context, ref payload.Ref, d ocispec.Des
 			return err
 		}
 		// The reply may have been lost, and a registry with immutable tags refuses even the same manifest again.
-		have, _ := c.Head(ctx, ref)
+		have, lookupErr := c.Head(ctx, ref)
 		if present = have.Digest; present == d.Digest {
 			return nil
 		}
-		return err
+		return afterLookup(err, lookupErr)
 	})
 	if err != nil {
 		return false, c.explainWrite(ctx, ref.Repo, explainRefusedManifest(ref, d, present, err))
 	}
 	return listed, nil
+}
+
+// afterLookup returns the error of a failed write, once a lookup has not found that it arrived. If the lookup
+// met an outage too, it has used up the retries, and the write gets none.
+func afterLookup(writeErr, lookupErr error) error {
+	if errors.Is(writeErr, payload.ErrUnreachable) && errors.Is(lookupErr, payload.ErrUnreachable) {
+		return wire.Final(lookupErr)
+	}
+	return writeErr
 }
 
 // reached reports whether a failed request may have got to the registry.

@@ -99,8 +99,16 @@ func (u *upload) attempt(ctx context.Context) error {
 		}
 		return wire.Final(err)
 	}
-	if err == nil || u.arrived(ctx, err) {
+	if err == nil {
 		return nil
+	}
+	// The blob may be there all the same: the reply was lost, or another writer was first.
+	if u.sentAll && !wire.IsFinal(err) && reached(err) && !statusOf(err).Has(transport.DigestInvalidErrorCode) {
+		has, lookupErr := u.client.HasBlob(ctx, u.repo, u.blob)
+		if has {
+			return nil
+		}
+		err = afterLookup(err, lookupErr)
 	}
 	return u.reconsider(ctx, err, time.Since(began))
 }
@@ -120,15 +128,6 @@ func (u *upload) endTurn() {
 	if u.hasTurn {
 		u.host.uploads.Release(1)
 	}
-}
-
-// arrived reports whether the blob is there in spite of err: the reply was lost, or another writer won.
-func (u *upload) arrived(ctx context.Context, err error) bool {
-	if !u.sentAll || wire.IsFinal(err) || !reached(err) || statusOf(err).Has(transport.DigestInvalidErrorCode) {
-		return false
-	}
-	has, _ := u.client.HasBlob(ctx, u.repo, u.blob)
-	return has
 }
 
 // reconsider decides how to go on after the registry or the network failed a transfer.
