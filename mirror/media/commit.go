@@ -10,7 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/relmirror/relmirror/mirror/media/internal/disk"
+	"github.com/relmirror/relmirror/mirror/internal/disk"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
 	"github.com/relmirror/relmirror/mirror/media/internal/store"
 	"github.com/relmirror/relmirror/payload"
@@ -180,7 +180,7 @@ func (w *Writer) replace(f format.Piece) error {
 	if old, err := disk.Read(w.dir.root, f.Name, int64(len(f.Data))); err == nil && bytes.Equal(old, f.Data) {
 		return nil
 	}
-	return disk.Replace(w.dir.root, format.PartialName, f.Name, f.Data)
+	return disk.Replace(w.dir.root, format.PartialName, f.Name, f.Data, 0o644)
 }
 
 // live returns what pruning keeps, or nil if nothing is pruned.

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/relmirror/relmirror/mirror/media/internal/disk"
+	"github.com/relmirror/relmirror/mirror/internal/disk"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
 	"github.com/relmirror/relmirror/mirror/media/internal/store"
 	"github.com/relmirror/relmirror/payload"

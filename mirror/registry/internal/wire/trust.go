@@ -1,10 +1,9 @@
 package wire
 
 import (
-	"cmp"
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,25 +12,25 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/relmirror/relmirror/mirror/internal/charset"
+	"github.com/relmirror/relmirror/mirror/internal/certs"
 )
 
 // Trust holds the authorities that the user added to the system's, and client certificates.
 type Trust struct {
-	everywhere  []*x509.Certificate
-	authorities map[string][]*x509.Certificate // by host
-	identities  map[string][]tls.Certificate   // by host
+	everywhere  []byte                       // PEM
+	authorities map[string][]byte            // PEM, by host
+	identities  map[string][]tls.Certificate // by host
 }
 
 // LoadTrust reads PEM files of authorities, and directories laid out as Docker's certs.d.
 func LoadTrust(caFiles, certDirs []string) (*Trust, error) {
-	t := &Trust{authorities: map[string][]*x509.Certificate{}, identities: map[string][]tls.Certificate{}}
+	t := &Trust{authorities: map[string][]byte{}, identities: map[string][]tls.Certificate{}}
 	for _, path := range caFiles {
-		certs, err := readAuthorities(path)
+		found, err := certs.Read(path)
 		if err != nil {
 			return nil, fmt.Errorf("--ca-file: %w", err)
 		}
-		t.everywhere = append(t.everywhere, certs...)
+		t.everywhere = append(t.everywhere, found...)
 	}
 	for _, dir := range certDirs {
 		if err := t.loadCertDir(dir); err != nil {
@@ -71,11 +70,11 @@ func (t *Trust) loadHostFile(host, path string) error {
 	stem := strings.TrimSuffix(path, filepath.Ext(path))
 	switch filepath.Ext(path) {
 	case ".crt":
-		certs, err := readAuthorities(path)
-		t.authorities[host] = append(t.authorities[host], certs...)
+		found, err := certs.Read(path)
+		t.authorities[host] = append(t.authorities[host], found...)
 		return err
 	case ".cert":
-		pair, err := readKeyPair(path, stem+".key")
+		pair, err := certs.ReadKeyPair(path, stem+".key")
 		if err != nil {
 			return fmt.Errorf("client certificate %s: %w", path, err)
 		}
@@ -88,47 +87,8 @@ func (t *Trust) loadHostFile(host, path string) error {
 	return nil
 }
 
-func readText(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	if data, err = charset.Decode(data); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return data, nil
-}
-
-func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, certErr := readText(certFile)
-	key, keyErr := readText(keyFile)
-	if err := cmp.Or(certErr, keyErr); err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(cert, key)
-}
-
-func readAuthorities(path string) ([]*x509.Certificate, error) {
-	data, err := readText(path)
-	if err != nil {
-		return nil, err
-	}
-	var certs []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		// Bundles carry old certificates that Go cannot parse. No chain could use them.
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certs = append(certs, cert)
-		}
-	}
-	if len(certs) == 0 {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return certs, nil
-}
-
-func (t *Trust) added(host string) []*x509.Certificate {
-	return slices.Concat(t.everywhere, t.authorities[host])
-}
+// added returns the authorities that the user gave for host.
+func (t *Trust) added(host string) []byte { return slices.Concat(t.everywhere, t.authorities[host]) }
 
 // identity returns the first of host's client certificates that meets a request, or an empty one.
 func (t *Trust) identity(host string, request *tls.CertificateRequestInfo) *tls.Certificate {
@@ -148,8 +108,8 @@ func (t *Trust) config(host string, askedIdentity *atomic.Bool) *tls.Config {
 	added := t.added(host)
 	// Go reads SSL_CERT_FILE itself, except where the system has a verifier of its own.
 	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-		certs, _ := readAuthorities(os.Getenv("SSL_CERT_FILE"))
-		added = append(added, certs...)
+		found, _ := certs.Read(os.Getenv("SSL_CERT_FILE"))
+		added = append(added, found...)
 	}
 	if len(added) == 0 {
 		// Loading the system's authorities takes as long as a round trip: do it while connecting.
@@ -160,9 +120,7 @@ func (t *Trust) config(host string, askedIdentity *atomic.Bool) *tls.Config {
 	if err != nil {
 		pool = x509.NewCertPool()
 	}
-	for _, cert := range added {
-		pool.AddCert(cert)
-	}
+	pool.AppendCertsFromPEM(added)
 	config.RootCAs = pool
 	return config
 }
@@ -173,11 +131,11 @@ func (t *Trust) Authority(host string, state *tls.ConnectionState) []byte {
 	if state == nil {
 		return nil
 	}
-	named, _ := readAuthorities(os.Getenv("SSL_CERT_FILE")) // A file that cannot be read verified nothing.
+	named, _ := certs.Read(os.Getenv("SSL_CERT_FILE")) // A file that cannot be read verified nothing.
 	named = append(named, t.added(host)...)
 	for _, chain := range state.VerifiedChains {
-		if root := chain[len(chain)-1]; slices.ContainsFunc(named, root.Equal) {
-			return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Raw})
+		if root := certs.Encode(chain[len(chain)-1].Raw); bytes.Contains(named, root) {
+			return root
 		}
 	}
 	return nil

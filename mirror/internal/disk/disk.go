@@ -1,5 +1,5 @@
-// Package disk is the file handling that media needs: reads that a hostile directory cannot steer or
-// stall, writes that survive a crash, free space, and the lock that keeps two writers apart.
+// Package disk has the file handling that media and the output folder share: reads that a hostile directory
+// cannot redirect or block, writes that survive a crash, free space, and a lock that keeps two writers apart.
 package disk
 
 import (
@@ -59,19 +59,25 @@ func Exists(root *os.Root, name string) bool {
 	return err == nil
 }
 
-// Replace gives name its new content in one step, by way of a file in the folder scratch.
-// When it returns, the content is on the disk.
-func Replace(root *os.Root, scratch, name string, data []byte) error {
-	temporary := path.Join(scratch, path.Base(name)+".new")
-	if err := root.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// Write creates a file in place of any other, and syncs it. A crash may leave a
+// part of it, so rename it into place afterwards, as [Replace] does.
+func Write(root *os.Root, name string, data []byte, mode fs.FileMode) error {
+	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	f, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// Replace writes a file atomically, by way of a temporary file in the folder scratch. When it returns, the
+// content survives a power cut.
+func Replace(root *os.Root, scratch, name string, data []byte, mode fs.FileMode) error {
+	temporary := path.Join(scratch, path.Base(name)+".new")
+	if err := Write(root, temporary, data, mode); err != nil {
 		return err
 	}
 	if err := root.Rename(temporary, name); err != nil {
