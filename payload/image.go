@@ -59,7 +59,7 @@ type Attachment struct {
 	Manifests []Manifest `json:"manifests"`
 }
 
-// Guess reports whether nothing but the shape of its name says that this is an image.
+// Guess reports whether every origin is a guess: the value looks like an image, but no field or rule says that it is one.
 func (img Image) Guess() bool {
 	return len(img.Origins) > 0 && !slices.ContainsFunc(img.Origins, func(o Origin) bool { return !o.Guess })
 }
@@ -97,11 +97,11 @@ func Merge(lists ...[]Image) []Image {
 			merged = append(merged, img)
 			continue
 		}
-		merged[i].absorb(img)
+		merged[i].mergeFrom(img)
 	}
 	for i := range merged {
 		img := &merged[i]
-		img.Origins = inOrder(img.Origins)
+		img.Origins = sortedOrigins(img.Origins)
 		slices.Sort(img.Tags)
 		img.Tags = slices.Compact(img.Tags)
 	}
@@ -109,8 +109,9 @@ func Merge(lists ...[]Image) []Image {
 	return merged
 }
 
-// inOrder returns origins sorted and without repeats. A large input has very many, so they are copied only to be changed.
-func inOrder(origins []Origin) []Origin {
+// sortedOrigins returns origins sorted and without duplicates. It copies them only if they need a change, since a large
+// input has very many.
+func sortedOrigins(origins []Origin) []Origin {
 	same := func(a, b Origin) bool { return compareOrigins(a, b) == 0 && a.Guess == b.Guess }
 	for i := 1; i < len(origins); i++ {
 		if compareOrigins(origins[i-1], origins[i]) > 0 || same(origins[i-1], origins[i]) {
@@ -122,7 +123,7 @@ func inOrder(origins []Origin) []Origin {
 	return slices.Clip(origins)
 }
 
-func (img *Image) absorb(other Image) {
+func (img *Image) mergeFrom(other Image) {
 	img.Origins = append(img.Origins, other.Origins...)
 	img.Tags = append(img.Tags, other.Tags...)
 	if img.Kind == "" || other.Kind == KindRelease {

@@ -7,9 +7,9 @@ type Inventory struct {
 	Releases      []Release      `json:"releases,omitempty"`
 	Catalogs      []Catalog      `json:"catalogs,omitempty"`
 	Substitutions []Substitution `json:"substitutions,omitempty"`
-	// Waivers are the parts of the promise that the user gave up.
+	// Waivers record what the user chose not to mirror, and the findings that they accepted.
 	Waivers []Waiver `json:"waivers,omitempty"`
-	// Dropped are guesses that their registry does not have.
+	// Dropped are values that only looked like images, and for which the registry answered 404.
 	Dropped []Image `json:"dropped,omitempty"`
 	Options Options `json:"options,omitzero"`
 }
@@ -23,7 +23,7 @@ type Substitution struct {
 	Origins   []Origin `json:"origins,omitempty"`
 }
 
-// Codes of waivers that stand for no finding.
+// Codes of the waivers that come from a setting, and not from an accepted finding.
 const (
 	CodeExcluded Code = "excluded"
 	CodeTrimmed  Code = "platforms-trimmed"

@@ -21,8 +21,8 @@ const (
 // DefaultOwner owns the keep tags of a run that has no name.
 const DefaultOwner = "default"
 
-// FoundOwner owns the keep tag of an image that another tool had already put in the mirror under the
-// tag that a release wanted. No run has that name, so no prune removes the image.
+// FoundOwner owns the keep tag of an image that another tool had already pushed under the tag that a release needs. The
+// name is reserved, so no prune ever removes such an image.
 const FoundOwner = "found-here"
 
 // A Mirror is a place in a registry and the way that images are named in it.
@@ -46,7 +46,7 @@ type MapRule struct {
 
 // ParseMirror reads "HOST[/PATH]". The first part is always the host. The result has the default layout and owner.
 func ParseMirror(s string) (Mirror, error) {
-	if err := refuseLogin(s); err != nil {
+	if err := rejectCredentials(s); err != nil {
 		return Mirror{}, err
 	}
 	if _, rest, found := strings.Cut(s, "://"); found {
@@ -104,7 +104,7 @@ func (m Mirror) String() string { return join(m.Host, m.Path) }
 
 // Holds reports whether repo is already a name in the mirror.
 func (m Mirror) Holds(repo Repo) bool {
-	_, ok := below(repo.String(), m.String())
+	_, ok := cutPathPrefix(repo.String(), m.String())
 	return ok
 }
 
@@ -129,7 +129,7 @@ func (m Mirror) Repo(source Repo) Repo {
 func (m Mirror) mapped(source Repo) (path string, ok bool) {
 	longest := 0
 	for _, rule := range m.Map {
-		if rest, matches := below(source.String(), rule.Source); matches && len(rule.Source) > longest {
+		if rest, matches := cutPathPrefix(source.String(), rule.Source); matches && len(rule.Source) > longest {
 			path, longest = join(rule.Target, rest), len(rule.Source)
 		}
 	}
@@ -152,8 +152,8 @@ func hostAsPath(host string) string {
 	return strings.ReplaceAll(host, ":", "_")
 }
 
-// below returns what follows prefix in name, if name is prefix or lies under it.
-func below(name, prefix string) (rest string, ok bool) {
+// cutPathPrefix returns what follows prefix in name, if name is prefix or lies under it.
+func cutPathPrefix(name, prefix string) (rest string, ok bool) {
 	if name == prefix {
 		return "", true
 	}

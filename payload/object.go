@@ -61,7 +61,7 @@ type Survey struct {
 type Use struct {
 	Image Ref `json:"-"`
 	Origin
-	// Peers are further pods with the same owner, of which all the same is true.
+	// Peers names the other pods that have the same owner, template and status.
 	Peers []string `json:"peers,omitempty"`
 	// Owners are the object's owner, that one's owner and so on, each as "Kind namespace/name".
 	Owners []string `json:"owners,omitempty"`

@@ -21,7 +21,8 @@ func (p Pattern) Match(ref Ref) bool {
 		return false
 	}
 	official := strings.TrimPrefix(short, "library/")
-	// Without its host, a Docker Hub path that starts like a host would pass for that registry's.
+	// Try the short forms only if the user name has no dot. Otherwise docker.io/quay.io/app would match a pattern for
+	// quay.io.
 	user, _, _ := strings.Cut(ref.Repo.Path, "/")
 	return p.MatchText(DockerHub+"/"+official) || (!strings.Contains(user, ".") && (p.MatchText(short) || p.MatchText(official)))
 }

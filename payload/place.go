@@ -26,7 +26,7 @@ type Target struct {
 	Tags []Tag `json:"tags,omitempty"`
 }
 
-// A Tag is a readable tag and the image's claim to it.
+// A Tag is a readable tag in the mirror, and the rule for when it is written.
 type Tag struct {
 	Name  string `json:"name"`
 	Claim Claim  `json:"claim"`

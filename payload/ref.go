@@ -68,14 +68,15 @@ func ParseRef(s string) (Ref, error) {
 func parse(s string) (Ref, error) {
 	named, err := reference.ParseNormalizedNamed(s)
 	if err != nil {
-		if err := refuseLogin(s); err != nil {
+		if err := rejectCredentials(s); err != nil {
 			return Ref{}, err
 		}
 		return Ref{}, fmt.Errorf("%q is not an image reference: %w", s, explain(s, err))
 	}
 	ref := Ref{Repo: Repo{Host: reference.Domain(named), Path: reference.Path(named)}}
 	if lower := strings.ToLower(ref.Repo.Host); lower != ref.Repo.Host {
-		// A capital alone makes a host of the first part. Lower case, it would name a Docker Hub user.
+		// The grammar takes a first part with a capital letter for a host. In lower case it would be a Docker Hub user,
+		// and so another image.
 		if !strings.ContainsAny(lower, ".:") {
 			return Ref{}, fmt.Errorf("%q is not an image reference: the name must be lower case", s)
 		}
@@ -94,18 +95,18 @@ func parse(s string) (Ref, error) {
 	return ref, nil
 }
 
-// loginForm is USER:PASSWORD@HOST, which a tag and a mistyped digest resemble but for the host's dot or port.
+// loginForm matches USER:PASSWORD@HOST. NAME:TAG@DIGEST looks alike, so the host must have a dot or a port.
 var loginForm = regexp.MustCompile(`^(?:\w+://)?[^/@:\s]+:\S*@((?:[\w-]+\.[\w.-]+(?::\d+)?|[\w-]+:\d{2,5}|localhost)(?:/[^@]*)?)$`)
 
-// refuseLogin keeps a password that was written into a name out of the error, and so out of logs.
-func refuseLogin(s string) error {
+// rejectCredentials keeps a password that was written into a name out of the error, and so out of logs.
+func rejectCredentials(s string) error {
 	if parts := loginForm.FindStringSubmatch(s); parts != nil && !strings.HasPrefix(parts[1], "sha256:") {
 		return fmt.Errorf("a name cannot hold a user and password: write %s, and put those in a credential file (--authfile)", parts[1])
 	}
 	return nil
 }
 
-// explain replaces the grammar's one error for everything with the usual causes.
+// explain names the usual mistakes, for all of which the reference library has one error.
 func explain(s string, err error) error {
 	_, sum, pinned := strings.Cut(s, "@")
 	switch {

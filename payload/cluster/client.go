@@ -42,8 +42,8 @@ type Options struct {
 // A Client reads one cluster. It is safe for concurrent use.
 type Client struct {
 	rest rest.Interface
-	// scope is the namespace to walk, if not all, and home that of an object that names none.
-	scope, home string
+	// scope is the namespace to walk, or "" for all. defaultNamespace is for objects that name none.
+	scope, defaultNamespace string
 	// resources are in the server's order of preference.
 	resources []resource
 	// undiscovered holds the group versions that the server announced and could not describe.
@@ -96,12 +96,12 @@ func (c *Client) configure(opts Options) (*rest.Config, error) {
 	if current := file.Contexts[cmp.Or(opts.Context, file.CurrentContext)]; current != nil {
 		c.scope = cmp.Or(c.scope, current.Namespace)
 	}
-	home, _, err := loader.Namespace()
-	c.home = cmp.Or(c.scope, home)
+	defaultNamespace, _, err := loader.Namespace()
+	c.defaultNamespace = cmp.Or(c.scope, defaultNamespace)
 	if opts.AllNamespaces {
 		c.scope = ""
 	}
-	// The number of requests in flight is the throttle.
+	// client-go's rate limit is off: listsAtOnce already limits the load on the server.
 	config.QPS, config.Timeout, config.WarningHandler = -1, requestTimeout, rest.NoWarnings{}
 	config.UserAgent = opts.UserAgent
 	return config, err
@@ -159,7 +159,7 @@ func (c *Client) Get(ctx context.Context, manifest payload.Object) (payload.Obje
 		}
 		return payload.Object{}, fmt.Errorf("the kind %s: %w", manifest.Kind, payload.ErrNotFound)
 	}
-	body, err := fetch(ctx, c.request(r, cmp.Or(manifest.Namespace, c.home)).Name(manifest.Name))
+	body, err := fetch(ctx, c.request(r, cmp.Or(manifest.Namespace, c.defaultNamespace)).Name(manifest.Name))
 	if apierrors.IsNotFound(err) {
 		return payload.Object{}, fmt.Errorf("%s: %w", manifest, payload.ErrNotFound)
 	} else if err != nil {

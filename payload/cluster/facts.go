@@ -48,8 +48,8 @@ func (s sections) owner(namespace string) (owner id) {
 	return owner
 }
 
-// isRetired reports whether the object is an earlier revision that a deployment keeps for rolling back.
-func (s sections) isRetired(o payload.Object) bool {
+// isOldRevision reports whether the object is an earlier revision that a deployment keeps for rolling back.
+func (s sections) isOldRevision(o payload.Object) bool {
 	if (o.Kind != "ReplicaSet" && o.Kind != "ReplicationController") || string(s.spec.Get("replicas")) != "0" {
 		return false
 	}

@@ -51,7 +51,7 @@ func parseFile(doc payload.Document) (f file) {
 	return f
 }
 
-// isLive reports whether the file holds nothing but objects that a server has stored.
+// isLive reports whether every document in the file is an object from a cluster, which shows in its having a UID.
 func (f file) isLive() bool {
 	return len(f.objects) > 0 && !f.hasOthers && !slices.ContainsFunc(f.objects, func(o payload.Object) bool {
 		return raw.Value(o.JSON).Get("metadata", "uid").Text() == ""
@@ -131,8 +131,8 @@ func appendObjects(objects []payload.Object, v raw.Value, like payload.Object) (
 	return objects, whole
 }
 
-// identify makes an object of v. It takes its place from like, and also its type if it has none, as the
-// items of a server's list do not.
+// identify makes an object of v. The file and line come from like. So do the kind and API version if v has none, as with
+// the items of an API server's list.
 func identify(v raw.Value, like payload.Object) payload.Object {
 	o := payload.Object{File: like.File, Line: like.Line, JSON: v}
 	named := false
@@ -145,7 +145,7 @@ func identify(v raw.Value, like payload.Object) payload.Object {
 		case "metadata":
 			o.Name, o.Namespace, named = value.Get("name").Text(), value.Get("namespace").Text(), true
 		}
-		// The rest of an object is most of it.
+		// Stop early: most of an object comes after these fields.
 		hasType, inheritsType := o.Kind != "" && o.APIVersion != "", o.Kind == "" && o.APIVersion == "" && like.Kind != ""
 		if named && (hasType || inheritsType) {
 			break

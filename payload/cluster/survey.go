@@ -15,13 +15,13 @@ import (
 // CodeRetired marks the note about the earlier revisions that a survey leaves out.
 const CodeRetired payload.Code = "retired"
 
-// A Surveyor collects what objects say about images: which they name, who owns them, and what their pods run.
-// It keeps no object, and pods that are alike cost it little more than their names.
+// A Surveyor collects what objects say about images: which they name, who owns them, and what their pods run. It does not
+// keep the objects, and of identical pods it keeps little more than the names.
 type Surveyor struct {
 	survey    payload.Survey
 	templates templates
 	groups    []*group
-	alike     map[likeness]*group
+	podGroups map[podKey]*group
 	// owners has an entry for each object but the pods, which is zero if it has no owner.
 	owners  map[id]id
 	retired int
@@ -38,7 +38,7 @@ type group struct {
 	template   *template
 }
 
-type likeness struct {
+type podKey struct {
 	template       *template
 	owner          id
 	file, statuses string
@@ -48,7 +48,7 @@ type likeness struct {
 func NewSurveyor(opts scan.Options) *Surveyor {
 	return &Surveyor{
 		templates: templates{opts: opts, known: map[[sha256.Size]byte]*template{}},
-		alike:     map[likeness]*group{}, owners: map[id]id{},
+		podGroups: map[podKey]*group{}, owners: map[id]id{},
 	}
 }
 
@@ -58,20 +58,20 @@ func (s *Surveyor) Add(ctx context.Context, o payload.Object) error {
 		return nil
 	}
 	parts := sectionsOf(o)
-	owner, retired := s.note(o, parts)
+	owner, retired := s.recordObject(o, parts)
 	if retired {
 		return nil
 	}
 	g := &group{origin: o.Origin(), owner: owner, template: s.templates.of(o, parts)}
 	if isPod(o) {
 		statuses := parts.statuses()
-		key := likeness{g.template, owner, o.File, fingerprint(statuses)}
-		if first := s.alike[key]; first != nil {
+		key := podKey{g.template, owner, o.File, fingerprint(statuses)}
+		if first := s.podGroups[key]; first != nil {
 			first.peers = append(first.peers, o.Name)
 			return nil
 		}
 		if g.containers = parts.containers(statuses); owner != (id{}) {
-			s.alike[key] = g
+			s.podGroups[key] = g
 		}
 	}
 	s.groups = append(s.groups, g)
@@ -90,9 +90,9 @@ func fingerprint(statuses []container) string {
 	return string(sum[:])
 }
 
-// note records what o says about other objects.
-func (s *Surveyor) note(o payload.Object, parts sections) (owner id, retired bool) {
-	owner, retired = parts.owner(o.Namespace), parts.isRetired(o)
+// recordObject records what o says about other objects.
+func (s *Surveyor) recordObject(o payload.Object, parts sections) (owner id, retired bool) {
+	owner, retired = parts.owner(o.Namespace), parts.isOldRevision(o)
 	s.survey.Objects++
 	s.survey.Redirects = append(s.survey.Redirects, parts.redirects(o)...)
 	if isPod(o) {
@@ -127,7 +127,7 @@ func (s *Surveyor) AddFiles(ctx context.Context, docs []payload.Document) error 
 		texts = append(texts, doc)
 		for _, o := range f.objects {
 			at, parts, g := place{o.File, o.String()}, sectionsOf(o), &group{template: &template{}}
-			if g.owner, retired[at] = s.note(o, parts); isPod(o) {
+			if g.owner, retired[at] = s.recordObject(o, parts); isPod(o) {
 				g.containers = parts.containers(parts.statuses())
 			}
 			groups[at], s.groups = g, append(s.groups, g)
@@ -144,7 +144,7 @@ func (s *Surveyor) AddFiles(ctx context.Context, docs []payload.Document) error 
 		for _, origin := range img.Origins {
 			at := place{origin.File, origin.Object}
 			if !retired[at] && !strings.Contains(origin.Field, lastApplied) {
-				cmp.Or(groups[at], loose).template.see(img.Source, origin)
+				cmp.Or(groups[at], loose).template.addImage(img.Source, origin)
 			}
 		}
 	}
@@ -156,11 +156,11 @@ func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problem
 	if err := s.templates.flush(ctx); err != nil {
 		return nil, nil, err
 	}
-	// What the surveyor holds is let go as the survey grows, which keeps the peak low.
-	s.alike, s.templates.known = nil, nil
+	// Free the surveyor's data as the survey grows, to keep peak memory low.
+	s.podGroups, s.templates.known = nil, nil
 	survey, count := s.survey, 0
 	for _, g := range s.groups {
-		count += len(g.template.sightings)
+		count += len(g.template.occurrences)
 	}
 	survey.Uses = make([]payload.Use, 0, count)
 	// The resources of a cluster arrive in any order.
@@ -169,7 +169,7 @@ func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problem
 	problems := s.problems
 	for i, g := range s.groups {
 		s.groups[i] = nil
-		survey.Uses = g.appendUses(survey.Uses, s.chain(g.owner))
+		survey.Uses = g.appendUses(survey.Uses, s.ownerChain(g.owner))
 		for _, p := range g.template.problems {
 			p.Origins, p.Message = []payload.Origin{g.place(p.Origins[0])}, p.Message+", in "+g.origin.Object
 			problems = append(problems, p)
@@ -184,8 +184,8 @@ func (s *Surveyor) Finish(ctx context.Context) (*payload.Survey, payload.Problem
 	return &survey, problems, nil
 }
 
-// chain names an owner and its owners in turn, as far as they were seen.
-func (s *Surveyor) chain(owner id) (names []string) {
+// ownerChain names an owner and its owners in turn, as far as they were seen.
+func (s *Surveyor) ownerChain(owner id) (names []string) {
 	for owner != (id{}) {
 		next, seen := s.owners[owner]
 		if global := (id{owner.kind, "", owner.name}); !seen {
@@ -201,7 +201,8 @@ func (s *Surveyor) chain(owner id) (names []string) {
 	return names
 }
 
-// place moves an origin from a template to the group's object. One from a file's text stays.
+// place turns an origin in a template into one in the group's object. An origin in a file that was scanned as text is
+// already right.
 func (g *group) place(origin payload.Origin) payload.Origin {
 	if g.origin.File != "" {
 		origin.File, origin.Line, origin.Object = g.origin.File, g.origin.Line, g.origin.Object
@@ -210,7 +211,7 @@ func (g *group) place(origin payload.Origin) payload.Origin {
 }
 
 func (g *group) appendUses(uses []payload.Use, owners []string) []payload.Use {
-	for _, seen := range g.template.sightings {
+	for _, seen := range g.template.occurrences {
 		use := payload.Use{Image: seen.image.Value(), Origin: g.place(seen.origin.Value()), Peers: g.peers, Owners: owners}
 		if c := g.containerAt(use.Field); c != nil {
 			use.Container, use.ImageID, use.Waiting = c.name, c.imageID, c.waiting

@@ -15,17 +15,17 @@ import (
 const (
 	// batchSize bounds the text that waits to be scanned.
 	batchSize = 2 << 20
-	// sheetSize bounds the templates that share one document, since each document costs the scanner some setup.
-	sheetSize = 64 << 10
+	// documentSize bounds the templates that share one document, since each document costs the scanner some setup.
+	documentSize = 64 << 10
 )
 
 // lastApplied is kubectl's copy of an earlier manifest. Nothing pulls from it.
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
 var (
-	// imageless are the fields of a pod's specification that have no room for an image. They are most of its
-	// text, and all in which the pods of one template differ.
-	imageless = raw.Filter{
+	// nonImageFields are the fields of a pod's spec that cannot name an image. Without them there is much less to scan,
+	// and the pods of one template are equal.
+	nonImageFields = raw.Filter{
 		"nodeName": nil, "hostname": nil, "subdomain": nil, "affinity": nil, "nodeSelector": nil, "tolerations": nil,
 		"topologySpreadConstraints": nil, "schedulerName": nil, "priority": nil, "priorityClassName": nil, "preemptionPolicy": nil,
 		"dnsPolicy": nil, "restartPolicy": nil, "enableServiceLinks": nil, "terminationGracePeriodSeconds": nil,
@@ -48,28 +48,29 @@ var (
 
 // A template is what is left of an object without its identity and its status. Each is scanned once.
 type template struct {
-	sightings []sighting
-	problems  payload.Problems
+	occurrences []occurrence
+	problems    payload.Problems
 }
 
-// A sighting shares its parts with all that are equal, and does not keep the scanned text alive.
-type sighting struct {
+// An occurrence is one place in a template that names an image. Interning its fields saves memory, and frees the scanned
+// text.
+type occurrence struct {
 	image  unique.Handle[payload.Ref]
 	origin unique.Handle[payload.Origin]
 }
 
-func (t *template) see(image payload.Ref, origin payload.Origin) {
-	t.sightings = append(t.sightings, sighting{unique.Make(image), unique.Make(origin)})
+func (t *template) addImage(image payload.Ref, origin payload.Origin) {
+	t.occurrences = append(t.occurrences, occurrence{unique.Make(image), unique.Make(origin)})
 }
 
-// A sheet is a document with a template on each line.
-type sheet struct {
+// jsonLines is a document for the scanner, with one template on each line.
+type jsonLines struct {
 	text  []byte
-	lines []waiting
+	lines []pendingTemplate
 }
 
-// waiting is a template that is not scanned yet, and the first object that had it.
-type waiting struct {
+// A pendingTemplate is a template that is not scanned yet, and the first object that had it.
+type pendingTemplate struct {
 	*template
 	first payload.Origin
 }
@@ -77,10 +78,10 @@ type waiting struct {
 type templates struct {
 	opts  scan.Options
 	known map[[sha256.Size]byte]*template
-	// sheets hold size bytes. Each is scanned with its index as its path.
-	sheets []sheet
-	size   int
-	text   []byte
+	// pending are the documents not yet scanned, which hold size bytes in all. Each is scanned with its index as its path.
+	pending []jsonLines
+	size    int
+	text    []byte
 }
 
 // of returns o's template, which is complete after the next flush.
@@ -91,23 +92,23 @@ func (ts *templates) of(o payload.Object, s sections) *template {
 	if t == nil {
 		t = &template{}
 		ts.known[key] = t
-		ts.enqueue(ts.text, waiting{t, o.Origin()})
+		ts.enqueue(ts.text, pendingTemplate{t, o.Origin()})
 	}
 	return t
 }
 
-func (ts *templates) enqueue(text []byte, w waiting) {
+func (ts *templates) enqueue(text []byte, w pendingTemplate) {
 	// In JSON, a line break is never part of a value.
 	for i, b := range text {
 		if b == '\n' || b == '\r' {
 			text[i] = ' '
 		}
 	}
-	room := int(min(sheetSize, ts.opts.Limits.OrDefault().FileSize))
-	if n := len(ts.sheets); n == 0 || len(ts.sheets[n-1].text)+len(text) >= room {
-		ts.sheets = append(ts.sheets, sheet{text: make([]byte, 0, room)})
+	room := int(min(documentSize, ts.opts.Limits.OrDefault().FileSize))
+	if n := len(ts.pending); n == 0 || len(ts.pending[n-1].text)+len(text) >= room {
+		ts.pending = append(ts.pending, jsonLines{text: make([]byte, 0, room)})
 	}
-	last := &ts.sheets[len(ts.sheets)-1]
+	last := &ts.pending[len(ts.pending)-1]
 	last.text, last.lines = append(append(last.text, text...), '\n'), append(last.lines, w)
 	ts.size += len(text)
 }
@@ -116,9 +117,9 @@ func appendTemplate(out []byte, o payload.Object, s sections) []byte {
 	out = strconv.AppendQuote(append(out, `{"apiVersion":`...), o.APIVersion)
 	out = strconv.AppendQuote(append(out, `,"kind":`...), o.Kind)
 	out = append(out, `,"metadata":{`...)
-	// A pod's annotations have done their work: it pulls what its specification names.
+	// A pod's annotations are left out: webhooks have already applied them to its spec.
 	if isPod(o) && len(s.spec) > 0 {
-		return append(imageless.Append(append(out, `},"spec":`...), s.spec), '}')
+		return append(nonImageFields.Append(append(out, `},"spec":`...), s.spec), '}')
 	}
 	if own := s.metadata.Get("annotations"); len(own) > 0 {
 		out = annotations.Append(append(out, `"annotations":`...), own)
@@ -131,8 +132,8 @@ func appendTemplate(out []byte, o payload.Object, s sections) []byte {
 }
 
 func (ts *templates) flush(ctx context.Context) error {
-	docs := make([]payload.Document, len(ts.sheets))
-	for i, s := range ts.sheets {
+	docs := make([]payload.Document, len(ts.pending))
+	for i, s := range ts.pending {
 		docs[i] = payload.Document{Path: strconv.Itoa(i), Data: s.text}
 	}
 	result, err := scan.Scan(ctx, docs, ts.opts)
@@ -146,7 +147,7 @@ func (ts *templates) flush(ctx context.Context) error {
 		for _, origin := range img.Origins {
 			t := ts.at(origin)
 			origin.File, origin.Line, origin.Object = "", 0, ""
-			t.see(img.Source, origin)
+			t.addImage(img.Source, origin)
 		}
 	}
 	for _, p := range result.Problems() {
@@ -155,11 +156,11 @@ func (ts *templates) flush(ctx context.Context) error {
 		t := ts.at(p.Origins[0])
 		t.problems = append(t.problems, p)
 	}
-	ts.sheets, ts.size = nil, 0
+	ts.pending, ts.size = nil, 0
 	return nil
 }
 
-func (ts *templates) at(origin payload.Origin) waiting {
+func (ts *templates) at(origin payload.Origin) pendingTemplate {
 	i, _ := strconv.Atoi(origin.File) // The path is ours.
-	return ts.sheets[i].lines[max(origin.Line, 1)-1]
+	return ts.pending[i].lines[max(origin.Line, 1)-1]
 }

@@ -30,7 +30,7 @@ type page struct {
 // Walk hands each pod, workload and custom resource to visit, one at a time. An object's JSON shares memory
 // with its whole page. Each resource that could not be read is a problem, and the walk goes on.
 func (c *Client) Walk(ctx context.Context, visit func(payload.Object) error) (payload.Problems, error) {
-	problems := c.blindSpots(ctx)
+	problems := c.coverageProblems(ctx)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	pages := make(chan page)
@@ -59,8 +59,9 @@ func (c *Client) Walk(ctx context.Context, visit func(payload.Object) error) (pa
 	return problems.Sorted(), context.Cause(ctx)
 }
 
-// blindSpots returns the reasons why a walk that finds nothing would prove nothing.
-func (c *Client) blindSpots(ctx context.Context) (problems payload.Problems) {
+// coverageProblems returns the reasons why a walk could miss objects: an API group that is down, or a namespace that does
+// not exist.
+func (c *Client) coverageProblems(ctx context.Context) (problems payload.Problems) {
 	for _, version := range slices.Sorted(maps.Keys(c.undiscovered)) {
 		if group := (payload.Object{APIVersion: version}).Group(); mayHoldWorkloads(group) || slices.Contains([]string{"", "apps", "batch"}, group) {
 			problems = append(problems, failure(Place+"/"+version, "not read", c.undiscovered[version]))

@@ -28,8 +28,8 @@ const defaultJobs = 4
 
 // Options adjust [Find]. The zero value works.
 type Options struct {
-	// Known are names that the release uses elsewhere, or that rules replace. They settle where a host
-	// begins, and where a tag ends if upstream no longer has it.
+	// Known are names that the release uses elsewhere, or that rules replace. They show where a host begins, and where a
+	// tag ends if upstream no longer has it.
 	Known []payload.Ref
 	// Scan shapes the search of bundled manifests.
 	Scan scan.Options
@@ -85,8 +85,8 @@ func Find(ctx context.Context, r payload.Reader, images []payload.Image, opts Op
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	settled, problems := newSettler(r, images, opts.Known).settle(ctx, f.sightings)
-	f.Images = payload.Merge(settled)
+	resolved, problems := newResolver(r, images, opts.Known).resolve(ctx, f.occurrences)
+	f.Images = payload.Merge(resolved)
 	f.Problems = append(f.Problems, problems...).Sorted()
 	return &f.Result, ctx.Err()
 }
@@ -97,18 +97,18 @@ type finder struct {
 
 	mu sync.Mutex // guards all below
 	Result
-	layers    map[digest.Digest]func() (*layerHits, error)
-	sightings []sighting
+	layers      map[digest.Digest]func() (*layerHits, error)
+	occurrences []occurrence
 }
 
-// A sighting is a hit in a file that an image's containers see.
-type sighting struct {
+// An occurrence is a hit in a file that no later layer hides, with its origin.
+type occurrence struct {
 	hit
 	origin payload.Origin
 }
 
 func (f *finder) search(ctx context.Context, img payload.Image) {
-	d, sightings, err := f.read(ctx, img)
+	d, occurrences, err := f.read(ctx, img)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err != nil {
@@ -122,24 +122,24 @@ func (f *finder) search(ctx context.Context, img payload.Image) {
 		return
 	}
 	f.Digests[img.Source] = d
-	f.sightings = append(f.sightings, sightings...)
+	f.occurrences = append(f.occurrences, occurrences...)
 }
 
-func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []sighting, error) {
+func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []occurrence, error) {
 	ref := cmp.Or(img.From, img.Source)
 	ref.Digest = cmp.Or(img.Digest, ref.Digest)
 	root, err := layers.Open(ctx, f.reader, ref)
 	if err != nil {
 		return "", nil, err
 	}
-	var sightings []sighting
+	var occurrences []occurrence
 	for _, platform := range root.Images {
 		defaults, err := searchConfig(ctx, platform)
 		if err != nil {
 			return "", nil, err
 		}
 		for _, h := range defaults {
-			sightings = append(sightings, h.in(img.Source))
+			occurrences = append(occurrences, h.in(img.Source))
 		}
 		var above []layers.Mask
 		for _, layer := range slices.Backward(platform.Manifest.Layers) {
@@ -150,13 +150,13 @@ func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []
 			for _, h := range found.hits {
 				hidden := slices.ContainsFunc(above, func(m layers.Mask) bool { return m.Hides(h.file) })
 				if !hidden && !isPlaceholder(img, h.file) {
-					sightings = append(sightings, h.in(img.Source))
+					occurrences = append(occurrences, h.in(img.Source))
 				}
 			}
 			above = append(above, found.mask)
 		}
 	}
-	return root.Digest, sightings, nil
+	return root.Digest, occurrences, nil
 }
 
 // isPlaceholder reports whether file is one of a component's manifests, which the release holds with

@@ -50,11 +50,11 @@ func newHosts(refs []payload.Ref) hosts {
 	return known
 }
 
-// repositories returns what name may end in, likeliest first, and whether the host is a known one.
-// An unknown host gives two readings at most: each costs a request to a name that may be nobody's.
+// repositories returns the repositories that name may end in, likeliest first, and whether the host is a known one. For an
+// unknown host it returns at most two, since each costs a request to a host that may not exist.
 func (h hosts) repositories(name string) (repos []payload.Repo, known bool) {
 	segments := strings.Split(name, "/")
-	readings := func(at int, hosts ...string) []payload.Repo {
+	reposAt := func(at int, hosts ...string) []payload.Repo {
 		for _, host := range slices.Compact(hosts) {
 			if repo, err := payload.ParseRepo(host + "/" + strings.Join(segments[at+1:], "/")); err == nil {
 				repos = append(repos, repo)
@@ -63,22 +63,23 @@ func (h hosts) repositories(name string) (repos []payload.Repo, known bool) {
 		return repos
 	}
 	if at, host := h.find(segments[:len(segments)-1]); at >= 0 {
-		return readings(at, host), true
+		return reposAt(at, host), true
 	}
 	for at := len(segments) - 2; at >= 0; at-- {
 		if host := plausibleHost(segments[at]); host != "" {
 			first, _, _ := strings.Cut(host, ".")
 			if usual := usualLabel.FindStringIndex(first); usual != nil {
-				return readings(at, host[usual[0]:], host), false
+				return reposAt(at, host[usual[0]:], host), false
 			}
-			return readings(at, host), false
+			return reposAt(at, host), false
 		}
 	}
 	return nil, false
 }
 
-// find returns the segment that ends in a known host. Text glued to a host ends an earlier string, so
-// such a host starts the name anew. One that stands alone after another is part of a mirror's path.
+// find returns the path segment that ends in a known host. If text precedes a host in its segment, that text is the end of
+// another string, and the name starts at this host. A segment that is only a host, after an earlier one, is part of a
+// mirror's path.
 func (h hosts) find(segments []string) (at int, host string) {
 	at = -1
 	for i, segment := range segments {

@@ -22,20 +22,20 @@ const maxManifestSize = 4 << 20
 var (
 	manifestTypes = []string{".yaml", ".yml", ".json"}
 	textTypes     = []string{".tmpl", ".tpl", ".template", ".gotmpl", ".j2", ".toml", ".conf", ".env", ".properties", ".py", ".sh"}
-	// These describe an image; nothing in them runs.
+	// These directories hold documentation and build records, which nothing executes.
 	proseDirs = []string{"usr/share/doc/", "usr/share/man/", "usr/share/licenses/", "usr/share/buildinfo/", "root/buildinfo/"}
 )
 
 // A hit is a possible reference in a file: exact, or still to be cut out of the text around it.
 type hit struct {
-	file  string
-	line  int
-	exact payload.Ref
-	run   run
+	file      string
+	line      int
+	exact     payload.Ref
+	candidate candidate
 }
 
-func (h hit) in(image payload.Ref) sighting {
-	return sighting{hit: h, origin: payload.Origin{
+func (h hit) in(image payload.Ref) occurrence {
+	return occurrence{hit: h, origin: payload.Origin{
 		File: layers.FileName(image, h.file), Line: h.line, Role: payload.RoleCompiledIn, Guess: true,
 		Why: "a file in another image names it",
 	}}
@@ -84,7 +84,7 @@ func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, opts 
 	if !program && !manifest && !slices.Contains(textTypes, extension) {
 		return nil, nil
 	}
-	return runHits(f.Path, content)
+	return candidateHits(f.Path, content)
 }
 
 const (
@@ -103,14 +103,14 @@ func searchConfig(ctx context.Context, img layers.Image) ([]hit, error) {
 		return nil, err
 	}
 	text := strings.Join(slices.Concat(config.Config.Env, config.Config.Entrypoint, config.Config.Cmd), "\n")
-	return runHits(configFile, bufio.NewReaderSize(strings.NewReader(text), windowSize))
+	return candidateHits(configFile, bufio.NewReaderSize(strings.NewReader(text), windowSize))
 }
 
-func runHits(file string, content *bufio.Reader) ([]hit, error) {
-	runs, err := findRuns(content)
-	hits := make([]hit, len(runs))
-	for i, r := range runs {
-		hits[i] = hit{file: file, run: r}
+func candidateHits(file string, content *bufio.Reader) ([]hit, error) {
+	candidates, err := findCandidates(content)
+	hits := make([]hit, len(candidates))
+	for i, c := range candidates {
+		hits[i] = hit{file: file, candidate: c}
 	}
 	return hits, err
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// edits are new texts for slots, and switches to turn on.
+// edits are changes to a chart's values: new texts for slots, and booleans to set to true.
 type edits struct {
 	// texts also holds the slots that must stay as they are.
 	texts map[*slot]string

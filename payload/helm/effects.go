@@ -9,7 +9,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// An effect is a line that differs between two renderings, and is no part of a reference.
+// An effect is a side effect of new values: a rendered line that changed and is not part of a reference.
 type effect struct {
 	origin payload.Origin
 	text   string // the new line, or nothing if lines were lost
@@ -27,15 +27,15 @@ var (
 	partOfReference = regexp.MustCompile(`(?i)^[\s-]*"?\w*(tag|digest|sha|sha256|registry|repository|image)"?:`)
 )
 
-// isFatal reports whether the effect is more than a user could be asked to accept: something is gone,
-// or the API server would refuse the object.
+// isFatal reports whether the effect is too serious for a warning: lines are gone, or the API server would refuse the
+// object.
 func (e effect) isFatal() bool {
 	label := versionLabel.FindStringSubmatch(e.text)
 	return e.text == "" || strings.Contains(e.text, "@sha256") || (label != nil && !labelValue.MatchString(label[1]))
 }
 
-// A judge tells the changes that renaming references calls for from all others.
-type judge struct {
+// An effectChecker separates the changes that renaming the references explains from side effects.
+type effectChecker struct {
 	original *view
 	// rewritten is the original rendering as the scanner itself rewrites it.
 	rewritten map[string][]string
@@ -44,7 +44,7 @@ type judge struct {
 }
 
 // effects returns the lines of v that renaming does not explain.
-func (j *judge) effects(v *view) []effect {
+func (j *effectChecker) effects(v *view) []effect {
 	var effects []effect
 	files := maps.Clone(j.original.lines)
 	maps.Copy(files, v.lines)
@@ -56,7 +56,7 @@ func (j *judge) effects(v *view) []effect {
 	return effects
 }
 
-func (j *judge) effectsIn(file string, v *view) []effect {
+func (j *effectChecker) effectsIn(file string, v *view) []effect {
 	before, after := j.original.lines[file], v.lines[file]
 	references := j.referenceLines(file, v)
 	var effects []effect
@@ -94,11 +94,11 @@ func linesNotIn(lines, others []string) []int {
 }
 
 // referenceLines returns where the references that file had now stand in v. One that is new is an effect.
-func (j *judge) referenceLines(file string, v *view) []int {
+func (j *effectChecker) referenceLines(file string, v *view) []int {
 	var indexes []int
-	for at, sightings := range v.sites {
-		for _, s := range sightings {
-			if at.file == file && len(j.original.sites[at]) > 0 {
+	for at, occurrences := range v.locations {
+		for _, s := range occurrences {
+			if at.file == file && len(j.original.locations[at]) > 0 {
 				indexes = append(indexes, s.origin.Line-1)
 			}
 		}
@@ -112,18 +112,18 @@ func isNear(index int, references []int) bool {
 }
 
 // newEffects is effects without those that an earlier plan was allowed.
-func (j *judge) newEffects(v *view) []effect {
-	return slices.DeleteFunc(j.effects(v), func(e effect) bool { return j.tolerated[e.anywhere()] })
+func (j *effectChecker) newEffects(v *view) []effect {
+	return slices.DeleteFunc(j.effects(v), func(e effect) bool { return j.tolerated[e.withoutLine()] })
 }
 
-func (j *judge) tolerate(effects []effect) {
+func (j *effectChecker) tolerate(effects []effect) {
 	for _, e := range effects {
-		j.tolerated[e.anywhere()] = true
+		j.tolerated[e.withoutLine()] = true
 	}
 }
 
-// anywhere drops the line number, which later edits can shift.
-func (e effect) anywhere() effect {
+// withoutLine drops the line number, which later edits can shift.
+func (e effect) withoutLine() effect {
 	e.origin.Line = 0
 	return e
 }

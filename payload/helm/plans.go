@@ -9,16 +9,16 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A use is one reference in the rendering, and what probing has shown about it.
+// A use is one reference in the rendering, and what probing has shown about the values that it is made of.
 type use struct {
-	site   site
-	index  int // among the references at the site
-	source payload.Ref
-	form   form
+	location location
+	index    int // among the references at the location
+	source   payload.Ref
+	form     form
 	// want is its name in the mirror, and byTag that name for a chart with no room for a digest.
 	want, byTag payload.Ref
 
-	names  []formula
+	names  []namePattern
 	tag    *tagSlot
 	digest *digestSlot
 
@@ -32,8 +32,8 @@ func (u *use) stays() bool { return u.want == u.source }
 // isJoined reports whether something other than the chart puts the reference together from several values.
 func (u *use) isJoined() bool { return u.form.values > 1 }
 
-// isSpoiltIn reports whether v undoes u's renaming, or changes a form that u must keep even if it is not renamed.
-func (u *use) isSpoiltIn(v *view) bool {
+// isBrokenIn reports whether v undoes u's renaming, or changes a form that u must keep even if it is not renamed.
+func (u *use) isBrokenIn(v *view) bool {
 	if u.solved {
 		return !v.shows(u, u.accepts)
 	}
@@ -48,7 +48,7 @@ func (u *use) accepts(got payload.Ref) bool {
 	return got == u.byTag
 }
 
-// A plan is one way to make a reference name the mirror.
+// A plan is one set of edits to the values that might point a reference at the mirror.
 type plan struct {
 	edits
 	// pins is set if the plan is meant to give the reference its digest.
@@ -57,20 +57,20 @@ type plan struct {
 	lenient bool
 }
 
-func (p plan) achieves(u *use, v *view) bool {
+func (p plan) succeeded(u *use, v *view) bool {
 	return v.shows(u, func(got payload.Ref) bool { return u.accepts(got) && (!p.pins || got.Digest != "") })
 }
 
-// A naming gives a text to each slot of a formula. The last can take a tag and a digest as well.
-type naming struct {
-	formula
+// An assignment gives a text to each slot of a name pattern. The last slot can take a tag and a digest as well.
+type assignment struct {
+	namePattern
 	texts []string
 }
 
 // plansFor returns the ways to rename u: those that keep the digest first.
 func (s *search) plansFor(u *use) []plan {
 	var plans []plan
-	for _, n := range s.namingsFor(u) {
+	for _, n := range s.assignmentsFor(u) {
 		for _, p := range s.versionsFor(u, n) {
 			repeated := slices.ContainsFunc(plans, func(have plan) bool { return have.pins == p.pins && maps.Equal(have.texts, p.texts) })
 			if !repeated {
@@ -82,37 +82,37 @@ func (s *search) plansFor(u *use) []plan {
 	return append(pinning, slices.DeleteFunc(plans, func(p plan) bool { return p.pins })...)
 }
 
-// namingsFor returns the ways to spell u's repository in the mirror with the slots of its formulas.
-func (s *search) namingsFor(u *use) []naming {
-	var namings []naming
+// assignmentsFor returns the ways to write u's repository in the mirror into the slots of its name patterns.
+func (s *search) assignmentsFor(u *use) []assignment {
+	var assignments []assignment
 	for _, f := range u.names {
-		spelled := f.spell(u.want.Repo.String())
+		options := f.assignments(u.want.Repo.String())
 		// A first slot that other images share, such as a global registry, gets the text that suits most of them.
-		slices.SortStableFunc(spelled, func(a, b naming) int {
-			return cmp.Or(cmp.Compare(s.suits(b), s.suits(a)), cmp.Compare(a.changes(), b.changes()))
+		slices.SortStableFunc(options, func(a, b assignment) int {
+			return cmp.Or(cmp.Compare(s.compatibleUses(b), s.compatibleUses(a)), cmp.Compare(a.changes(), b.changes()))
 		})
-		namings = append(namings, spelled[:min(len(spelled), 3)]...)
+		assignments = append(assignments, options[:min(len(options), 3)]...)
 		if last := len(f.slots) - 1; last > 0 && f.literals[last+1] == "" {
 			// Some templates leave out the other parts if the last has a slash, or if they are empty.
 			whole := u.want.Repo.String()
-			if len(spelled) > 0 {
-				namings = append(namings, naming{f, append(slices.Clone(spelled[0].texts[:last]), whole)})
+			if len(options) > 0 {
+				assignments = append(assignments, assignment{f, append(slices.Clone(options[0].texts[:last]), whole)})
 			}
-			namings = append(namings, naming{formula{slots: f.slots[last:]}, []string{whole}}, naming{f, append(make([]string, last), whole)})
+			assignments = append(assignments, assignment{namePattern{slots: f.slots[last:]}, []string{whole}}, assignment{f, append(make([]string, last), whole)})
 		}
 	}
-	return namings
+	return assignments
 }
 
-// spell returns every way to fill f's slots so that it gives name, cutting name only at f's literals.
-func (f formula) spell(name string) []naming {
-	var namings []naming
+// assignments returns every way to fill f's slots so that it gives name, cutting name only at f's literals.
+func (f namePattern) assignments(name string) []assignment {
+	var assignments []assignment
 	var fill func(rest string, texts []string)
 	fill = func(rest string, texts []string) {
 		rest, fits := strings.CutPrefix(rest, f.literals[len(texts)])
 		if !fits || len(texts) == len(f.slots) {
 			if fits && rest == "" {
-				namings = append(namings, naming{f, texts})
+				assignments = append(assignments, assignment{f, texts})
 			}
 			return
 		}
@@ -123,10 +123,10 @@ func (f formula) spell(name string) []naming {
 		}
 	}
 	fill(name, nil)
-	return namings
+	return assignments
 }
 
-func (n naming) changes() int {
+func (n assignment) changes() int {
 	count := 0
 	for i, one := range n.slots {
 		if name, _ := one.nameAndVersion(); strings.TrimSuffix(name, "/") != n.texts[i] {
@@ -136,11 +136,12 @@ func (n naming) changes() int {
 	return count
 }
 
-// suits counts the uses that start with n's first slot and can do with its text.
-func (s *search) suits(n naming) int {
+// compatibleUses counts the uses whose name starts with n's first slot, and whose name in the mirror starts with n's text
+// for it.
+func (s *search) compatibleUses(n assignment) int {
 	count := 0
 	for _, u := range s.uses {
-		shares := slices.ContainsFunc(u.names, func(f formula) bool { return f.slots[0] == n.slots[0] })
+		shares := slices.ContainsFunc(u.names, func(f namePattern) bool { return f.slots[0] == n.slots[0] })
 		if shares && strings.HasPrefix(u.want.Repo.String(), n.texts[0]+"/") {
 			count++
 		}
@@ -148,8 +149,8 @@ func (s *search) suits(n naming) int {
 	return count
 }
 
-// edits returns the naming with version after its last slot.
-func (n naming) edits(version string) edits {
+// edits returns the assignment as edits, with version appended to its last slot.
+func (n assignment) edits(version string) edits {
 	e := newEdits()
 	for i, one := range n.slots {
 		e.texts[one] = n.texts[i]
@@ -163,8 +164,8 @@ func (n naming) edits(version string) edits {
 
 func versionOf(ref payload.Ref) string { return strings.TrimPrefix(ref.String(), ref.Repo.String()) }
 
-// versionsFor completes a naming with each way to give u its tag and digest.
-func (s *search) versionsFor(u *use, n naming) []plan {
+// versionsFor returns a plan for each way to add u's tag and digest to the assignment n.
+func (s *search) versionsFor(u *use, n assignment) []plan {
 	last := n.slots[len(n.slots)-1]
 	inline := []plan{
 		{edits: n.edits(versionOf(u.want)), pins: u.want.Digest != ""},
@@ -216,7 +217,7 @@ func (s *search) splitVersions(u *use) []plan {
 	return append(plans, plan{edits: tagged, pins: u.byTag.Digest != ""})
 }
 
-// ownsTag reports whether all the uses that share u's tag slot agree with u on what it is to hold.
+// ownsTag reports whether u can change its tag slot: every use that shares the slot wants the same text in it.
 func (s *search) ownsTag(u *use, wanted func(*use) string) bool {
 	return u.tag != nil && !slices.ContainsFunc(s.uses, func(other *use) bool {
 		return other.tag != nil && other.tag.slot == u.tag.slot && wanted(other) != wanted(u)
@@ -248,7 +249,7 @@ func (u *use) tagEdits(after string) edits {
 
 func (d *digestSlot) edits(ref payload.Ref) edits {
 	e := newEdits()
-	e.texts[d.slot] = spellDigest(ref.Digest, d.bare)
+	e.texts[d.slot] = formatDigest(ref.Digest, d.bare)
 	if ref.Digest != "" {
 		e.on = d.switches
 	}

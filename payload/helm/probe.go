@@ -21,8 +21,8 @@ var marker = regexp.MustCompile(`qj(\d+)zq`)
 
 func markerOf(i int) string { return fmt.Sprintf("qj%dzq", i) }
 
-// A formula is how a template joins slots into a name: literals[0], slots[0], literals[1], and so on.
-type formula struct {
+// A namePattern is how a template joins slots into a name: literals[0], slots[0], literals[1], and so on.
+type namePattern struct {
 	slots    []*slot
 	literals []string
 }
@@ -42,16 +42,16 @@ type digestSlot struct {
 
 var errSwitchedOff = errors.New("an object with a reference is no longer rendered")
 
-// probe renders with the i-th slot set to mark(i, slot), and passes each use what became of its reference.
-// Slots whose markers the chart refuses, or that switch an object off, are left out.
+// probe renders with the i-th slot set to mark(i, slot), and calls learn with each use and its reference in that
+// rendering. A slot is left out if its marker makes the chart fail, or makes an object disappear.
 func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark func(int, *slot) string, learn func(*use, payload.Ref)) {
 	render := func(some []*slot) (*view, error) {
-		marks := edits{texts: map[*slot]string{}, on: slices.Concat(s.consents, on)}
+		marks := edits{texts: map[*slot]string{}, on: slices.Concat(s.optIns, on)}
 		for _, one := range some {
 			marks.texts[one] = mark(slices.Index(slots, one), one)
 		}
 		v, err := s.renderer.view(ctx, marks.apply(s.values, s.effective), s.opts, s.original)
-		if err == nil && slices.ContainsFunc(s.uses, func(u *use) bool { return v.objects(u.site.file) < s.original.objects(u.site.file) }) {
+		if err == nil && slices.ContainsFunc(s.uses, func(u *use) bool { return v.objects(u.location.file) < s.original.objects(u.location.file) }) {
 			return nil, errSwitchedOff
 		}
 		return v, err
@@ -61,7 +61,7 @@ func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark 
 	}
 	probed, err := render(slots)
 	if err != nil {
-		harmless := withoutRefused(slots, func(some []*slot) bool {
+		harmless := acceptedSlots(slots, func(some []*slot) bool {
 			_, err := render(some)
 			return err == nil || ctx.Err() != nil
 		})
@@ -87,25 +87,25 @@ func (v *view) objects(file string) int {
 	return count
 }
 
-// withoutRefused finds, by halving, the slots that are accepted when all of them together are not.
-func withoutRefused(slots []*slot, accepted func([]*slot) bool) []*slot {
+// acceptedSlots bisects slots, which the chart refuses as a whole, to find those that it accepts.
+func acceptedSlots(slots []*slot, accepted func([]*slot) bool) []*slot {
 	if len(slots) < 2 {
 		return nil
 	}
 	first, second := slots[:len(slots)/2], slots[len(slots)/2:]
 	if accepted(first) {
-		return slices.Concat(first, withoutRefused(second, accepted))
+		return slices.Concat(first, acceptedSlots(second, accepted))
 	}
 	if !accepted(second) {
-		second = withoutRefused(second, accepted)
+		second = acceptedSlots(second, accepted)
 	}
-	return slices.Concat(withoutRefused(first, accepted), second)
+	return slices.Concat(acceptedSlots(first, accepted), second)
 }
 
 // counterpart returns what stands in probed where u's reference stood in original.
 func (u *use) counterpart(original, probed *view) (payload.Ref, bool) {
-	now := probed.sites[u.site]
-	if len(now) == len(original.sites[u.site]) {
+	now := probed.locations[u.location]
+	if len(now) == len(original.locations[u.location]) {
 		return now[u.index].ref, true
 	}
 	for _, s := range now {
@@ -116,9 +116,9 @@ func (u *use) counterpart(original, probed *view) (payload.Ref, bool) {
 	return payload.Ref{}, false
 }
 
-// probeNames learns a formula for each use from the slots that hold names, and from the empty slots in extra.
+// probeNames learns a name pattern for each use from the slots that hold names, and from the empty slots in extra.
 func (s *search) probeNames(ctx context.Context, extra []*slot, filler string) {
-	slots := slices.Concat(s.survey.names, extra)
+	slots := slices.Concat(s.candidates.names, extra)
 	textOf := func(one *slot) string {
 		if one.text == "" {
 			return filler
@@ -126,39 +126,39 @@ func (s *search) probeNames(ctx context.Context, extra []*slot, filler string) {
 		return one.text
 	}
 	mark := func(i int, one *slot) string { return markerOf(i) + textOf(one) }
-	s.probe(ctx, slots, nil, mark, func(u *use, ref payload.Ref) { u.learn(readFormula(ref.Repo, slots, filler)) })
+	s.probe(ctx, slots, nil, mark, func(u *use, ref payload.Ref) { u.learn(parseNamePattern(ref.Repo, slots, filler)) })
 }
 
-// probeShortNames is for values such as "redis" outside a container. The scanner knows them by name, and
-// loses sight of one that a marker is glued to, so here the marker goes before it as an owner.
+// probeShortNames probes values such as "redis" outside a container. The scanner recognises those by their exact name, so
+// the marker goes before the name as a namespace: "MARKER/redis".
 func (s *search) probeShortNames(ctx context.Context) {
-	slots := slices.DeleteFunc(slices.Clone(s.survey.names), func(one *slot) bool { return strings.ContainsAny(one.text, "/.:") })
+	slots := slices.DeleteFunc(slices.Clone(s.candidates.names), func(one *slot) bool { return strings.ContainsAny(one.text, "/.:") })
 	mark := func(i int, one *slot) string { return markerOf(i) + "/" + one.text }
 	s.probe(ctx, slots, nil, mark, func(u *use, ref payload.Ref) {
 		if len(u.names) == 0 {
 			ref.Repo.Path = strings.Replace(ref.Repo.Path, "/", "", 1)
-			u.learn(readFormula(ref.Repo, slots, ""))
+			u.learn(parseNamePattern(ref.Repo, slots, ""))
 		}
 	})
 }
 
-func (u *use) learn(f formula) {
-	known := slices.ContainsFunc(u.names, func(have formula) bool { return slices.Equal(have.slots, f.slots) })
+func (u *use) learn(f namePattern) {
+	known := slices.ContainsFunc(u.names, func(have namePattern) bool { return slices.Equal(have.slots, f.slots) })
 	if len(f.slots) > 0 && !known {
 		u.names = append(u.names, f)
 	}
 }
 
-func readFormula(repo payload.Repo, slots []*slot, filler string) formula {
+func parseNamePattern(repo payload.Repo, slots []*slot, filler string) namePattern {
 	text := repo.String()
 	if repo.Host == payload.DockerHub { // Most likely not written, but implied.
 		text = strings.TrimPrefix(repo.Path, "library/")
 	}
-	f := formula{literals: marker.Split(text, -1)}
+	f := namePattern{literals: marker.Split(text, -1)}
 	for i, found := range marker.FindAllStringSubmatch(text, -1) {
 		index, err := strconv.Atoi(found[1])
 		if err != nil || index >= len(slots) {
-			return formula{}
+			return namePattern{}
 		}
 		name, _ := slots[index].nameAndVersion()
 		if name == "" {
@@ -166,15 +166,15 @@ func readFormula(repo payload.Repo, slots []*slot, filler string) formula {
 		}
 		literal, intact := strings.CutPrefix(f.literals[i+1], strings.ToLower(strings.TrimSuffix(name, "/")))
 		if !intact {
-			return formula{}
+			return namePattern{}
 		}
 		f.slots, f.literals[i+1] = append(f.slots, slots[index]), literal
 	}
 	return f
 }
 
-// mayUse reports whether a marker's arrival in u proves that the slot is read. A chart that copies a table
-// into an operator's settings passes on any key, and the operator ignores those that it does not know.
+// mayUse reports whether finding the slot's marker in u proves that the slot is read. It does not for a guessed key that
+// the chart copies into an operator's settings, since the operator ignores keys that it does not know.
 func (u *use) mayUse(one *slot) bool { return !one.guessed || !u.isJoined() }
 
 func (s *search) probeTags(ctx context.Context) {
@@ -185,8 +185,8 @@ func (s *search) probeTags(ctx context.Context) {
 		}
 		return tag + "-" + markerOf(i)
 	}
-	s.probe(ctx, s.survey.tags, nil, mark, func(u *use, ref payload.Ref) {
-		for i, one := range s.survey.tags {
+	s.probe(ctx, s.candidates.tags, nil, mark, func(u *use, ref payload.Ref) {
+		for i, one := range s.candidates.tags {
 			if before, suffix, found := strings.Cut(ref.Tag, markerOf(i)); found && u.mayUse(one) {
 				prefix, intact := strings.CutSuffix(before+markerOf(i), mark(i, one))
 				if !intact {
@@ -201,20 +201,20 @@ func (s *search) probeTags(ctx context.Context) {
 
 // probeDigests tries digests with their algorithm or without. The wrong form gives no valid reference.
 func (s *search) probeDigests(ctx context.Context, bare bool) {
-	slots := slices.DeleteFunc(slices.Clone(s.survey.digests), func(one *slot) bool {
+	slots := slices.DeleteFunc(slices.Clone(s.candidates.digests), func(one *slot) bool {
 		return slices.ContainsFunc(s.uses, func(u *use) bool { return u.digest != nil && u.digest.slot == one })
 	})
-	mark := func(i int, _ *slot) string { return spellDigest(digest.FromString(markerOf(i)), bare) }
-	s.probe(ctx, slots, s.survey.switches, mark, func(u *use, ref payload.Ref) {
+	mark := func(i int, _ *slot) string { return formatDigest(digest.FromString(markerOf(i)), bare) }
+	s.probe(ctx, slots, s.candidates.switches, mark, func(u *use, ref payload.Ref) {
 		for i, one := range slots {
 			if ref.Digest == digest.FromString(markerOf(i)) && u.mayUse(one) {
-				u.digest = &digestSlot{slot: one, bare: bare, switches: s.survey.switchesFor(one)}
+				u.digest = &digestSlot{slot: one, bare: bare, switches: s.candidates.switchesFor(one)}
 			}
 		}
 	})
 }
 
-func spellDigest(d digest.Digest, bare bool) string {
+func formatDigest(d digest.Digest, bare bool) string {
 	if bare && d != "" {
 		return d.Encoded()
 	}

@@ -138,8 +138,8 @@ var (
 	mayRunImage    = regexp.MustCompile(`(?i)image|container|pod|job|deployment|statefulset|daemonset`)
 )
 
-// awaitingUpgrade returns the templates that gave nothing in files, ask whether this is an upgrade, and could
-// name an image. Charts often refuse an upgrade without their generated passwords, so none is tried for less.
+// awaitingUpgrade returns the templates that rendered nothing, test for an upgrade, and could name an image. An upgrade is
+// rendered only if there are any, because many charts fail one without the passwords of the installed release.
 func (r *renderer) awaitingUpgrade(files map[string]string) []string {
 	var names []string
 	for c := range r.charts() {

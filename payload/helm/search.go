@@ -13,43 +13,43 @@ import (
 // each reference is made of, derives plans from that, and keeps those that a rendering confirms.
 // Each rendering probes or tries all references at once, so their number does not grow with the chart.
 type search struct {
-	renderer  *renderer
-	opts      scan.Options
-	values    table // the user's
-	effective table
-	original  *view
-	judge     *judge
+	renderer      *renderer
+	opts          scan.Options
+	values        table // the user's
+	effective     table
+	original      *view
+	effectChecker *effectChecker
 
-	survey *survey
-	uses   []*use
-	// consents are switches without which the chart refuses other images.
-	consents []valuePath
-	chosen   edits
+	candidates *candidates
+	uses       []*use
+	// optIns are the values that must be true before the chart accepts images other than its own.
+	optIns []valuePath
+	chosen edits
 }
 
-// bitnamiConsent turns off the check with which Bitnami's charts fail on a changed image.
-var bitnamiConsent = valuePath{"global", "security", "allowInsecureImages"}
+// bitnamiOptIn turns off the check with which Bitnami's charts fail on a changed image.
+var bitnamiOptIn = valuePath{"global", "security", "allowInsecureImages"}
 
 func (s *search) findUses(to *payload.Renamer) {
 	var refs []payload.Ref
-	for _, at := range s.original.sortedSites() {
-		for i, found := range s.original.sites[at] {
-			u := &use{site: at, index: i, source: found.ref, form: found.form}
-			if u.aim(to) {
+	for _, at := range s.original.sortedLocations() {
+		for i, found := range s.original.locations[at] {
+			u := &use{location: at, index: i, source: found.ref, form: found.form}
+			if u.setTargets(to) {
 				u.solved = u.stays()
 				s.uses, refs = append(s.uses, u), append(refs, u.source)
 			}
 		}
 	}
-	s.survey = newSurvey(s.renderer, s.effective, refs)
-	if s.survey.words[bitnamiConsent.key()] {
-		s.consents = []valuePath{bitnamiConsent}
+	s.candidates = findCandidates(s.renderer, s.effective, refs)
+	if s.candidates.words[bitnamiOptIn.key()] {
+		s.optIns = []valuePath{bitnamiOptIn}
 	}
 }
 
-// aim sets the names that u is to get. It reports false for a base that leads to no image in the mirror,
-// which the scanner has reported.
-func (u *use) aim(to *payload.Renamer) bool {
+// setTargets sets u's names in the mirror. It reports false for a base that has no image in the mirror, which the scanner
+// has already reported.
+func (u *use) setTargets(to *payload.Renamer) bool {
 	if u.source.Tag == "" && u.source.Digest == "" {
 		repo, mirrored := to.RenameRepo(u.source.Repo)
 		u.want, u.byTag = payload.Ref{Repo: repo}, payload.Ref{Repo: repo}
@@ -77,13 +77,13 @@ func (s *search) run(ctx context.Context) table {
 		s.probeDigests(ctx, false)
 		s.probeDigests(ctx, true)
 	}
-	s.chosen = edits{on: s.consents}
+	s.chosen = edits{on: s.optIns}
 	s.solve(ctx, false)
 	if len(s.unsolved()) > 0 {
 		// The values that hold the names are not enough. Empty ones may override them.
 		s.probeShortNames(ctx)
-		s.probeNames(ctx, s.survey.registries, ".invalid")
-		s.probeNames(ctx, s.survey.overrides, ".invalid/name")
+		s.probeNames(ctx, s.candidates.registries, ".invalid")
+		s.probeNames(ctx, s.candidates.overrides, ".invalid/name")
 		s.solve(ctx, true)
 	}
 	if len(s.chosen.changed()) == 0 {
@@ -98,7 +98,7 @@ type attempt struct {
 	uses []*use
 }
 
-// solve tries the plans of the unsolved uses, a round at a time. Every round settles or uses up at least one.
+// solve tries the plans of the unsolved uses in rounds. It ends, because each round solves a use or discards a plan.
 func (s *search) solve(ctx context.Context, lastResort bool) {
 	for _, u := range s.unsolved() {
 		u.plans = s.plansFor(u)
@@ -143,27 +143,27 @@ func (s *search) nextRound() []attempt {
 	return round
 }
 
-// try renders the attempts together, and keeps or drops each. If the rendering is spoilt, and it is
-// not plain by which of them, it tries each half alone.
+// try renders the attempts together, and keeps or drops each. If the rendering is wrong and it is unclear which attempt
+// caused that, it bisects.
 func (s *search) try(ctx context.Context, attempts []attempt) {
 	v, effects, ok := s.trial(ctx, attempts)
 	if ok && (len(effects) == 0 || attempts[0].lenient && !slices.ContainsFunc(effects, effect.isFatal)) {
-		s.settle(attempts, v, effects)
+		s.keepSuccessful(attempts, v, effects)
 		return
 	}
-	suspects := slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool { return !a.isSuspect(v, effects) })
+	failed := slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool { return !a.failedIn(v, effects) })
 	switch {
 	case len(attempts) == 1 || ctx.Err() != nil:
 		drop(attempts, effects)
-	case len(suspects) > 0:
-		drop(suspects, effects) // The others are tried again in the next round.
+	case len(failed) > 0:
+		drop(failed, effects) // The others are tried again in the next round.
 	default:
 		s.try(ctx, attempts[:len(attempts)/2])
 		s.try(ctx, attempts[len(attempts)/2:])
 	}
 }
 
-// trial reports false if the chart refuses the attempts, or if they spoil a reference.
+// trial renders the attempts. ok is false if the chart refuses them, or if they break another reference.
 func (s *search) trial(ctx context.Context, attempts []attempt) (v *view, effects []effect, ok bool) {
 	all := s.chosen
 	for _, a := range attempts {
@@ -177,53 +177,53 @@ func (s *search) trial(ctx context.Context, attempts []attempt) (v *view, effect
 	if err != nil {
 		return nil, nil, false
 	}
-	spoilt := slices.ContainsFunc(s.uses, func(u *use) bool { return u.isSpoiltIn(v) })
-	if spoilt || v.isLessReadable(s.original) {
+	broken := slices.ContainsFunc(s.uses, func(u *use) bool { return u.isBrokenIn(v) })
+	if broken || v.hasMoreErrors(s.original) {
 		return v, nil, false
 	}
-	return v, s.judge.newEffects(v), true
+	return v, s.effectChecker.newEffects(v), true
 }
 
-// isSuspect reports whether a rendering shows that the attempt missed its aim, or did harm.
-func (a attempt) isSuspect(v *view, effects []effect) bool {
-	missed := v != nil && !slices.ContainsFunc(a.uses, func(u *use) bool { return a.achieves(u, v) })
-	return missed || a.culprit(effects) != nil
+// failedIn reports whether the rendering v shows that the attempt renamed nothing, or caused one of effects.
+func (a attempt) failedIn(v *view, effects []effect) bool {
+	missed := v != nil && !slices.ContainsFunc(a.uses, func(u *use) bool { return a.succeeded(u, v) })
+	return missed || a.offendingSlot(effects) != nil
 }
 
-// culprit returns the slot, if any, whose new text stands in an effect that the plan must not have.
-func (p plan) culprit(effects []effect) *slot {
-	const telling = 12 // Shorter texts turn up by chance.
+// offendingSlot returns the slot whose new text appears in an unacceptable side effect, or nil.
+func (p plan) offendingSlot(effects []effect) *slot {
+	const minLength = 12 // Shorter texts turn up by chance.
 	for _, one := range p.changed() {
 		text := p.texts[one]
 		if _, sum, pinned := strings.Cut(text, "sha256:"); pinned {
-			text = sum[:min(len(sum), telling)] // Labels often hold it cut short, or with other punctuation.
+			text = sum[:min(len(sum), minLength)] // Labels often hold it cut short, or with other punctuation.
 		}
 		holds := func(e effect) bool { return strings.Contains(e.text, text) && (!p.lenient || e.isFatal()) }
-		if len(text) >= telling && slices.ContainsFunc(effects, holds) {
+		if len(text) >= minLength && slices.ContainsFunc(effects, holds) {
 			return one
 		}
 	}
 	return nil
 }
 
-func (s *search) settle(attempts []attempt, v *view, effects []effect) {
+func (s *search) keepSuccessful(attempts []attempt, v *view, effects []effect) {
 	for _, a := range attempts {
 		for _, u := range a.uses {
-			if u.solved = a.achieves(u, v); u.solved {
+			if u.solved = a.succeeded(u, v); u.solved {
 				s.chosen = s.chosen.with(u.plans[0].edits)
-				s.judge.tolerate(effects)
+				s.effectChecker.tolerate(effects)
 			}
 		}
 	}
 	drop(attempts, nil)
 }
 
-// drop uses up the attempts' plans, and with them the later ones that would have the same effects.
+// drop discards each attempt's plan, and any later plan that sets the offending slot to the same text.
 func drop(attempts []attempt, effects []effect) {
 	for _, a := range attempts {
-		culprit := a.culprit(effects)
+		offendingSlot := a.offendingSlot(effects)
 		for _, u := range a.uses {
-			u.plans = slices.DeleteFunc(u.plans[1:], func(p plan) bool { return culprit != nil && p.texts[culprit] == a.texts[culprit] })
+			u.plans = slices.DeleteFunc(u.plans[1:], func(p plan) bool { return offendingSlot != nil && p.texts[offendingSlot] == a.texts[offendingSlot] })
 		}
 	}
 }

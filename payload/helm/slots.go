@@ -50,9 +50,9 @@ var (
 // usualKeys are tried in each table about an image that lacks them, if a template has the word.
 var usualKeys = []string{"registry", "repository", "tag", "digest", "sha", "sha256"}
 
-// A survey sorts a chart's values by the part of a reference that each may hold. It goes by shape
-// and is generous: probing shows which ones do.
-type survey struct {
+// candidates are the chart's values that may hold part of a reference, grouped by that part. They are chosen generously by
+// key and text, and probing then shows which of them do.
+type candidates struct {
 	names      []*slot // hold a piece of a rendered name, and perhaps its version
 	registries []*slot // empty, and named like the start of a name
 	overrides  []*slot // empty, and named like a whole name
@@ -61,12 +61,12 @@ type survey struct {
 	switches   []valuePath // off, and named like "use the digest"
 	words      map[string]bool
 
-	spellings string // every way to write the rendered repositories, each between line feeds
+	repoNames string // every way to write the rendered repositories, each between line feeds
 	rendered  map[string]bool
 }
 
-func newSurvey(r *renderer, effective table, refs []payload.Ref) *survey {
-	s := &survey{words: map[string]bool{}, rendered: map[string]bool{}, spellings: spellingsOf(refs)}
+func findCandidates(r *renderer, effective table, refs []payload.Ref) *candidates {
+	s := &candidates{words: map[string]bool{}, rendered: map[string]bool{}, repoNames: repoNamesOf(refs)}
 	for _, ref := range refs {
 		s.rendered[ref.Tag] = true
 	}
@@ -93,14 +93,14 @@ func newSurvey(r *renderer, effective table, refs []payload.Ref) *survey {
 		}
 	})
 	for _, id := range slices.Sorted(maps.Keys(empty)) {
-		if path := empty[id]; isVacant(path, effective) && !leadsToAnother(id, empty) {
+		if path := empty[id]; isUnset(path, effective) && !leadsToAnother(id, empty) {
 			s.addEmpty(&slot{path: path, guessed: guessed[id]}, effective)
 		}
 	}
 	return s
 }
 
-func spellingsOf(refs []payload.Ref) string {
+func repoNamesOf(refs []payload.Ref) string {
 	var names []string
 	for _, ref := range refs {
 		names = append(names, ref.Repo.String())
@@ -115,7 +115,7 @@ func spellingsOf(refs []payload.Ref) string {
 
 // readCharts notes the words in the templates. It returns the values that the charts know of and may
 // leave unset: those that a template names in full, and those that default to null.
-func (s *survey) readCharts(r *renderer) map[string]valuePath {
+func (s *candidates) readCharts(r *renderer) map[string]valuePath {
 	named := map[string]valuePath{}
 	for c, scope := range r.charts() {
 		walk(scope, unwrap(c.Values, wrapperOf(c)), func(path valuePath, value any) {
@@ -146,8 +146,8 @@ func isAboutImage(path valuePath, t table) bool {
 	return hasRepository || hasImage || strings.HasSuffix(strings.ToLower(path.key()), "image")
 }
 
-// isVacant reports whether path holds nothing, and can be set without replacing anything on the way.
-func isVacant(path valuePath, effective table) bool {
+// isUnset reports whether path holds nothing, and can be set without replacing anything on the way.
+func isUnset(path valuePath, effective table) bool {
 	for end := range path {
 		switch path[:end].in(effective).(type) {
 		case table, []any, nil:
@@ -159,12 +159,12 @@ func isVacant(path valuePath, effective table) bool {
 	return value == nil || value == ""
 }
 
-// leadsToAnother reports whether a missing value is a table, going by the usual keys under it.
+// leadsToAnother reports whether a missing value must be a table, because a key such as "tag" below it is also in paths.
 func leadsToAnother(id string, paths map[string]valuePath) bool {
 	return slices.ContainsFunc(usualKeys, func(key string) bool { return paths[paths[id].child(key).id()] != nil })
 }
 
-func (s *survey) addEmpty(empty *slot, effective table) {
+func (s *candidates) addEmpty(empty *slot, effective table) {
 	path, key := empty.path, empty.path.key()
 	siblings, _ := path.parent().in(effective).(table)
 	inImage := len(path) > 1 && isAboutImage(path.parent(), siblings)
@@ -183,7 +183,7 @@ func (s *survey) addEmpty(empty *slot, effective table) {
 	}
 }
 
-func (s *survey) addFilled(path valuePath, value string) {
+func (s *candidates) addFilled(path valuePath, value string) {
 	if value == "" {
 		return
 	}
@@ -199,7 +199,7 @@ func (s *survey) addFilled(path valuePath, value string) {
 	}
 }
 
-func (s *survey) isInTag(text string) bool {
+func (s *candidates) isInTag(text string) bool {
 	for tag := range s.rendered {
 		if strings.Contains(tag, strings.TrimPrefix(text, "v")) {
 			return true
@@ -210,7 +210,7 @@ func (s *survey) isInTag(text string) bool {
 
 // addNames adds each word of value that is a piece of a rendered name. A plain word counts only as
 // the whole value of a key that suggests an image.
-func (s *survey) addNames(path valuePath, value string) {
+func (s *candidates) addNames(path valuePath, value string) {
 	for _, span := range word.FindAllStringIndex(value, -1) {
 		candidate := &slot{path: path, text: value[span[0]:span[1]], offset: span[0]}
 		if scheme, rest, found := strings.Cut(candidate.text, "://"); found {
@@ -218,7 +218,7 @@ func (s *survey) addNames(path valuePath, value string) {
 		}
 		name, _ := candidate.nameAndVersion()
 		name = "/" + strings.ToLower(strings.TrimSuffix(name, "/"))
-		if !strings.Contains(s.spellings, name+"/") && !strings.Contains(s.spellings, name+"-") {
+		if !strings.Contains(s.repoNames, name+"/") && !strings.Contains(s.repoNames, name+"-") {
 			continue
 		}
 		suggested := imageWords.MatchString(path.id()) || partWords.MatchString(path.key())
@@ -229,7 +229,7 @@ func (s *survey) addNames(path valuePath, value string) {
 }
 
 // switchesFor returns the switches that stand beside a digest.
-func (s *survey) switchesFor(digest *slot) []valuePath {
+func (s *candidates) switchesFor(digest *slot) []valuePath {
 	var beside []valuePath
 	for _, path := range s.switches {
 		if slices.Equal(path.parent(), digest.path.parent()) {

@@ -54,7 +54,7 @@ func newSearch(ctx context.Context, c payload.Chart, to *payload.Renamer, opts s
 		return nil, err
 	}
 	rewritten, _ := s.original.scan.Rewrite(ctx, to) // Its problems are for the caller's own rewrite to report.
-	s.judge = &judge{original: s.original, rewritten: linesOf(rewritten), mirror: to.Mirror().Host, tolerated: map[effect]bool{}}
+	s.effectChecker = &effectChecker{original: s.original, rewritten: linesOf(rewritten), mirror: to.Mirror().Host, tolerated: map[effect]bool{}}
 	if s.values, err = s.asFile(ctx, values); err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (s *search) asFile(ctx context.Context, values table) (table, error) {
 		}
 	}
 	effects, _ = s.effectsOf(ctx, reread)
-	s.judge.tolerate(effects) // No plan is to blame for these. The proof still reports them.
+	s.effectChecker.tolerate(effects) // No plan is to blame for these. The proof still reports them.
 	return reread, nil
 }
 
@@ -105,7 +105,7 @@ func (s *search) effectsOf(ctx context.Context, values table) ([]effect, bool) {
 	if err != nil || s.renderer.validate(values) != nil {
 		return nil, false
 	}
-	return s.judge.effects(v), true
+	return s.effectChecker.effects(v), true
 }
 
 func encode(values table) ([]byte, error) {
@@ -113,7 +113,7 @@ func encode(values table) ([]byte, error) {
 	return append([]byte(valuesHeader), data...), err
 }
 
-// prove renders c afresh from its bytes, and trusts nothing that the search concluded.
+// prove renders c again from its archive and the finished values file, so that a mistake in the search cannot hide.
 func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, error) {
 	r, values, err := validatedRenderer(c)
 	if err != nil {
@@ -123,15 +123,15 @@ func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, 
 	if err != nil {
 		return nil, err
 	}
-	problems := s.unreached(final)
-	if effects := s.judge.effects(final); len(effects) > 0 {
+	problems := s.wrongReferences(final)
+	if effects := s.effectChecker.effects(final); len(effects) > 0 {
 		problems = append(problems, sideEffects(effects))
 	}
 	return problems, nil
 }
 
-// unreached returns a finding for each image and template in which final has a wrong reference.
-func (s *search) unreached(final *view) payload.Problems {
+// wrongReferences returns a finding for each image and template where final does not name the mirror as it should.
+func (s *search) wrongReferences(final *view) payload.Problems {
 	var problems payload.Problems
 	report := func(p payload.Problem) {
 		same := slices.IndexFunc(problems, func(have payload.Problem) bool {
@@ -145,13 +145,13 @@ func (s *search) unreached(final *view) payload.Problems {
 	}
 	for _, u := range s.uses {
 		if !final.shows(u, u.accepts) {
-			report(s.original.excuseTest(u.site, u.finding(s.original, final)))
+			report(s.original.downgradeTestHook(u.location, u.finding(s.original, final)))
 		}
 	}
-	for _, at := range final.sortedSites() {
-		for _, found := range final.sites[at] {
+	for _, at := range final.sortedLocations() {
+		for _, found := range final.locations[at] {
 			expected := slices.ContainsFunc(s.uses, func(u *use) bool { return u.accepts(found.ref) })
-			if !expected && len(s.original.sites[at]) == 0 {
+			if !expected && len(s.original.locations[at]) == 0 {
 				report(finding(found, "the values for the mirror make the chart render this reference too", installRendered))
 			}
 		}
@@ -162,7 +162,7 @@ func (s *search) unreached(final *view) payload.Problems {
 const installRendered = "install from rendered/, and waive " + string(CodeNoValue) + " in relmirror.yaml"
 
 func (u *use) finding(original, final *view) payload.Problem {
-	found := original.sites[u.site][u.index]
+	found := original.locations[u.location][u.index]
 	if !final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
 		return finding(found, "this template shares its values with other images, and with theirs it names one that the mirror lacks",
 			"use --layout path, or "+installRendered)
@@ -176,8 +176,8 @@ func (u *use) finding(original, final *view) payload.Problem {
 	return finding(found, message, hint)
 }
 
-// excuseTest makes p a warning if only "helm test" runs the object at the site, since the release installs without it.
-func (v *view) excuseTest(at site, p payload.Problem) payload.Problem {
+// downgradeTestHook makes p a warning if the object is a test hook, since the release installs without it.
+func (v *view) downgradeTestHook(at location, p payload.Problem) payload.Problem {
 	documents := strings.Split(strings.Join(v.lines[at.file], "\n"), "\n---\n")
 	// A file of crds/ is as its author wrote it, and may count its documents otherwise.
 	if strings.Contains(at.file, "/hooks/") && at.document < len(documents) && isTestHook(documents[at.document]) {
@@ -187,7 +187,7 @@ func (v *view) excuseTest(at site, p payload.Problem) payload.Problem {
 	return p
 }
 
-func finding(found sighting, message, hint string) payload.Problem {
+func finding(found occurrence, message, hint string) payload.Problem {
 	return payload.Problem{
 		Severity: payload.Finding, Code: CodeNoValue, Image: found.ref.String(),
 		Origins: []payload.Origin{found.origin}, Message: message, Hint: hint,

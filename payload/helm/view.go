@@ -11,20 +11,20 @@ import (
 	"github.com/relmirror/relmirror/payload/scan"
 )
 
-// A site is a place that holds references. It stays the same when values change what they are, or move
-// them to another line.
-type site struct {
+// A location is a field of a rendered object that holds references. Unlike a line number, it stays the same when values
+// change.
+type location struct {
 	file     string
 	document int
 	field    string
 }
 
-func compareSites(a, b site) int {
+func compareLocations(a, b location) int {
 	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.document, b.document), cmp.Compare(a.field, b.field))
 }
 
-// A sighting is one reference at a site.
-type sighting struct {
+// An occurrence is one reference at a location.
+type occurrence struct {
 	ref    payload.Ref
 	origin payload.Origin
 	column int
@@ -40,8 +40,8 @@ type form struct {
 
 // A view is one rendering and the references in it.
 type view struct {
-	lines map[string][]string
-	sites map[site][]sighting // each in the order of the text
+	lines     map[string][]string
+	locations map[location][]occurrence // each in the order of the text
 	// unreadable counts, by file, the places that are not YAML or not a reference.
 	unreadable map[string]int
 	scan       *scan.Result
@@ -50,15 +50,15 @@ type view struct {
 // view renders and scans. Large files that are the same as in known, such as CRDs, are not scanned again.
 func (r *renderer) view(ctx context.Context, values table, opts scan.Options, known *view) (*view, error) {
 	const large = 32 << 10
-	rendering, err := r.render(ctx, values, steadyFuncs())
+	rendering, err := r.render(ctx, values, deterministicFuncs())
 	if err != nil {
 		return nil, err
 	}
-	v := &view{lines: linesOf(rendering.Documents), sites: map[site][]sighting{}, unreadable: map[string]int{}}
+	v := &view{lines: linesOf(rendering.Documents), locations: map[location][]occurrence{}, unreadable: map[string]int{}}
 	var fresh []payload.Document
 	for _, document := range rendering.Documents {
 		if known != nil && len(document.Data) > large && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
-			v.adopt(known, document.Path)
+			v.reuseFile(known, document.Path)
 		} else {
 			fresh = append(fresh, document)
 		}
@@ -76,18 +76,18 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options, kn
 	for reference := range v.scan.References() {
 		v.add(reference)
 	}
-	for _, sightings := range v.sites {
-		slices.SortStableFunc(sightings, func(a, b sighting) int {
+	for _, occurrences := range v.locations {
+		slices.SortStableFunc(occurrences, func(a, b occurrence) int {
 			return cmp.Or(cmp.Compare(a.origin.Line, b.origin.Line), cmp.Compare(a.column, b.column))
 		})
 	}
 	return v, nil
 }
 
-func (v *view) adopt(known *view, file string) {
-	for at, sightings := range known.sites {
+func (v *view) reuseFile(known *view, file string) {
+	for at, occurrences := range known.locations {
 		if at.file == file {
-			v.sites[at] = sightings
+			v.locations[at] = occurrences
 		}
 	}
 }
@@ -102,8 +102,8 @@ func linesOf(documents []payload.Document) map[string][]string {
 
 func (v *view) add(reference scan.Reference) {
 	ref, origin := reference.Ref, reference.Origin
-	at := site{file: origin.File, field: marker.ReplaceAllString(origin.Field, "")}
-	found := sighting{ref: ref, origin: origin, form: form{reference.Values, reference.TagOnly}}
+	at := location{file: origin.File, field: marker.ReplaceAllString(origin.Field, "")}
+	found := occurrence{ref: ref, origin: origin, form: form{reference.Values, reference.TagOnly}}
 	lines := v.lines[origin.File]
 	for _, line := range lines[:min(origin.Line, len(lines))] {
 		if line == "---" {
@@ -111,18 +111,20 @@ func (v *view) add(reference scan.Reference) {
 		}
 		found.column = strings.Index(line, strings.TrimPrefix(ref.Repo.Path, "library/"))
 	}
-	v.sites[at] = append(v.sites[at], found)
+	v.locations[at] = append(v.locations[at], found)
 }
 
-func (v *view) sortedSites() []site { return slices.SortedFunc(maps.Keys(v.sites), compareSites) }
+func (v *view) sortedLocations() []location {
+	return slices.SortedFunc(maps.Keys(v.locations), compareLocations)
+}
 
-// shows reports whether u's site holds a reference in u's form that accept takes.
+// shows reports whether u's location holds a reference that has u's form and for which accept returns true.
 func (v *view) shows(u *use, accept func(payload.Ref) bool) bool {
-	return slices.ContainsFunc(v.sites[u.site], func(s sighting) bool { return s.form.values == u.form.values && accept(s.ref) })
+	return slices.ContainsFunc(v.locations[u.location], func(s occurrence) bool { return s.form.values == u.form.values && accept(s.ref) })
 }
 
-// isLessReadable reports whether some file of v has more unreadable places than it has in other.
-func (v *view) isLessReadable(other *view) bool {
+// hasMoreErrors reports whether some file of v has more unreadable places than it has in other.
+func (v *view) hasMoreErrors(other *view) bool {
 	for file, count := range v.unreadable {
 		if count > other.unreadable[file] {
 			return true

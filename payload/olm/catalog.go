@@ -27,15 +27,15 @@ type header struct {
 	Name    string `json:"name"`
 }
 
-// owner returns the package that the object belongs to, or "".
-func (h header) owner() string {
+// packageName returns the package that the object belongs to, or "".
+func (h header) packageName() string {
 	if h.Schema == schemaPackage {
 		return h.Name
 	}
 	return h.Package
 }
 
-// An object is the fields of the schemas that choosing needs.
+// An object has the fields of the package, channel and bundle schemas that selecting bundles needs.
 type object struct {
 	header
 	DefaultChannel string  `json:"defaultChannel"`
@@ -66,11 +66,11 @@ func parseObject(raw []byte) (object, error) {
 	return o, err
 }
 
-// A catalog is an index of the objects, without their bulk.
+// A catalog indexes the packages, channels and bundles. It leaves out the bundles' manifests, which are most of the size.
 type catalog struct {
 	packages map[string]*operatorPackage
-	// owners holds, for each file, the packages that it has objects of; "" for objects of none.
-	owners map[string]nameSet
+	// packagesByFile holds, for each file, the packages that it has objects of; "" for objects of none.
+	packagesByFile map[string]nameSet
 }
 
 type operatorPackage struct {
@@ -78,8 +78,8 @@ type operatorPackage struct {
 	declared             bool
 	channels             map[string]*channel
 	bundles              map[string]*bundle
-	// fault is the first thing found wrong. It matters only if the package is chosen.
-	fault error
+	// firstError is the first thing found wrong. It matters only if the package is chosen.
+	firstError error
 }
 
 type bundle struct {
@@ -95,7 +95,7 @@ func compareBundles(a, b *bundle) int {
 }
 
 func newCatalog() *catalog {
-	return &catalog{packages: map[string]*operatorPackage{}, owners: map[string]nameSet{}}
+	return &catalog{packages: map[string]*operatorPackage{}, packagesByFile: map[string]nameSet{}}
 }
 
 func (c *catalog) add(file string, raw []byte) error {
@@ -103,23 +103,23 @@ func (c *catalog) add(file string, raw []byte) error {
 	if err != nil {
 		return err
 	}
-	if c.owners[file] == nil {
-		c.owners[file] = nameSet{}
+	if c.packagesByFile[file] == nil {
+		c.packagesByFile[file] = nameSet{}
 	}
-	c.owners[file][o.owner()] = true
+	c.packagesByFile[file][o.packageName()] = true
 	if o.Schema != schemaPackage && o.Schema != schemaChannel && o.Schema != schemaBundle {
 		return nil
 	}
-	if o.Name == "" || o.owner() == "" {
+	if o.Name == "" || o.packageName() == "" {
 		return fmt.Errorf("an %s has no name or no package", o.Schema)
 	}
-	pkg := c.packages[o.owner()]
+	pkg := c.packages[o.packageName()]
 	if pkg == nil {
-		pkg = &operatorPackage{name: o.owner(), channels: map[string]*channel{}, bundles: map[string]*bundle{}}
+		pkg = &operatorPackage{name: o.packageName(), channels: map[string]*channel{}, bundles: map[string]*bundle{}}
 		c.packages[pkg.name] = pkg
 	}
-	if err := pkg.add(o); err != nil && pkg.fault == nil {
-		pkg.fault = fmt.Errorf("%s: %s %s: %w", file, o.Schema, o.Name, err)
+	if err := pkg.add(o); err != nil && pkg.firstError == nil {
+		pkg.firstError = fmt.Errorf("%s: %s %s: %w", file, o.Schema, o.Name, err)
 	}
 	return nil
 }
@@ -176,8 +176,8 @@ func (b *bundle) readProperties(o object) error {
 // validate checks the package as opm does, and finds the head of each channel.
 func (pkg *operatorPackage) validate() error {
 	switch {
-	case pkg.fault != nil:
-		return pkg.fault
+	case pkg.firstError != nil:
+		return pkg.firstError
 	case !pkg.declared:
 		return errors.New("it has no olm.package object")
 	case pkg.channels[pkg.defaultChannel] == nil:

@@ -21,8 +21,8 @@ type channel struct {
 	entries []entry
 	// head is the entry that nothing replaces or skips. It need not have the highest version.
 	head string
-	// strict is set if the channel passes newer opm's rule, by which a skipped entry ends the replaces chain.
-	// The image's opm may then be such a one, so whatever is kept of the channel must pass that rule too.
+	// strict is set if the channel is valid under the rule of newer opm versions, where a skipped entry ends the replaces
+	// chain. The image may then hold such an opm, so the filtered channel must follow that rule too.
 	strict bool
 }
 
@@ -88,9 +88,9 @@ func (c *channel) only(kept nameSet) []entry {
 	return slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return !kept[e.Name] })
 }
 
-// connectors returns the entries to add so that kept is a valid channel: the stretch of the replaces
+// linkingBundles returns the entries to add so that kept is a valid channel: the stretch of the replaces
 // chain that reaches all of them, or, where there is none, the rest of the channel.
-func (c *channel) connectors(kept nameSet) []string {
+func (c *channel) linkingBundles(kept nameSet) []string {
 	if _, err := c.replacesChain(c.only(kept)); err == nil {
 		return nil
 	}

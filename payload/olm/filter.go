@@ -21,8 +21,8 @@ func newFilter(ch *choice) filter {
 
 // keepsFrom reports whether a file may hold anything that is kept.
 func (f filter) keepsFrom(file string) bool {
-	for owner := range f.catalog.owners[file] {
-		if f.keeps(header{Package: owner}) {
+	for packageName := range f.catalog.packagesByFile[file] {
+		if f.keeps(header{Package: packageName}) {
 			return true
 		}
 	}
@@ -31,13 +31,13 @@ func (f filter) keepsFrom(file string) bool {
 
 // keeps reports whether an object is kept. One of an unknown schema goes with its package, if it has one.
 func (f filter) keeps(h header) bool {
-	if h.owner() == "" {
+	if h.packageName() == "" {
 		return true
 	}
-	if _, kept := f.defaults[h.owner()]; !kept {
+	if _, kept := f.defaults[h.packageName()]; !kept {
 		return false
 	}
-	switch pkg := f.catalog.packages[h.owner()]; h.Schema {
+	switch pkg := f.catalog.packages[h.packageName()]; h.Schema {
 	case schemaChannel:
 		return f.kept[pkg.channels[h.Name]] != nil
 	case schemaBundle:

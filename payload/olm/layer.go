@@ -82,7 +82,7 @@ func (w *layerWriter) addObject(dir string, h header, raw []byte) error {
 		name = notInFileName.ReplaceAllString(name, "_")
 		return name[:min(len(name), maxName)]
 	}
-	stem := path.Join(dir, safe(cmp.Or(h.owner(), "_")), safe(h.Schema+"-"+cmp.Or(h.Name, "all")))
+	stem := path.Join(dir, safe(cmp.Or(h.packageName(), "_")), safe(h.Schema+"-"+cmp.Or(h.Name, "all")))
 	name := stem + ".json"
 	for n := 2; w.written[name]; n++ {
 		name = fmt.Sprintf("%s-%d.json", stem, n)
@@ -95,9 +95,10 @@ func (w *layerWriter) finish() (layer, error) {
 	return layer{content: w.file.since(w.start), digest: w.digest.Digest(), diffID: w.diffID.Digest()}, err
 }
 
-// eraser returns a layer that empties the catalog's directory. It says so twice, since some unpackers
-// know no opaque whiteouts, and keeps inside the directory, since others unpack nothing else.
-func eraser(file *tempFile, s *spool) (layer, error) {
+// whiteoutLayer returns a layer that empties the catalog's directory. It has an opaque whiteout and also one for each
+// child, because some unpackers ignore the opaque kind. All are inside the directory, because others unpack nothing
+// outside it.
+func whiteoutLayer(file *tempFile, s *spool) (layer, error) {
 	w := newLayerWriter(file, s.parents)
 	names := []string{layers.OpaqueWhiteout}
 	for _, child := range sortedKeys(s.children) {

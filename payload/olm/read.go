@@ -58,35 +58,35 @@ type Result struct {
 	// Problems did not stop the reading. A bundle that could not be read is a failure among them.
 	Problems payload.Problems
 
-	// made holds the artifact's new layers.
-	made *tempFile
+	// layerFile holds the artifact's new layers.
+	layerFile *tempFile
 }
 
 // Close removes the temporary file behind the artifact, which cannot be copied afterwards.
 func (r *Result) Close() error {
-	if r.made == nil {
+	if r.layerFile == nil {
 		return nil
 	}
-	return r.made.Close()
+	return r.layerFile.Close()
 }
 
 // Read reads the catalog that sel names. The same catalog and selection give the same artifact.
 // The error is a [payload.Problem] or [payload.Problems].
 func Read(ctx context.Context, r payload.Reader, sel Selection, opts Options) (*Result, error) {
-	run := newReading(r, sel, opts)
+	run := newCatalogReader(r, sel, opts)
 	return run.result(run.read(ctx))
 }
 
-func newReading(r payload.Reader, sel Selection, opts Options) *reading {
+func newCatalogReader(r payload.Reader, sel Selection, opts Options) *catalogReader {
 	origin := opts.Origin
 	origin.File, origin.Role = cmp.Or(origin.File, sel.Catalog.String()), payload.RoleCatalog
-	run := &reading{reader: r, sel: sel, opts: opts}
+	run := &catalogReader{reader: r, sel: sel, opts: opts}
 	run.image = payload.Image{Source: sel.Catalog, Kind: payload.KindCatalog, Origins: []payload.Origin{origin}}
 	run.Catalog = payload.Catalog{Source: sel.Catalog, Name: objectName(sel.Catalog)}
 	return run
 }
 
-func (run *reading) result(err error) (*Result, error) {
+func (run *catalogReader) result(err error) (*Result, error) {
 	if err != nil {
 		_ = run.Close()
 	}
@@ -101,8 +101,8 @@ func (run *reading) result(err error) (*Result, error) {
 	return &run.Result, nil
 }
 
-// A reading is a Result in the making.
-type reading struct {
+// A catalogReader holds the state of one call to Read or Rebuild, and builds its Result.
+type catalogReader struct {
 	Result
 	reader payload.Reader
 	sel    Selection
@@ -115,7 +115,7 @@ type reading struct {
 	mu sync.Mutex
 }
 
-func (run *reading) read(ctx context.Context) error {
+func (run *catalogReader) read(ctx context.Context) error {
 	for _, pkg := range run.sel.Packages {
 		if err := pkg.Validate(); err != nil {
 			return layers.Malformed(err)
@@ -139,7 +139,7 @@ func (run *reading) read(ctx context.Context) error {
 }
 
 // open fills run.spool from the image.
-func (run *reading) open(ctx context.Context, ref payload.Ref) (*layers.Root, error) {
+func (run *catalogReader) open(ctx context.Context, ref payload.Ref) (*layers.Root, error) {
 	root, err := layers.Open(ctx, run.reader, ref)
 	if err != nil {
 		return nil, err
@@ -169,7 +169,7 @@ func catalogDir(config *layers.Config) (string, error) {
 	return "", p
 }
 
-func (run *reading) index(ctx context.Context) (*catalog, error) {
+func (run *catalogReader) index(ctx context.Context) (*catalog, error) {
 	c := newCatalog()
 	everyFile := func(string) bool { return true }
 	err := run.spool.each(ctx, run.opts.Scan.Limits.OrDefault().FileSize, everyFile, func(file string, raw []byte) error {
@@ -187,7 +187,7 @@ func (run *reading) index(ctx context.Context) (*catalog, error) {
 	return c, nil
 }
 
-func (run *reading) choose(ctx context.Context) (*choice, error) {
+func (run *catalogReader) choose(ctx context.Context) (*choice, error) {
 	c, err := run.index(ctx)
 	if err != nil {
 		return nil, err
@@ -202,11 +202,11 @@ func (run *reading) choose(ctx context.Context) (*choice, error) {
 	return ch, nil
 }
 
-func (run *reading) build(ctx context.Context, root *layers.Root, f filter) (err error) {
-	if run.made, err = newTempFile(run.opts.TempDir); err != nil {
+func (run *catalogReader) build(ctx context.Context, root *layers.Root, f filter) (err error) {
+	if run.layerFile, err = newTempFile(run.opts.TempDir); err != nil {
 		return err
 	}
-	w := newLayerWriter(run.made, run.spool.parents)
+	w := newLayerWriter(run.layerFile, run.spool.parents)
 	if err := run.takeChosen(ctx, f, w); err != nil {
 		return err
 	}
@@ -214,11 +214,11 @@ func (run *reading) build(ctx context.Context, root *layers.Root, f filter) (err
 	if err != nil {
 		return err
 	}
-	erase, err := eraser(run.made, run.spool)
+	whiteouts, err := whiteoutLayer(run.layerFile, run.spool)
 	if err != nil {
 		return err
 	}
-	if run.Artifact, err = buildImage(ctx, run.sel.Catalog, root, run.spool.dir, erase, filtered); err != nil {
+	if run.Artifact, err = buildImage(ctx, run.sel.Catalog, root, run.spool.dir, whiteouts, filtered); err != nil {
 		return err
 	}
 	run.image.Digest, run.image.UpstreamDigest = run.Artifact.Root.Digest, root.Digest
@@ -226,7 +226,7 @@ func (run *reading) build(ctx context.Context, root *layers.Root, f filter) (err
 }
 
 // takeChosen reads the chosen bundles, and writes the chosen objects to w unless it is nil.
-func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) error {
+func (run *catalogReader) takeChosen(ctx context.Context, f filter, w *layerWriter) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(cmp.Or(run.opts.Jobs, defaultJobs))
 	err := run.spool.each(ctx, run.opts.Scan.Limits.OrDefault().FileSize, f.keepsFrom, func(file string, raw []byte) error {
@@ -246,7 +246,7 @@ func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) er
 			return nil
 		}
 		if raw, err = f.apply(o.header, raw); err != nil {
-			return layers.Malformed(fmt.Errorf("%s of package %s: %w", o.Schema, o.owner(), err))
+			return layers.Malformed(fmt.Errorf("%s of package %s: %w", o.Schema, o.packageName(), err))
 		}
 		if raw == nil {
 			return nil
@@ -258,7 +258,7 @@ func (run *reading) takeChosen(ctx context.Context, f filter, w *layerWriter) er
 
 // inlineFiles puts into a bundle the manifests that older catalogs keep in files beside it, and returns it
 // as JSON. The filtered catalog has no such files, and opm exits when it cannot find one.
-func (run *reading) inlineFiles(file string, o *object, raw []byte) ([]byte, error) {
+func (run *catalogReader) inlineFiles(file string, o *object, raw []byte) ([]byte, error) {
 	room, changed := run.opts.Scan.Limits.OrDefault().FileSize, false
 	for i, property := range o.Properties {
 		var value struct{ Ref string }
@@ -280,7 +280,7 @@ func (run *reading) inlineFiles(file string, o *object, raw []byte) ([]byte, err
 	return setField(raw, "properties", o.Properties)
 }
 
-func (run *reading) readBundle(ctx context.Context, file string, o object) error {
+func (run *catalogReader) readBundle(ctx context.Context, file string, o object) error {
 	b := bundleReader{reader: run.reader, scan: run.opts.Scan, object: o}
 	b.origin = payload.Origin{File: layers.FileName(run.sel.Catalog, file), Object: schemaBundle + " " + o.Package + "/" + o.Name}
 	err := b.read(ctx)

@@ -13,12 +13,12 @@ import (
 // Rebuild makes a filtered catalog again from what [Read] said of it and from the upstream image that it was
 // made from. It reads no bundle, so the result's only image is the catalog. The error is a [payload.Problem].
 func Rebuild(ctx context.Context, r payload.Reader, c payload.Catalog, upstream digest.Digest, opts Options) (*Result, error) {
-	run := newReading(r, Selection{Catalog: c.Source}, opts)
+	run := newCatalogReader(r, Selection{Catalog: c.Source}, opts)
 	run.Catalog, run.skipBundles = c, true
 	return run.result(run.rebuild(ctx, upstream))
 }
 
-func (run *reading) rebuild(ctx context.Context, upstream digest.Digest) error {
+func (run *catalogReader) rebuild(ctx context.Context, upstream digest.Digest) error {
 	root, err := run.open(ctx, payload.Ref{Repo: run.sel.Catalog.Repo, Digest: upstream})
 	if err != nil {
 		return err
@@ -28,14 +28,14 @@ func (run *reading) rebuild(ctx context.Context, upstream digest.Digest) error {
 	if err != nil {
 		return err
 	}
-	ch, err := recall(c, run.Catalog.Packages)
+	ch, err := restoreChoice(c, run.Catalog.Packages)
 	if err != nil {
 		return layers.Malformed(err)
 	}
 	return run.build(ctx, root, newFilter(ch))
 }
 
-// packages describes the choice, for [recall].
+// packages returns the choice as the lock stores it. [restoreChoice] is its inverse.
 func (ch *choice) packages() map[string]payload.CatalogPackage {
 	packages := map[string]payload.CatalogPackage{}
 	for name, defaultChannel := range ch.defaults {
@@ -47,7 +47,7 @@ func (ch *choice) packages() map[string]payload.CatalogPackage {
 	return packages
 }
 
-func recall(c *catalog, packages map[string]payload.CatalogPackage) (*choice, error) {
+func restoreChoice(c *catalog, packages map[string]payload.CatalogPackage) (*choice, error) {
 	ch := newChoice(c)
 	for name, offered := range packages {
 		pkg := c.packages[name]

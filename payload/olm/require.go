@@ -108,34 +108,34 @@ func describe(all []requirement, separator string) string {
 	return strings.Join(texts, separator)
 }
 
-// An offer is a bundle in a channel.
-type offer struct {
+// A candidate is a bundle in a channel.
+type candidate struct {
 	channel *channel
 	bundle  *bundle
 }
 
-// offers returns the entries of the valid packages in OLM's order of preference: default channels,
+// candidates returns the entries of the valid packages in OLM's order of preference: default channels,
 // then heads, then higher versions.
-func (c *catalog) offers() []offer {
-	var offers []offer
+func (c *catalog) candidates() []candidate {
+	var candidates []candidate
 	for _, pkg := range c.packages {
 		if pkg.validate() != nil {
 			continue
 		}
 		for _, ch := range pkg.channels {
 			for _, e := range ch.entries {
-				offers = append(offers, offer{ch, pkg.bundles[e.Name]})
+				candidates = append(candidates, candidate{ch, pkg.bundles[e.Name]})
 			}
 		}
 	}
-	slices.SortFunc(offers, func(a, b offer) int {
+	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.bundle.pkg.name, b.bundle.pkg.name),
 			compareBundles(b.bundle, a.bundle), compareChannels(a.channel, b.channel))
 	})
-	return offers
+	return candidates
 }
 
-func (o offer) rank() int {
+func (o candidate) rank() int {
 	rank := 0
 	if o.channel.name != o.channel.pkg.defaultChannel {
 		rank += 2
@@ -149,13 +149,13 @@ func (o offer) rank() int {
 // A resolver adds to a choice until its bundles' requirements are met.
 type resolver struct {
 	*choice
-	offers []offer
-	chosen []*bundle
-	unmet  payload.Severity
+	candidates []candidate
+	chosen     []*bundle
+	unmet      payload.Severity
 }
 
 func (ch *choice) followRequirements(unmet payload.Severity) {
-	r := &resolver{choice: ch, offers: ch.catalog.offers(), unmet: unmet}
+	r := &resolver{choice: ch, candidates: ch.catalog.candidates(), unmet: unmet}
 	done := map[*bundle]bool{}
 	for {
 		r.chosen = ch.bundles()
@@ -189,13 +189,13 @@ func (r *resolver) meet(b *bundle, needed requirement) {
 	if slices.ContainsFunc(r.chosen, helps) {
 		return
 	}
-	i := slices.IndexFunc(r.offers, func(o offer) bool { return helps(o.bundle) })
+	i := slices.IndexFunc(r.candidates, func(o candidate) bool { return helps(o.bundle) })
 	if i < 0 {
 		r.report(r.unmet, CodeUnmet, "if another catalog has it, take it from there and waive "+string(CodeUnmet)+" in relmirror.yaml",
 			"%s requires %s, which the catalog does not offer", b.name, needed.text)
 		return
 	}
-	taken := r.offers[i]
+	taken := r.candidates[i]
 	r.keep(taken.channel, taken.bundle.name)
 	r.chosen = append(r.chosen, taken.bundle)
 	r.report(payload.Note, CodeDependency, "", "taking %s from channel %s: %s requires %s", taken.bundle.name, taken.channel.name, b.name, needed.text)

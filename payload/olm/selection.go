@@ -91,7 +91,7 @@ func choose(c *catalog, sel Selection) *choice {
 	}
 	ch.connect()
 	if !sel.SkipDependencies {
-		// A catalog taken whole is as complete as its publisher made it.
+		// An unmet dependency in a whole catalog is its publisher's to fix, so it is only a warning.
 		unmet := payload.Finding
 		if len(sel.Packages) == 0 {
 			unmet = payload.Warning
@@ -105,7 +105,7 @@ func choose(c *catalog, sel Selection) *choice {
 func (ch *choice) takePackage(want Package, full bool) {
 	pkg := ch.catalog.packages[want.Name]
 	if pkg == nil {
-		ch.report(payload.BadInput, CodeUnknownName, nearNames(want.Name, sortedKeys(ch.catalog.packages)), "it has no package %s", want.Name)
+		ch.report(payload.BadInput, CodeUnknownName, suggestNames(want.Name, sortedKeys(ch.catalog.packages)), "it has no package %s", want.Name)
 		return
 	}
 	if err := pkg.validate(); err != nil {
@@ -119,7 +119,7 @@ func (ch *choice) takePackage(want Package, full bool) {
 	for _, wantChannel := range want.Channels {
 		c := pkg.channels[wantChannel.Name]
 		if c == nil {
-			ch.report(payload.BadInput, CodeUnknownName, nearNames(wantChannel.Name, sortedKeys(pkg.channels)),
+			ch.report(payload.BadInput, CodeUnknownName, suggestNames(wantChannel.Name, sortedKeys(pkg.channels)),
 				"package %s has no channel %s", pkg.name, wantChannel.Name)
 			continue
 		}
@@ -179,10 +179,11 @@ func (ch *choice) bundles() []*bundle {
 	return bundles
 }
 
-// connect gives each kept channel one head. It adds bundles rather than updates that nobody has tested.
+// connect adds bundles until each kept channel has one head. It never invents a replaces edge, since nobody has tested
+// that update.
 func (ch *choice) connect() {
 	for _, c := range ch.channels() {
-		for _, name := range c.connectors(ch.kept[c]) {
+		for _, name := range c.linkingBundles(ch.kept[c]) {
 			ch.keep(c, name)
 			ch.report(payload.Warning, CodeWidened, "", "package %s, channel %s: also taking %s, which joins the chosen versions into one update graph",
 				c.pkg.name, c.name, name)
@@ -210,7 +211,7 @@ func (ch *choice) chooseDefaults(wanted []Package) {
 		pkg := ch.catalog.packages[name]
 		switch want, ok := asked[name]; {
 		case ok && ch.kept[pkg.channels[want]] == nil:
-			ch.report(payload.BadInput, CodeUnknownName, nearNames(want, sortedKeys(pkg.channels)),
+			ch.report(payload.BadInput, CodeUnknownName, suggestNames(want, sortedKeys(pkg.channels)),
 				"package %s: the default channel %s is not among the chosen channels", name, want)
 		case ok:
 			ch.defaults[name] = want

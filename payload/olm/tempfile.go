@@ -10,26 +10,27 @@ import (
 type tempFile struct {
 	file *os.File
 	size int64
-	// removed is set where an open file can be removed, so that not even a kill leaves it behind.
+	// removed is set if the file was unlinked while open, so that it is gone even after a kill. Windows does not allow
+	// that.
 	removed bool
 }
 
 func newTempFile(dir string) (*tempFile, error) {
 	file, err := os.CreateTemp(dir, "relmirror-catalog-")
 	if err != nil {
-		return nil, noRoom(err)
+		return nil, tempFileError(err)
 	}
 	return &tempFile{file: file, removed: os.Remove(file.Name()) == nil}, nil
 }
 
-func noRoom(err error) error {
+func tempFileError(err error) error {
 	return fmt.Errorf("cannot keep the catalog on disk; set TMPDIR to a directory with room: %w", err)
 }
 
 func (t *tempFile) Write(p []byte) (int, error) {
 	n, err := t.file.Write(p)
 	if t.size += int64(n); err != nil {
-		return n, noRoom(err)
+		return n, tempFileError(err)
 	}
 	return n, nil
 }

@@ -47,7 +47,7 @@ func newAppliedIndex(version string, files []payload.Document) appliedIndex {
 	return index
 }
 
-// applied errs towards yes: a place in no known object is taken to be applied.
+// applied reports whether a cluster applies the object at place. An object that cannot be identified counts as applied.
 func (x appliedIndex) applied(place payload.Origin) bool {
 	byTitle, parsed := x.parsed[place.File]
 	if !parsed {

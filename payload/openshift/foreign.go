@@ -11,11 +11,11 @@ import (
 	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
-// held is a set of images, by the names that nodes pull.
-type held map[payload.Ref]bool
+// imageSet is a set of images, by the names that nodes pull.
+type imageSet map[payload.Ref]bool
 
-func heldBy(releases []payload.Release) held {
-	h := held{}
+func releaseImages(releases []payload.Release) imageSet {
+	h := imageSet{}
 	for _, release := range releases {
 		h[release.Source] = true
 		h[payload.Ref{Repo: release.Source.Repo, Digest: release.Digest}] = true
@@ -26,12 +26,12 @@ func heldBy(releases []payload.Release) held {
 	return h
 }
 
-func (h held) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref)] }
+func (h imageSet) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref)] }
 
-func (h held) hasImage(img payload.Image) bool { return h.has(img.Source) }
+func (h imageSet) hasImage(img payload.Image) bool { return h.has(img.Source) }
 
-func sourcesOf(images []payload.Image) held {
-	h := held{}
+func sourcesOf(images []payload.Image) imageSet {
+	h := imageSet{}
 	for _, img := range images {
 		h[layers.PulledAs(img.Source)] = true
 	}
@@ -46,11 +46,11 @@ func sourcesOf(images []payload.Image) held {
 //
 // Call it after [Substitute]. An image that is served in place of another is judged as what it is.
 func CheckForeign(images []payload.Image, releases []payload.Release, allowed []payload.Pattern) payload.Problems {
-	own := heldBy(releases)
+	own := releaseImages(releases)
 	namedBy := map[payload.Ref]string{}
-	components, leftOut := map[string]bool{}, held{}
+	components, leftOut := map[string]bool{}, imageSet{}
 	for _, release := range releases {
-		maps.Copy(leftOut, sourcesOf(slices.Concat(vendorsForeign(release), release.Unapplied)))
+		maps.Copy(leftOut, sourcesOf(slices.Concat(vendorForeignImages(release), release.Unapplied)))
 		for _, img := range release.Foreign {
 			if !release.Vendor {
 				namedBy[img.Source] = release.Version
@@ -80,7 +80,7 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		if version, named := namedBy[ref]; named {
 			reasons = append(reasons, "release "+version+" names it and does not hold it")
 		}
-		// Naming an image that was left out is how the user asks for it.
+		// If the user lists an image that Read left out, they are asking for it, so its tag is no reason for a finding.
 		if components[ref.Tag] && (!leftOut.has(ref) || !onlyListed(img)) {
 			reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
 		}
@@ -100,7 +100,8 @@ func onlyListed(img payload.Image) bool {
 	return !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleListed })
 }
 
-// unlistedPayload stands for some hundred images, which are pinned, so that no rule could replace them.
+// unlistedPayload is one finding for all of a release's images in repo. They are pinned by digest, so no substitute rule
+// could replace them.
 func unlistedPayload(repo payload.Repo, origins []payload.Origin) payload.Problem {
 	return payload.Problem{
 		Severity: payload.Finding, Code: payload.CodeForeign, Image: repo.String(), Origins: origins,

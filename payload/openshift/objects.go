@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/internal/charset"
@@ -78,11 +77,7 @@ type object struct {
 
 // title names the object as [payload.Origin.Object] does.
 func (o object) title() string {
-	name := o.Metadata.Name
-	if o.Metadata.Namespace != "" {
-		name = o.Metadata.Namespace + "/" + name
-	}
-	return strings.TrimSpace(o.Kind + " " + name)
+	return payload.Object{Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name}.String()
 }
 
 // isManifest reports whether the cluster version operator reads the file.

@@ -13,8 +13,8 @@ import (
 // officialPath is the repository of Red Hat's releases, on quay.io and in a mirror that keeps paths.
 const officialPath = "openshift-release-dev/ocp-release"
 
-// isVendors reports whether the user has no say in what a release holds. OpenShift's CI signs its nightlies
-// too, but whoever mirrors one is in a position to get it corrected.
+// isVendors reports whether the release is a vendor's, whose content the user cannot change. Nightlies are signed too, but
+// do not count: whoever mirrors one can get it corrected.
 func isVendors(r payload.Release) bool {
 	official := strings.HasSuffix("/"+r.Source.Repo.Path, "/"+officialPath)
 	return !isNightly(r.Version) && (official || len(r.Signatures) > 0)
@@ -52,7 +52,7 @@ func (rel *release) findOutsideIn(ctx context.Context, v variant) error {
 		}
 	}
 	rel.Problems = append(rel.Problems, layers.Advisory(rel.image.Source, problems)...)
-	own := heldBy([]payload.Release{rel.Release})
+	own := releaseImages([]payload.Release{rel.Release})
 	for _, img := range found.Images() {
 		if own.has(img.Source) || slices.Contains(rel.aliases, img.Source) {
 			continue
@@ -68,30 +68,30 @@ func (rel *release) findOutsideIn(ctx context.Context, v variant) error {
 	return nil
 }
 
-// vendorsForeign returns the foreign images of a vendor's release, which [Read] leaves out.
-func vendorsForeign(r payload.Release) []payload.Image {
+// vendorForeignImages returns the foreign images of a vendor's release, which [Read] leaves out.
+func vendorForeignImages(r payload.Release) []payload.Image {
 	if !r.Vendor {
 		return nil
 	}
 	return r.Foreign
 }
 
-// Selected returns the images that [Read] left out of a release and that a rule of opts selects, so that
-// the rule takes effect: a substitute rule, an exclusion, or a waiver that accepts a foreign image.
+// Selected returns the images that [Read] left out of a release, but that opts mentions in a substitute rule, an exclusion
+// or a waiver. The caller adds them, so that the rule takes effect.
 func Selected(r payload.Release, opts payload.Options) []payload.Image {
-	ruled := func(img payload.Image) bool {
+	hasRule := func(img payload.Image) bool {
 		_, excluded := payload.MatchAny(opts.Exclude, img.Source)
 		return excluded || slices.ContainsFunc(opts.Substitute, func(rule payload.SubstituteRule) bool { return rule.Image.Match(img.Source) })
 	}
 	var selected []payload.Image
-	for _, img := range vendorsForeign(r) {
+	for _, img := range vendorForeignImages(r) {
 		finding := img.Problem(payload.Finding, payload.CodeForeign, "", "")
-		if ruled(img) || slices.ContainsFunc(opts.Waive, func(rule payload.WaiveRule) bool { return rule.Covers(finding) }) {
+		if hasRule(img) || slices.ContainsFunc(opts.Waive, func(rule payload.WaiveRule) bool { return rule.Covers(finding) }) {
 			selected = append(selected, img)
 		}
 	}
 	for _, img := range r.Unapplied {
-		if ruled(img) {
+		if hasRule(img) {
 			selected = append(selected, img)
 		}
 	}
@@ -103,7 +103,7 @@ func Selected(r payload.Release, opts payload.Options) []payload.Image {
 func CheckLeftOut(inv *payload.Inventory) payload.Problems {
 	var unapplied, foreign []payload.Image
 	for _, r := range inv.Releases {
-		unapplied, foreign = append(unapplied, r.Unapplied...), append(foreign, vendorsForeign(r)...)
+		unapplied, foreign = append(unapplied, r.Unapplied...), append(foreign, vendorForeignImages(r)...)
 	}
 	if len(unapplied)+len(foreign) == 0 {
 		return nil

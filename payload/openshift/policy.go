@@ -69,7 +69,7 @@ func CheckImagePolicies(ctx context.Context, inv *payload.Inventory, mirror payl
 // covered returns the images that the release names and the policy applies to. The user's own are pulled
 // under the mirror's name, and another release's under that release's policy.
 func covered(images []payload.Image, r payload.Release, policy payload.ImagePolicy) []payload.Image {
-	own, foreign := heldBy([]payload.Release{r}), sourcesOf(r.Foreign)
+	own, foreign := releaseImages([]payload.Release{r}), sourcesOf(r.Foreign)
 	var selected []payload.Image
 	for _, img := range images {
 		applies := slices.ContainsFunc(policy.Scopes, func(scope string) bool { return inScope(img.Source, scope) })

@@ -20,7 +20,7 @@ import (
 // that is named inside another cannot be rewritten. It stays, with [payload.Image.From] set, so that the
 // mirror serves the replacement under its name; only a rule does that.
 func Substitute(found []payload.Image, sources *payload.Sources, rules []payload.SubstituteRule) ([]payload.Image, []payload.Substitution, payload.Problems) {
-	s := &substituter{releases: newestFirst(sources.Releases), own: heldBy(sources.Releases), made: map[payload.Ref]*payload.Substitution{}}
+	s := &substituter{releases: newestFirst(sources.Releases), own: releaseImages(sources.Releases), made: map[payload.Ref]*payload.Substitution{}}
 	for _, rule := range rules {
 		s.addRule(rule)
 	}
@@ -37,7 +37,7 @@ func Substitute(found []payload.Image, sources *payload.Sources, rules []payload
 		if onlyListed(img) {
 			images = append(images, s.replace(img))
 		} else {
-			images = append(images, s.standIn(img))
+			images = append(images, s.serveReplacement(img))
 		}
 	}
 	var substitutions []payload.Substitution
@@ -50,7 +50,7 @@ func Substitute(found []payload.Image, sources *payload.Sources, rules []payload
 
 type substituter struct {
 	releases     []payload.Release
-	own          held
+	own          imageSet
 	rules        []payload.SubstituteRule // each with With set
 	placeholders []placeholder
 	made         map[payload.Ref]*payload.Substitution
@@ -110,7 +110,7 @@ func (s *substituter) addPlaceholders(doc payload.Document) {
 			continue
 		}
 		i := slices.IndexFunc(s.placeholders, func(p placeholder) bool { return p.ref == ref && p.component != tag.Name })
-		if i >= 0 && !s.own.has(ref) && !s.ruled(ref) {
+		if i >= 0 && !s.own.has(ref) && !s.hasRule(ref) {
 			other := s.placeholders[i]
 			report(ref.String(), fmt.Sprintf("it stands for %s here and for %s in %s; choose with a substitute rule", tag.Name, other.component, other.file))
 			continue
@@ -161,7 +161,7 @@ func (s *substituter) rule(ref payload.Ref) (payload.SubstituteRule, bool) {
 	return s.rules[i], true
 }
 
-func (s *substituter) ruled(ref payload.Ref) bool {
+func (s *substituter) hasRule(ref payload.Ref) bool {
 	_, ok := s.rule(ref)
 	return ok
 }
@@ -196,7 +196,7 @@ func (s *substituter) replace(img payload.Image) payload.Image {
 	return payload.Image{Source: rule.With, Origins: s.record(img, rule)}
 }
 
-func (s *substituter) standIn(img payload.Image) payload.Image {
+func (s *substituter) serveReplacement(img payload.Image) payload.Image {
 	rule, ok := s.rule(img.Source)
 	if !ok {
 		return img

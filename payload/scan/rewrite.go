@@ -17,7 +17,7 @@ import (
 func (r *Result) Rewrite(ctx context.Context, to *payload.Renamer) ([]payload.Document, payload.Problems) {
 	var mu sync.Mutex
 	rewritten := map[*part]find.Rewritten{}
-	withImages := slices.DeleteFunc(slices.Clone(r.parts), func(p *part) bool { return len(p.sightings) == 0 })
+	withImages := slices.DeleteFunc(slices.Clone(r.parts), func(p *part) bool { return len(p.occurrences) == 0 })
 	err := r.each(ctx, withImages, func(p *part, found *find.Findings) {
 		out := found.Rewrite(to)
 		mu.Lock()
@@ -76,7 +76,7 @@ func compare(before, after *part, out find.Rewritten) (payload.Problem, bool) {
 	for _, ref := range out.Kept {
 		delete(gone, ref)
 	}
-	for _, s := range after.sightings {
+	for _, s := range after.occurrences {
 		if gone[*s.ref] {
 			problem.Image, problem.Origins = s.ref.String(), []payload.Origin{s.origin()}
 			problem.Message = "left as it was, because the reference would still be there after rewriting"

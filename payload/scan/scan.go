@@ -26,7 +26,7 @@ const (
 	CodeNotRewritable = find.CodeNotRewritable
 )
 
-// workers bounds the parts in work, and so the parsed trees in memory, whatever the machine.
+// workers limits how many parts are scanned at once, and so how many parsed trees are in memory.
 const workers = 4
 
 // Options shape a scan. The zero value uses the built-in rules and the default limits.
@@ -49,33 +49,33 @@ type Result struct {
 	cfg   find.Config
 }
 
-// A part is what is kept of one piece of a file: no tree, and no decoded text.
+// A part is a section of a file and what was found in it. Its parsed tree is not kept.
 type part struct {
 	find.Part
-	file      int
-	sightings []sighting
-	problems  payload.Problems
-	secrets   []payload.Origin
-	needsList bool
+	file        int
+	occurrences []occurrence
+	problems    payload.Problems
+	secrets     []payload.Origin
+	needsList   bool
 }
 
-// A sighting is one place of one image or base. A large input has very many, so they share what recurs.
-type sighting struct {
+// An occurrence is one place that names an image or a base. A large input has very many, so equal values share a pointer.
+type occurrence struct {
 	ref *payload.Ref
-	// field has no Ref, and its origin no object and line.
+	// field is what many occurrences have in common, so its Ref, Origin.Object and Origin.Line are empty.
 	field  *Reference
 	object string
 	line   int
 }
 
-func (s sighting) origin() payload.Origin {
+func (s occurrence) origin() payload.Origin {
 	o := s.field.Origin
 	o.Object, o.Line = s.object, s.line
 	return o
 }
 
-// shared returns the one copy of value that pool keeps.
-func shared[T comparable](pool map[T]*T, value T) *T {
+// intern returns the one copy of value that pool keeps.
+func intern[T comparable](pool map[T]*T, value T) *T {
 	if pool[value] == nil {
 		pool[value] = new(value)
 	}
@@ -152,11 +152,11 @@ func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.
 
 func (p *part) record(found *find.Findings) {
 	refs, fields := map[payload.Ref]*payload.Ref{}, map[Reference]*Reference{}
-	p.sightings = make([]sighting, len(found.Matches))
+	p.occurrences = make([]occurrence, len(found.Matches))
 	for i, m := range found.Matches {
 		field := Reference{Origin: m.Origin, Values: m.Values(), TagOnly: m.TagOnly()}
 		field.Origin.Object, field.Origin.Line = "", 0
-		p.sightings[i] = sighting{shared(refs, m.Ref), shared(fields, field), m.Origin.Object, m.Origin.Line}
+		p.occurrences[i] = occurrence{intern(refs, m.Ref), intern(fields, field), m.Origin.Object, m.Origin.Line}
 	}
 	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
 }
@@ -164,7 +164,7 @@ func (p *part) record(found *find.Findings) {
 func (r *Result) listed() []payload.Ref {
 	var refs []payload.Ref
 	for _, p := range r.parts {
-		for _, s := range p.sightings {
+		for _, s := range p.occurrences {
 			if s.field.Origin.Role == payload.RoleListed {
 				refs = append(refs, *s.ref)
 			}
@@ -177,14 +177,14 @@ func (r *Result) listed() []payload.Ref {
 func (r *Result) Images() []payload.Image {
 	counts := map[payload.Ref]int{}
 	for _, p := range r.parts {
-		for _, s := range p.sightings {
+		for _, s := range p.occurrences {
 			counts[*s.ref]++
 		}
 	}
 	var images []payload.Image
 	index := map[payload.Ref]int{}
 	for _, p := range r.parts {
-		for _, s := range p.sightings {
+		for _, s := range p.occurrences {
 			if find.IsBase(*s.ref) {
 				continue
 			}
@@ -215,7 +215,7 @@ type Reference struct {
 func (r *Result) References() iter.Seq[Reference] {
 	return func(yield func(Reference) bool) {
 		for _, p := range r.parts {
-			for _, s := range p.sightings {
+			for _, s := range p.occurrences {
 				reference := *s.field
 				reference.Ref, reference.Origin = *s.ref, s.origin()
 				if !yield(reference) {

@@ -5,13 +5,14 @@ import (
 	"strings"
 )
 
-// hostAfterUser tells an "@" that ends a password from one in a path or before a digest.
+// hostAfterUser matches an "@" and the start of a host. It tells the "@" after a password from one in a path or before a
+// digest.
 const hostAfterUser = `@((?:[\w-]+\.)+[a-zA-Z]|(?:\d+\.){3}\d|localhost\b|\[|[\w-]+:\d{1,5}(?:[^\w]|$))`
 
 var (
 	// A URL's password may hold anything, since people paste it without percent-encoding.
 	urlPassword = regexp.MustCompile(`://[^\s/:\[]*:(?:[^\s\d][^\n]*?)?[^\s"]*` + hostAfterUser)
-	// A user alone may be a token.
+	// A user name without a password is hidden too, because it may be a token.
 	urlUser = regexp.MustCompile(`://[^\s/]*@`)
 	// Proxies and registries are also written with no scheme.
 	barePassword = regexp.MustCompile(`[^\s/:@"'=]+:/?[^\s/"][^\s"]*` + hostAfterUser)

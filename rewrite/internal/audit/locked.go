@@ -52,7 +52,8 @@ func NewLocked(images []payload.Image, m payload.Mirror) *Locked {
 	return l
 }
 
-// add keeps the first image of a name, unless that only restates a name of the mirror.
+// add keeps the first image for each name, except that an upstream image replaces one whose source already names the
+// mirror.
 func (l *Locked) add(name payload.Ref, img *payload.Image) {
 	if first := l.images[name]; (name.Tag != "" || name.Digest != "") && (first == nil || l.mirror.Holds(first.Source.Repo)) {
 		l.images[name] = img

@@ -20,20 +20,20 @@ func Compare(manifest, previous, live []byte, s *payload.Schema) ([]Field, error
 	if err := cmp.Or(wantErr, oldErr, haveErr); err != nil {
 		return nil, err
 	}
-	s, want = cmp.Or(s, asGiven), intent(want)
-	return slices.Concat(unmet("", want, have, s), kept("", intent(old), want, have, s)), nil
+	s, want = cmp.Or(s, noSchema), appliedFields(want)
+	return slices.Concat(differences("", want, have, s), leftovers("", appliedFields(old), want, have, s)), nil
 }
 
 // Of the metadata, a manifest decides only these. The rest names the object, or is the server's.
 var ownMetadata = []string{"labels", "annotations", "finalizers", "ownerReferences"}
 
-// recordKeeping are annotations that a manifest has only if it was exported from a cluster.
-var recordKeeping = []string{
+// serverAnnotations are annotations that a manifest has only if it was exported from a cluster.
+var serverAnnotations = []string{
 	"kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 }
 
-// intent removes from a manifest what applying it does not set.
-func intent(manifest value) value {
+// appliedFields removes from a manifest what applying it does not set.
+func appliedFields(manifest value) value {
 	fields, _ := manifest.(map[string]value)
 	for _, name := range []string{"apiVersion", "kind", "status"} {
 		delete(fields, name)
@@ -41,12 +41,12 @@ func intent(manifest value) value {
 	metadata, _ := fields["metadata"].(map[string]value)
 	maps.DeleteFunc(metadata, func(name string, _ value) bool { return !slices.Contains(ownMetadata, name) })
 	annotations, _ := metadata["annotations"].(map[string]value)
-	maps.DeleteFunc(annotations, func(name string, _ value) bool { return slices.Contains(recordKeeping, name) })
+	maps.DeleteFunc(annotations, func(name string, _ value) bool { return slices.Contains(serverAnnotations, name) })
 	return manifest
 }
 
-// unmet returns what want sets and live lacks or has otherwise.
-func unmet(path string, want, live value, s *payload.Schema) (found []Field) {
+// differences returns what want sets and live lacks or has otherwise.
+func differences(path string, want, live value, s *payload.Schema) (found []Field) {
 	if want == nil || (isUnset(want, s) && (isUnset(live, s) || isDefault(live, s))) {
 		return nil
 	}
@@ -57,7 +57,7 @@ func unmet(path string, want, live value, s *payload.Schema) (found []Field) {
 			break
 		}
 		for _, name := range slices.Sorted(maps.Keys(want)) {
-			found = append(found, unmet(fieldPath(path, name), want[name], fields[name], fieldSchema(s, name))...)
+			found = append(found, differences(fieldPath(path, name), want[name], fields[name], fieldSchema(s, name))...)
 		}
 		if isMap || len(found) > 0 {
 			return found
@@ -65,16 +65,16 @@ func unmet(path string, want, live value, s *payload.Schema) (found []Field) {
 	case []value:
 		elements, isList := live.([]value)
 		if s.Unordered && (isList || (live == nil && len(want) > 0)) {
-			return unmetElements(path, want, elements, s)
+			return elementDifferences(path, want, elements, s)
 		}
 		if isList && len(elements) == len(want) {
 			for i := range want {
-				found = append(found, unmet(indexPath(path, i), want[i], elements[i], itemSchema(s))...)
+				found = append(found, differences(indexPath(path, i), want[i], elements[i], itemSchema(s))...)
 			}
 			return found
 		}
 	default:
-		if spelling(want, s) == spelling(live, s) {
+		if canonical(want, s) == canonical(live, s) {
 			return nil
 		}
 	}
@@ -90,15 +90,15 @@ func byIdentity(elements []value, list *payload.Schema) map[string][]value {
 	return index
 }
 
-// unmetElements compares each element of a merged list with the live one that has its key. The server
+// elementDifferences compares each element of a merged list with the live one that has its key. The server
 // accepts a repeated key, and then the nearest counts.
-func unmetElements(path string, want, live []value, list *payload.Schema) (found []Field) {
+func elementDifferences(path string, want, live []value, list *payload.Schema) (found []Field) {
 	index := byIdentity(live, list)
 	for _, element := range want {
 		at := elementPath(path, element, list)
 		nearest := []Field{{Path: at, Want: encode(element)}}
 		for i, candidate := range index[identity(element, list)] {
-			if fields := unmet(at, element, candidate, itemSchema(list)); i == 0 || len(fields) < len(nearest) {
+			if fields := differences(at, element, candidate, itemSchema(list)); i == 0 || len(fields) < len(nearest) {
 				nearest = fields
 			}
 		}
@@ -107,8 +107,8 @@ func unmetElements(path string, want, live []value, list *payload.Schema) (found
 	return found
 }
 
-// kept returns what old set, want does not, and live still has.
-func kept(path string, old, want, live value, s *payload.Schema) (found []Field) {
+// leftovers returns what old set, want does not, and live still has.
+func leftovers(path string, old, want, live value, s *payload.Schema) (found []Field) {
 	if isUnset(old, s) || isUnset(live, s) || (isUnset(want, s) && isDefault(live, s)) {
 		return nil
 	}
@@ -117,8 +117,8 @@ func kept(path string, old, want, live value, s *payload.Schema) (found []Field)
 		wanted, _ := want.(map[string]value)
 		fields, _ := live.(map[string]value)
 		for _, name := range slices.Sorted(maps.Keys(old)) {
-			if field := narrowed(fieldSchema(s, name), fields); field.Alias == "" || wanted[field.Alias] == nil {
-				found = append(found, kept(fieldPath(path, name), old[name], wanted[name], fields[name], field)...)
+			if field := withExactDefault(fieldSchema(s, name), fields); field.Alias == "" || wanted[field.Alias] == nil {
+				found = append(found, leftovers(fieldPath(path, name), old[name], wanted[name], fields[name], field)...)
 			}
 		}
 		// An empty structure can mean something by being there.
@@ -129,12 +129,12 @@ func kept(path string, old, want, live value, s *payload.Schema) (found []Field)
 		wanted, _ := want.([]value)
 		elements, _ := live.([]value)
 		if s.Unordered {
-			return keptElements(path, old, wanted, elements, s)
+			return leftoverElements(path, old, wanted, elements, s)
 		}
-		// In a list of another length than the manifest's, unmet has found the difference.
+		// If the live list has another length than the manifest's, differences has reported it.
 		if want != nil && len(wanted) == len(elements) {
 			for i := range min(len(old), len(wanted)) {
-				found = append(found, kept(indexPath(path, i), old[i], wanted[i], elements[i], itemSchema(s))...)
+				found = append(found, leftovers(indexPath(path, i), old[i], wanted[i], elements[i], itemSchema(s))...)
 			}
 		}
 	}
@@ -144,7 +144,7 @@ func kept(path string, old, want, live value, s *payload.Schema) (found []Field)
 	return found
 }
 
-func keptElements(path string, old, want, live []value, list *payload.Schema) (found []Field) {
+func leftoverElements(path string, old, want, live []value, list *payload.Schema) (found []Field) {
 	wanted, present := byIdentity(want, list), byIdentity(live, list)
 	for _, element := range old {
 		id, at := identity(element, list), elementPath(path, element, list)
@@ -153,7 +153,7 @@ func keptElements(path string, old, want, live []value, list *payload.Schema) (f
 		case len(wanted[id]) == 0:
 			found = append(found, Field{Path: at, Live: encode(present[id][0])})
 		default:
-			found = append(found, kept(at, element, wanted[id][0], present[id][0], itemSchema(list))...)
+			found = append(found, leftovers(at, element, wanted[id][0], present[id][0], itemSchema(list))...)
 		}
 	}
 	return found

@@ -33,7 +33,7 @@ func encode(v value) string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-var asGiven = &payload.Schema{}
+var noSchema = &payload.Schema{}
 
 func fieldSchema(s *payload.Schema, name string) *payload.Schema {
 	if field := s.Fields[name]; field != nil {
@@ -46,11 +46,11 @@ func itemSchema(s *payload.Schema) *payload.Schema {
 	if s.Items != nil {
 		return s.Items
 	}
-	return asGiven
+	return noSchema
 }
 
-// spelling is the same for equal values.
-func spelling(v value, s *payload.Schema) string {
+// canonical is the same for equal values.
+func canonical(v value, s *payload.Schema) string {
 	switch v := v.(type) {
 	case string:
 		if s.Canonical != nil {
@@ -90,12 +90,12 @@ func isUnset(v value, s *payload.Schema) bool {
 func isDefault(v value, s *payload.Schema) bool {
 	return s.Assigned || slices.ContainsFunc(s.Defaults, func(text string) bool {
 		d, err := decode([]byte(text))
-		return err == nil && spelling(d, s) == spelling(v, s)
+		return err == nil && canonical(d, s) == canonical(v, s)
 	})
 }
 
-// narrowed returns s with the one default that applies beside the given fields.
-func narrowed(s *payload.Schema, beside map[string]value) *payload.Schema {
+// withExactDefault returns s with the one default that applies beside the given fields.
+func withExactDefault(s *payload.Schema, beside map[string]value) *payload.Schema {
 	by, ok := beside[s.DefaultBy].(string)
 	if !ok || s.DefaultFor == nil {
 		return s
@@ -110,12 +110,12 @@ func identity(element value, list *payload.Schema) string {
 	s := itemSchema(list)
 	fields, ok := element.(map[string]value)
 	if !ok || len(list.MergeKeys) == 0 {
-		return spelling(element, s)
+		return canonical(element, s)
 	}
 	parts := make([]string, len(list.MergeKeys))
 	for i, key := range list.MergeKeys {
 		if field := fieldSchema(s, key); !isUnset(fields[key], field) && !isDefault(fields[key], field) {
-			parts[i] = spelling(fields[key], field)
+			parts[i] = canonical(fields[key], field)
 		}
 	}
 	return strings.Join(parts, ",")

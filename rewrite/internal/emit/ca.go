@@ -41,7 +41,7 @@ func certificate(p *plan, out *output) {
 // trustedCA writes the ConfigMap from which OpenShift trusts a registry. The cluster has one such setting,
 // which may be in use, so pointing it here is left to the administrator.
 func trustedCA(p *plan, out *output) {
-	if p.CA == nil || p.openShiftObstacle() != nil {
+	if p.CA == nil || p.openShiftLimitation() != nil {
 		return
 	}
 	name := "relmirror-" + owner(p.locks[0]) + "-ca"

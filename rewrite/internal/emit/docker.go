@@ -30,14 +30,14 @@ func docker(p *plan, out *output) {
 }
 
 // hubMirror returns the registry that has Docker Hub's repositories under their own paths.
-func (p *plan) hubMirror() (string, *obstacle) {
+func (p *plan) hubMirror() (string, *limitation) {
 	hosts := p.hosts()
 	hub := slices.IndexFunc(hosts, func(h hostRoute) bool { return h.host == payload.DockerHub })
 	if hub < 0 {
-		return "", &obstacle{reason: "Docker redirects only Docker Hub, and no image is from there"}
+		return "", &limitation{reason: "Docker redirects only Docker Hub, and no image is from there"}
 	}
 	if prefix, why := hosts[hub].prefix(); why != nil || prefix != "" {
-		return "", &obstacle{reason: "Docker cannot redirect to another path"}
+		return "", &limitation{reason: "Docker cannot redirect to another path"}
 	}
 	return hosts[hub].mirror(p)
 }

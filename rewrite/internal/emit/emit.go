@@ -5,6 +5,7 @@ package emit
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -62,12 +63,12 @@ func (o *output) note(code payload.Code, message, hint string) {
 }
 
 // omit records that the formats at paths were left out.
-func (o *output) omit(paths string, why *obstacle) {
+func (o *output) omit(paths string, why *limitation) {
 	o.note(CodeOmitted, fmt.Sprintf("left out %s: %s", paths, why.reason), why.fix)
 }
 
-// An obstacle is why a format would be wrong.
-type obstacle struct{ reason, fix string }
+// A limitation says why a format cannot express the mirror, and what the user can change.
+type limitation struct{ reason, fix string }
 
 // encoded adds body under a comment, unless err says that encoding it failed.
 func (o *output) encoded(path, comment string, body []byte, err error) {
@@ -83,21 +84,12 @@ func (o *output) encoded(path, comment string, body []byte, err error) {
 }
 
 func writeYAML[T any](o *output, path, comment string, documents ...T) {
-	body, err := encodeYAML(documents)
-	o.encoded(path, comment, body, err)
-}
-
-// encodeYAML gives each document an encoder of its own, since one holds on to all that it has written.
-func encodeYAML[T any](documents []T) ([]byte, error) {
-	var encoded [][]byte
-	for _, document := range documents {
-		body, err := dumpYAML(document)
-		if err != nil {
-			return nil, err
-		}
-		encoded = append(encoded, body)
+	// One encoder for all documents would keep them all in memory.
+	encoded, errs := make([][]byte, len(documents)), make([]error, len(documents))
+	for i, document := range documents {
+		encoded[i], errs[i] = dumpYAML(document)
 	}
-	return bytes.Join(encoded, []byte("---\n")), nil
+	o.encoded(path, comment, bytes.Join(encoded, []byte("---\n")), errors.Join(errs...))
 }
 
 func dumpYAML[T any](value T) ([]byte, error) {

@@ -7,8 +7,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// stranded reports this run's references that can be neither rewritten nor redirected.
-func (p *plan) stranded() payload.Problems {
+// unredirectableImages reports this run's references that can be neither rewritten nor redirected.
+func (p *plan) unredirectableImages() payload.Problems {
 	lock := p.locks[0]
 	m := lock.Placement.Mirror
 	foreign := map[payload.Ref]bool{}
@@ -35,12 +35,12 @@ func (p *plan) stranded() payload.Problems {
 	return problems
 }
 
-func (p *plan) unredirectable(m payload.Mirror, source payload.Ref) *obstacle {
+func (p *plan) unredirectable(m payload.Mirror, source payload.Ref) *limitation {
 	switch {
 	case p.containsMirror(source.Repo):
-		return &obstacle{"the mirror lies under its name", "choose a --to that is not under " + source.Repo.String()}
+		return &limitation{"the mirror lies under its name", "choose a --to that is not under " + source.Repo.String()}
 	case source.Digest == "" && !keepsTags(m, source.Repo):
-		return &obstacle{
+		return &limitation{
 			"it is pulled by tag, and the flat layout renames tags",
 			fmt.Sprintf("use --layout path or host, or give %s its own repository with a map rule", source.Repo),
 		}

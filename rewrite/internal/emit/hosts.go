@@ -25,27 +25,27 @@ func (p *plan) hosts() []hostRoute {
 }
 
 // mirror returns the one registry that takes the whole host.
-func (h hostRoute) mirror(p *plan) (string, *obstacle) {
+func (h hostRoute) mirror(p *plan) (string, *limitation) {
 	if slices.Contains(p.mirrors, h.host) {
-		return "", &obstacle{reason: fmt.Sprintf("it redirects whole hosts, and %s is also the mirror's", h.host)}
+		return "", &limitation{reason: fmt.Sprintf("it redirects whole hosts, and %s is also the mirror's", h.host)}
 	}
 	mirror := h.routes[0].target.Host
 	if slices.ContainsFunc(h.routes, func(r *route) bool { return r.target.Host != mirror }) {
-		return "", &obstacle{reason: fmt.Sprintf("it redirects whole hosts, and the images of %s are in several registries", h.host)}
+		return "", &limitation{reason: fmt.Sprintf("it redirects whole hosts, and the images of %s are in several registries", h.host)}
 	}
 	return mirror, nil
 }
 
 // prefix returns the path, possibly empty, that the mirror puts before every repository of the host.
-func (h hostRoute) prefix() (string, *obstacle) {
+func (h hostRoute) prefix() (string, *limitation) {
 	var common string
 	for i, r := range h.routes {
 		if !r.keepsTags {
-			return "", &obstacle{"it cannot express the flat layout", "use --layout path or host"}
+			return "", &limitation{"it cannot express the flat layout", "use --layout path or host"}
 		}
 		prefix, kept := strings.CutSuffix("/"+r.target.Path, "/"+r.source.Path)
 		if !kept || (i > 0 && prefix != common) {
-			return "", &obstacle{
+			return "", &limitation{
 				fmt.Sprintf("it can only put one prefix before all of %s, and %s is at %s", h.host, r.source, r.target),
 				"use map rules that move whole hosts, and one --to for all releases",
 			}
@@ -62,7 +62,7 @@ type endpoint struct {
 	overridePath bool
 }
 
-func (p *plan) endpoints() ([]endpoint, *obstacle) {
+func (p *plan) endpoints() ([]endpoint, *limitation) {
 	var endpoints []endpoint
 	for _, h := range p.hosts() {
 		mirror, why := h.mirror(p)

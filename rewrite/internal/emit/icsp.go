@@ -3,7 +3,7 @@ package emit
 // contentSourcePolicy writes the mirror sets' forerunner. It has a folder of its own, because a cluster must
 // not get both: an ICSP always allows fallback, and a source with two policies breaks the nodes' configuration.
 func contentSourcePolicy(p *plan, out *output) {
-	if len(p.routes) == 0 || p.openShiftObstacle() != nil {
+	if len(p.routes) == 0 || p.openShiftLimitation() != nil {
 		return
 	}
 	const path = "config/openshift-legacy/icsp.yaml"

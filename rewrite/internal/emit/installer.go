@@ -43,8 +43,9 @@ func (p *plan) oldestInstaller() installer {
 	return oldest
 }
 
-// sourcePolicy is the policy of every OpenShift rule. An installer that drops it creates a mirror set that
-// allows fallback, and the machine config operator stops if another set has another policy for the same source.
+// sourcePolicy is the mirrorSourcePolicy of every OpenShift rule. An old installer ignores the field and creates a mirror
+// set that allows fallback. The machine config operator stops if two sets have different policies for one source, so ours
+// must then allow fallback too.
 func (p *plan) sourcePolicy() string {
 	if p.AllowFallback || p.oldestInstaller().before(sinceSourcePolicy) {
 		return ""
@@ -52,7 +53,7 @@ func (p *plan) sourcePolicy() string {
 	return neverContactSource
 }
 
-// explainInstaller says what the releases' versions decided.
+// explainInstaller adds notes on how the oldest release's installer shaped the configuration.
 func explainInstaller(p *plan, out *output) {
 	const files = "OpenShift's mirror sets and install-config.yaml"
 	oldest := p.oldestInstaller()

@@ -34,7 +34,7 @@ type ruleSet struct {
 // mirrorSets writes the digest and tag mirror sets, both with a rule for each repository: a narrow rule of
 // one kind would hide a wide one of the other, and a wide one would block images that were never mirrored.
 func mirrorSets(p *plan, out *output) {
-	if why := p.openShiftObstacle(); why != nil {
+	if why := p.openShiftLimitation(); why != nil {
 		out.omit("the OpenShift mirror sets, ICSP and install-config", why)
 		return
 	}
@@ -57,15 +57,15 @@ func mirrorSets(p *plan, out *output) {
 		tags := ruleSet{"config.openshift.io/v1", "ImageTagMirrorSet", "imageTagMirrors", p.sourcePolicy()}
 		writeYAML(out, path, "Redirects pulls by tag. Applying a change to it drains the nodes in turn.", tags.objects(tagged)...)
 	} else if slices.ContainsFunc(p.routes, func(r *route) bool { return r.tagged }) {
-		out.omit(path, &obstacle{"the flat layout renames tags, so only pulls by digest are redirected", "use --layout path or host"})
+		out.omit(path, &limitation{"the flat layout renames tags, so only pulls by digest are redirected", "use --layout path or host"})
 	}
 }
 
-func (p *plan) openShiftObstacle() *obstacle {
+func (p *plan) openShiftLimitation() *limitation {
 	for _, r := range p.routes {
 		for _, host := range []string{r.source.Host, r.target.Host} {
 			if strings.HasPrefix(host, "[") {
-				return &obstacle{"OpenShift accepts no IPv6 address, such as " + host, "give that registry a host name"}
+				return &limitation{"OpenShift accepts no IPv6 address, such as " + host, "give that registry a host name"}
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A plan is what every format must say.
+// A plan holds the redirections that each format must express.
 type plan struct {
 	Options
 	locks []*payload.Lock
@@ -50,7 +50,7 @@ func newPlan(locks []*payload.Lock, opts Options) (*plan, payload.Problems) {
 	}
 	slices.Sort(p.mirrors)
 	p.mirrors = slices.Compact(p.mirrors)
-	return p, slices.Concat(problems, p.addRoutes(), p.stranded(), p.blockedExclusions())
+	return p, slices.Concat(problems, p.addRoutes(), p.unredirectableImages(), p.blockedExclusions())
 }
 
 func (p *plan) addRoutes() payload.Problems {

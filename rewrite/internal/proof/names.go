@@ -18,8 +18,8 @@ type hit struct {
 	templated bool
 	// short is set when the text names no host.
 	short bool
-	// doubtful is set when the text could as well be a word, a user and group, or a host and port.
-	doubtful bool
+	// ambiguous is set when the text could as well be a word, a user and group, or a host and port.
+	ambiguous bool
 	// partial is set when the text is only a host or namespace, which other fields may complete.
 	partial bool
 }
@@ -138,7 +138,7 @@ func (k *known) match(text string, t token) (hit, bool) {
 	if repo, ok := k.short[text[t.start:t.nameEnd]]; ok {
 		h.ref.Repo, h.short, h.templated = repo, true, isPlaceholder(after)
 		exact := t.tag != "" && k.tags[payload.Ref{Repo: repo, Tag: t.tag}]
-		h.doubtful = t.digest == "" && !exact && (t.path == "" || t.tag == "")
+		h.ambiguous = t.digest == "" && !exact && (t.path == "" || t.tag == "")
 		return h, standsAlone(before, after)
 	}
 	if name := strings.TrimSuffix(text[t.start:t.end], "/"); k.prefixes[name] && !k.repos[payload.Repo{Host: t.first, Path: t.path}] && !isPlaceholder(after) {

@@ -20,7 +20,7 @@ type node struct {
 	// table marks a TOML table, whose key is its whole header.
 	table bool
 
-	// What a mapping says of itself.
+	// The values of a mapping's well-known keys.
 	apiVersion, kind, name, namespace string
 	repository, image                 string
 	metadata                          *node
@@ -28,7 +28,8 @@ type node struct {
 	registry string
 }
 
-// clip shortens a key or value that is longer than any name, since each hit below it reads it again.
+// clip cuts a key or value to more than the length of any name. Each hit below it reads it again, so a huge one would be
+// slow.
 func clip(s string) string { return s[:min(len(s), 600)] }
 
 // setValue records a key's value, and what that says of the mapping that holds the key.

@@ -58,7 +58,7 @@ func (r *report) add(file string, l *layer, h hit) {
 	origin := payload.Origin{File: file, Line: l.line(h.start)}
 	reason := r.waived.reason(h, origin, at)
 	if reason == "" {
-		reason = harmless(h, file, l.text[h.end:], at, r.known.mirror)
+		reason = whyNotPulled(h, file, l.text[h.end:], at, r.known.mirror)
 	}
 	if reason != "" {
 		r.note(h.name(), reason, origin)

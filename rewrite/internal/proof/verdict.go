@@ -34,7 +34,7 @@ func (h hit) isReference(text string, p place) bool {
 	case holder.registry != "" && holder.registry != field.value && isNamePart(field):
 		// The field beside it gives the name its host, and is a hit itself if that is upstream.
 		return false
-	case !h.doubtful:
+	case !h.ambiguous:
 		return true
 	}
 	whole := field.value == text[h.start:h.end] || (h.templated && strings.HasPrefix(field.value, text[h.start:h.end]))
@@ -42,7 +42,7 @@ func (h hit) isReference(text string, p place) bool {
 }
 
 func hasImageLead(before string) bool {
-	// Nearly every doubtful name is a label or a word, and these tests cost far less than the pattern.
+	// Nearly every ambiguous name is a label or a word, and these tests cost far less than the pattern.
 	for _, sign := range []string{"mage", "MAGE", "FROM", " pull ", " run "} {
 		if strings.Contains(before, sign) {
 			return imageLead.MatchString(before)
@@ -93,8 +93,8 @@ var (
 	policyActions = []string{"mutate", "generate", "assign", "module"}
 )
 
-// harmless says why nothing pulls the name at p in file, or is empty. after is the text that follows the name.
-func harmless(h hit, file, after string, p place, m payload.Mirror) string {
+// whyNotPulled says why nothing pulls the name at p in file, or is empty. after is the text that follows the name.
+func whyNotPulled(h hit, file, after string, p place, m payload.Mirror) string {
 	switch {
 	case p.comment:
 		return "it is in a comment"

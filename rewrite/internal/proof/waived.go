@@ -7,11 +7,11 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// waived holds what the user, or a registry's 404, took out of the promise.
+// waived holds the names that may stay upstream: the user excluded or waived them, or their registry answered 404.
 type waived struct {
-	options     payload.Options
-	disclaimers []disclaimer
-	refs        map[payload.Ref]string
+	options       payload.Options
+	notImageRules []notImageRule
+	refs          map[payload.Ref]string
 	// repos are by file, for a name whose tag stands in a field of its own.
 	repos map[repoInFile]string
 	// lines has, by file and line, the texts that were accepted as they are.
@@ -31,7 +31,7 @@ const (
 
 func newWaived(inv *payload.Inventory) *waived {
 	w := &waived{options: inv.Options, refs: map[payload.Ref]string{}, repos: map[repoInFile]string{}, lines: map[payload.Origin][]string{}}
-	w.disclaimers = newDisclaimers(inv.Options.Rules)
+	w.notImageRules = compileNotImageRules(inv.Options.Rules)
 	for _, img := range inv.Dropped {
 		w.add(img.Source, img.Origins, reasonDropped)
 	}
@@ -65,7 +65,7 @@ func (w *waived) add(ref payload.Ref, origins []payload.Origin, reason string) {
 
 // reason says why h may stay at a file and line, or is empty.
 func (w *waived) reason(h hit, at payload.Origin, p place) string {
-	if slices.ContainsFunc(w.disclaimers, func(d disclaimer) bool { return d.covers(p) }) {
+	if slices.ContainsFunc(w.notImageRules, func(d notImageRule) bool { return d.covers(p) }) {
 		return "a rule says that the field holds no image"
 	}
 	ref := h.ref

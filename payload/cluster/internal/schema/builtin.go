@@ -64,7 +64,7 @@ func BuiltIn(apiVersion, kind string) *payload.Schema {
 
 func describe(t reflect.Type) *payload.Schema {
 	if t.Kind() == reflect.Pointer {
-		return stored(describe(t.Elem()))
+		return keepsZero(describe(t.Elem()))
 	}
 	s := &payload.Schema{DropsZero: true}
 	switch t {
@@ -73,7 +73,7 @@ func describe(t reflect.Type) *payload.Schema {
 	case reflect.TypeFor[metav1.Duration]():
 		s.Canonical = duration
 	case reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.MicroTime]():
-		s.Canonical = instant
+		s.Canonical = timestamp
 	case reflect.TypeFor[[]byte]():
 		s.Canonical = binary
 	case reflect.TypeFor[intstr.IntOrString]():
@@ -86,14 +86,14 @@ func describe(t reflect.Type) *payload.Schema {
 		case reflect.Struct:
 			s.Fields = fieldsOf(t)
 		case reflect.Slice, reflect.Map:
-			s.Items = stored(describe(t.Elem()))
+			s.Items = keepsZero(describe(t.Elem()))
 		}
 	}
 	return s
 }
 
-// stored marks a value that is there even when it is zero: an element, or what a pointer points to.
-func stored(s *payload.Schema) *payload.Schema {
+// keepsZero marks a value that is there even when it is zero: an element, or what a pointer points to.
+func keepsZero(s *payload.Schema) *payload.Schema {
 	s.DropsZero = false
 	return s
 }
@@ -152,7 +152,7 @@ func duration(s string) string {
 	return s
 }
 
-func instant(s string) string {
+func timestamp(s string) string {
 	if t, err := time.Parse(time.RFC3339, s); err == nil {
 		return t.UTC().Format(time.RFC3339)
 	}

@@ -104,7 +104,7 @@ func (wf *workflow) inputs(template, caller *tree.Node, outer scope) scope {
 // iterations returns a scope for each item that a step loops over, or outer alone.
 func (w *walker) iterations(step *tree.Node, outer scope) []scope {
 	items := step.Get("withItems").Items()
-	if list := follow(step.Get("withParam"), outer); list.Filled() {
+	if list := follow(step.Get("withParam"), outer); list.HasText() {
 		for _, root := range w.parseJSON(list.Span()) {
 			items = root.Items()
 		}
@@ -127,7 +127,7 @@ func (w *walker) iterations(step *tree.Node, outer scope) []scope {
 // follow returns the value that n stands for, if n is one placeholder.
 func follow(n *tree.Node, sc scope) *tree.Node {
 	for range maxSubstitutions {
-		if !n.Filled() || !strings.HasPrefix(n.Value, "{{") {
+		if !n.HasText() || !strings.HasPrefix(n.Value, "{{") {
 			break
 		}
 		n, sc = sc(strings.Trim(n.Value, "{} \n"))

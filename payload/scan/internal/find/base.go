@@ -31,7 +31,7 @@ func missingTag(name string, sure bool, why string) payload.Problem {
 }
 
 // base reports that s lacks its tag, and adds a match for it if it is a valid repository.
-func (w *walker) base(s spelling, at splice.Span, n *tree.Node, p place, sure bool, why string) {
+func (w *walker) base(s segments, at splice.Span, n *tree.Node, p place, sure bool, why string) {
 	w.report(at, n, p, missingTag(s.String(), sure, why))
 	if repo, err := payload.ParseRepo(strings.Clone(s.String())); err == nil {
 		p.tagOnly = true
@@ -39,9 +39,9 @@ func (w *walker) base(s spelling, at splice.Span, n *tree.Node, p place, sure bo
 	}
 }
 
-// startOfName reports whether s, which has no tag, is a base or a prefix at its place, and if so deals with it.
-// plausible says that it would otherwise pass for an image.
-func (w *walker) startOfName(s spelling, at splice.Span, n *tree.Node, p place, plausible bool) bool {
+// handleBaseOrPrefix records s, which has no tag, if it is a base or a prefix, and reports whether it is. plausible says
+// that it would otherwise be taken for an image.
+func (w *walker) handleBaseOrPrefix(s segments, at splice.Span, n *tree.Node, p place, plausible bool) bool {
 	name, l := shape.Cut(s.String()), p.label
 	isSetting := p.role == payload.RoleEnv || p.role == payload.RoleArg
 	switch {
@@ -53,7 +53,7 @@ func (w *walker) startOfName(s spelling, at splice.Span, n *tree.Node, p place, 
 		w.base(s, at, n, p, !p.quiet, "this base image has no tag, so an operator adds the version")
 	case plausible && l.NameOnly:
 		w.base(s, at, n, p, false, repositoryOnly)
-	case plausible, !l.Prefix, !name.OnRegistry(), !name.Likely(), !w.mayWarn(p):
+	case plausible, !l.Prefix, !name.OnRegistry(), !name.Plausible(), !w.mayWarn(p):
 		return false
 	case l.Mentions && l.Part != shape.Registry && !name.IsOwner(), l.Part == shape.Repository && strings.Count(name.Name, "/") > 1:
 		w.base(s, at, n, p, false, repositoryOnly)
@@ -70,14 +70,14 @@ const (
 	repositoryOnly = "it names a repository and no tag"
 )
 
-// isBaseDefault reports, and warns, if a property of a schema defaults to an image without a tag, and the
-// properties beside it have one for the version. Each object gives that, and may override the default.
+// isBaseDefault reports whether a schema property defaults to an image without a tag, beside a version or tag property,
+// and warns if so. Each object then chooses the version, so there is no one image to mirror.
 func (w *walker) isBaseDefault(name string, property, properties *tree.Node) bool {
 	value := property.Get("default")
-	if !value.Filled() || !w.label(name).Image || (properties.Get("version") == nil && properties.Get("tag") == nil) {
+	if !value.HasText() || !w.label(name).Image || (properties.Get("version") == nil && properties.Get("tag") == nil) {
 		return false
 	}
-	if written := shape.Cut(value.Value); written.Pinned() || !written.OnRegistry() {
+	if written := shape.Cut(value.Value); written.Versioned() || !written.OnRegistry() {
 		return false
 	}
 	w.path = append(w.path, keyStep(name), keyStep("default"))
@@ -87,9 +87,9 @@ func (w *walker) isBaseDefault(name string, property, properties *tree.Node) boo
 }
 
 // mayGainTag reports whether something could append a tag to the name, so that rewriting must not add one.
-func (w *walker) mayGainTag(name shape.Written, p place) bool {
+func (w *walker) mayGainTag(name shape.RawRef, p place) bool {
 	switch {
-	case name.Pinned():
+	case name.Versioned():
 		return false
 	case p.evidence == required:
 		return p.lenient && p.role != payload.RoleContainer // A custom resource's component only looks like a container.
@@ -106,7 +106,7 @@ func (w *walker) reviewAssumedTags(matches []Match) {
 		if m.assumedLatest == nil {
 			continue
 		}
-		name, label := strings.Clone(m.spelling.String()), *m.assumedLatest
+		name, label := strings.Clone(m.segments.String()), *m.assumedLatest
 		m.assumedLatest = nil
 		var problem payload.Problem
 		if setting := w.versionSetting(label); setting != "" {

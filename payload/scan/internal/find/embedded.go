@@ -131,7 +131,7 @@ func (w *walker) decoded(t *splice.Text, hash *tree.Node, p place) {
 		if t = w.inflate(t, p); t == nil {
 			return
 		}
-		if hash.Filled() {
+		if hash.HasText() {
 			t.OnChange = renewHash(hash.Span().Trim())
 		}
 		text, encode, err := splice.Decode(t.Data)

@@ -1,4 +1,5 @@
-// Package find walks documents and returns their images, each with the pieces of source that spell it.
+// Package find walks documents and returns the images that they name, each with the source text to edit when it is
+// renamed.
 package find
 
 import (
@@ -39,8 +40,8 @@ const (
 	formText form = iota
 	formList
 	formJSON
-	formJSONValues // valid values, cut from a longer file
-	formWrapping   // what surrounds those, and holds no image
+	formJSONValues   // valid values, cut from a longer file
+	formJSONEnvelope // what surrounds those, and holds no image
 	formYAML
 	formTemplate
 )
@@ -56,7 +57,8 @@ type File struct {
 	text   string
 	encode func(string) string
 	form   form
-	// strict is set when the file is surely meant to parse.
+	// strict is set when the file is clearly YAML or JSON, so that a syntax error is reported. Other files are then read
+	// as plain text.
 	strict bool
 }
 
@@ -106,7 +108,7 @@ func (f *File) refuse(severity payload.Severity, code payload.Code, message, hin
 
 func (f *File) recognise(namedYAML, namedJSON bool) {
 	text := strings.TrimPrefix(f.text, bom)
-	// Standard input has no extension of its user's choice.
+	// The extension in the name of standard input is made up, so only the content counts.
 	namedYAML = namedYAML && (!isStdin(f.Path) || looksLikeYAML(text) || looksLikeJSON(text))
 	switch {
 	case program.MatchString(f.Path) || (strings.HasPrefix(text, "#!") && !namedYAML):
@@ -145,9 +147,9 @@ func (f *File) cut() {
 	}
 	if f.form == formJSON {
 		if head, texts, tail := tree.CutJSON(f.text, partSize); texts != nil {
-			add(formWrapping, head)
+			add(formJSONEnvelope, head)
 			add(formJSONValues, texts...)
-			add(formWrapping, tail)
+			add(formJSONEnvelope, tail)
 			return
 		}
 	}
@@ -181,7 +183,7 @@ func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, err
 	w.out.root = splice.Root(part.Text, part.line)
 	all := withoutBOM(w.out.root.All())
 	switch part.form {
-	case formWrapping:
+	case formJSONEnvelope:
 	case formJSONValues:
 		w.topLevel(tree.ValidJSON(all))
 	case formText:

@@ -37,7 +37,7 @@ func startsAsManifest(text string) bool {
 	return strings.HasPrefix(first, "apiVersion:") && !strings.Contains(text, "```")
 }
 
-// firstLine returns the start of the first line that is no comment and does not steer a template.
+// firstLine returns the start of the first line that is neither a comment nor a template's control line.
 func firstLine(text string) string {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)

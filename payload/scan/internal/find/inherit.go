@@ -23,7 +23,7 @@ var (
 		dockerRegistry containerRegistry baseRegistry baseRepo cattle.systemDefaultRegistry image.registry images.registry
 		registry.address registry.url registry.host registry.server`)
 	repositoryKeys = keyPaths("imageRepository image_repository repository defaultImageRepository imageRepo imagePrefix imageBase images.repository")
-	vagueKeys      = keyPaths("repo base")
+	ambiguousKeys  = keyPaths("repo base")
 	tagKeys        = keyPaths("imageTag image_tag tag defaultImageTag image.tag images.tag")
 )
 
@@ -41,7 +41,7 @@ func defaultsOf(n *tree.Node) *defaults {
 			for _, keys := range paths {
 				// The parts under a sibling "image" belong to that image, if it has a name.
 				sibling := holder == n && keys[0] == "image" && (n.Get("image", "repository") != nil || n.Get("image", "name") != nil)
-				if value := holder.Get(keys...); value.Filled() && valid(value.Value) && !sibling {
+				if value := holder.Get(keys...); value.HasText() && valid(value.Value) && !sibling {
 					return value
 				}
 			}
@@ -50,18 +50,18 @@ func defaultsOf(n *tree.Node) *defaults {
 	}
 	isRegistry := func(text string) bool { return isPrefix(text) && startsWithHost(text) }
 	d := &defaults{registry: first(registryKeys, isRegistry), tag: first(tagKeys, isOneWord), istio: istioDefaultsOf(n)}
-	if global := n.Get("global", "imageRegistry"); global.Filled() && isRegistry(global.Value) {
+	if global := n.Get("global", "imageRegistry"); global.HasText() && isRegistry(global.Value) {
 		d.override = global
 	}
-	// A vague key may as well hold a whole image, a site or the address of source code.
+	// An ambiguous key may also hold a whole image, a web site or a Git repository.
 	startsName := func(text string) bool {
 		name := shape.Cut(text + "/name")
 		if !strings.Contains(text, "/") {
 			return name.OnRegistry()
 		}
-		return isRegistry(text) && name.Likely() && !shape.Cut(text).Pinned()
+		return isRegistry(text) && name.Plausible() && !shape.Cut(text).Versioned()
 	}
-	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(vagueKeys, startsName)); repository != nil {
+	if repository := cmp.Or(first(repositoryKeys, isRegistry), first(ambiguousKeys, startsName)); repository != nil {
 		d.repository, d.tag = repository, cmp.Or(d.tag, first([][]string{{"version"}}, isOneWord))
 	}
 	return d
@@ -83,8 +83,8 @@ func (w *walker) inherit(g *group, name []*tree.Node, tag *tree.Node, first shap
 	case first == shape.Registry && found.override != nil:
 		name[0] = found.override
 	case first == shape.Registry || startsWithHost(text) || len(shape.Placeholders(text)) > 0:
-	case shape.Cut(text).Official() && tag.Filled() && (found.registry == nil || strings.Contains(found.registry.Value, "/")):
-		// A project's own namespace does not hold the database that its chart brings along.
+	case shape.Cut(text).Official() && tag.HasText() && (found.registry == nil || strings.Contains(found.registry.Value, "/")):
+		// An official image with its own tag, such as a bundled database, is not in the project's namespace.
 	case found.repository != nil && found.repository != own && g.lacksRepository(first):
 		name = slices.Insert(name, 0, found.repository)
 	case found.registry != nil:
@@ -93,24 +93,24 @@ func (w *walker) inherit(g *group, name []*tree.Node, tag *tree.Node, first shap
 	if name[0] != own {
 		w.document.inherited[name[0]] = true
 	}
-	if !tag.Filled() && !pinned {
+	if !tag.HasText() && !pinned {
 		tag = cmp.Or(found.tag, tag)
 	}
 	return name, tag
 }
 
-// lacksRepository reports whether the name, which starts with the part first, is one to go below a repository.
+// lacksRepository reports whether the name, which starts with the part first, needs an inherited repository before it.
 func (g *group) lacksRepository(first shape.Part) bool {
 	text := g.fields[first].Value
-	leftEmpty := g.fields[shape.Repository] != nil && !g.fields[shape.Repository].Filled()
+	leftEmpty := g.fields[shape.Repository] != nil && !g.fields[shape.Repository].HasText()
 	return strings.HasPrefix(text, "/") || (first > shape.Repository && (leftEmpty || !strings.Contains(text, "/")))
 }
 
 var joinField = regexp.MustCompile(`([^{]*)\{([^}]+)\}`)
 
 // withoutPlus spells a version such as v1.30.2+k3s1 as the tag that operators make of it, and leaves its field alone.
-func withoutPlus(s spelling) spelling {
-	if n := len(s); n > 0 && strings.Contains(s[n-1].text, "+") && s[n-1].open == "" {
+func withoutPlus(s segments) segments {
+	if n := len(s); n > 0 && strings.Contains(s[n-1].text, "+") && s[n-1].unfilled == "" {
 		s[n-1].text, s[n-1].shared = strings.ReplaceAll(s[n-1].text, "+", "-"), true
 	}
 	return s
@@ -119,8 +119,8 @@ func withoutPlus(s spelling) spelling {
 // joinByRule adds the reference that a rule's form makes of the fields of n, and returns those fields.
 // It returns nil if the name's last field is absent, since then the object names its image in another way.
 func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
-	var s spelling
-	var taken []*tree.Node
+	var s segments
+	var handled []*tree.Node
 	var nameNode *tree.Node
 	missing, form := "", p.rule.Join
 	for _, m := range joinField.FindAllStringSubmatch(form, -1) {
@@ -131,35 +131,35 @@ func (w *walker) joinByRule(n *tree.Node, p place) []*tree.Node {
 		field := holder.Get(strings.Split(keys, ".")...)
 		isVersion := strings.HasSuffix(literal, ":") || strings.HasSuffix(literal, "@")
 		if isVersion {
-			s, literal = s.extend(piece{text: literal[:len(literal)-1]}), literal[len(literal)-1:]
+			s, literal = s.extend(segment{text: literal[:len(literal)-1]}), literal[len(literal)-1:]
 		}
 		switch {
-		case isVersion && field.Filled() && literal == ":" && shape.Cut(s.String()).Pinned():
+		case isVersion && field.HasText() && literal == ":" && shape.Cut(s.String()).Versioned():
 		case isVersion:
 			s = withoutPlus(w.appendVersion(s, field, literal))
-			if literal == ":" && !field.Filled() {
+			if literal == ":" && !field.HasText() {
 				missing = m[2]
 			}
-		case !field.Filled():
+		case !field.HasText():
 			return nil
 		default:
-			s, nameNode = append(s.extend(piece{text: literal}), w.field(field)...), field
+			s, nameNode = append(s.extend(segment{text: literal}), w.field(field)...), field
 		}
-		taken = append(taken, field)
+		handled = append(handled, field)
 	}
 	if nameNode == nil {
 		return nil
 	}
-	s = s.extend(piece{text: form[strings.LastIndexByte(form, '}')+1:]})
+	s = s.extend(segment{text: form[strings.LastIndexByte(form, '}')+1:]})
 	if rest, found := strings.CutPrefix(s[0].text, "oci://"); found && s[0].at.Text != nil && s[0].at.String() == s[0].text {
 		s[0].text, s[0].at = rest, s[0].at.From(len("oci://"))
 	}
 	p.evidence, p.why = required, cmp.Or(p.rule.Why, "a rule joins the fields as "+form)
 	p.tagOnly = true
-	if missing != "" && !shape.Cut(s.String()).Pinned() {
+	if missing != "" && !shape.Cut(s.String()).Versioned() {
 		w.base(s, nameNode.Span(), nameNode, p, true, "the field "+missing+" gives no tag")
 	} else {
-		w.consider(s, nameNode.Span(), nameNode, p)
+		w.checkCandidate(s, nameNode.Span(), nameNode, p)
 	}
-	return taken
+	return handled
 }

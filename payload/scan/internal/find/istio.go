@@ -44,7 +44,7 @@ func (w *walker) variantFor(start *tree.Node, p place) string {
 
 // withVariant appends a variant to the tag that s ends with. As in Istio, it replaces one that the tag has,
 // and the variant "default" is written as nothing.
-func (s spelling) withVariant(variant string) spelling {
+func (s segments) withVariant(variant string) segments {
 	last := &s[len(s)-1]
 	if !isOneWord(variant) || len(s) < 2 || s[len(s)-2].text != ":" || last.at.Text == nil || strings.Contains(last.text, "@") {
 		return s
@@ -54,5 +54,5 @@ func (s spelling) withVariant(variant string) spelling {
 	if variant == "default" {
 		return s
 	}
-	return append(s, piece{text: "-" + variant})
+	return append(s, segment{text: "-" + variant})
 }

@@ -31,14 +31,14 @@ func (w *walker) kubeadm(n *tree.Node) []*tree.Node {
 	}
 	w.kubeadmImage(n, shared, "pause", "")
 	etcd, dns := shared, shared
-	if n.Get("etcd", "local", "imageRepository").Filled() {
+	if n.Get("etcd", "local", "imageRepository").HasText() {
 		etcd = w.repositoryField(n, "", "etcd", "local", "imageRepository")
 	}
 	if n.Get("etcd", "external") == nil {
 		w.kubeadmImage(n, etcd, "etcd", n.Str("etcd", "local", "imageTag"))
 	}
 	// CoreDNS has a path of its own only under the default repository, so in a mirror it needs the field.
-	if n.Get("dns", "imageRepository").Filled() || shared.String() == kubeadmRegistry {
+	if n.Get("dns", "imageRepository").HasText() || shared.String() == kubeadmRegistry {
 		dns = w.repositoryField(n, kubeadmRegistry+"/coredns", "dns", "imageRepository")
 	}
 	if dns.String() == kubeadmRegistry {
@@ -51,18 +51,18 @@ func (w *walker) kubeadm(n *tree.Node) []*tree.Node {
 }
 
 // repositoryField returns the field at keys, or its default with the place to add it.
-func (w *walker) repositoryField(n *tree.Node, fallback string, keys ...string) spelling {
+func (w *walker) repositoryField(n *tree.Node, fallback string, keys ...string) segments {
 	switch field := n.Get(keys...); {
-	case field.Filled():
+	case field.HasText():
 		return w.field(field)
 	case field != nil && field.Kind == tree.Scalar:
-		return spelling{{text: fallback, at: field.Span()}}
+		return segments{{text: fallback, at: field.Span()}}
 	}
-	insertion, _ := n.Insert(keys...) // With no place, the piece is fixed, and rewriting reports that.
-	return spelling{{text: fallback, at: insertion.At, before: insertion.Before, after: insertion.After}}
+	insertion, _ := n.Insert(keys...) // With no place, the segment is fixed, and rewriting reports that.
+	return segments{{text: fallback, at: insertion.At, before: insertion.Before, after: insertion.After}}
 }
 
-func (w *walker) kubeadmImage(n *tree.Node, repository spelling, component, tag string) {
+func (w *walker) kubeadmImage(n *tree.Node, repository segments, component, tag string) {
 	p := place{role: payload.RoleConfig, evidence: required, why: "kubeadm pulls it from its imageRepository"}
 	if component == "pause" {
 		p.role = payload.RolePause
@@ -78,7 +78,7 @@ func (w *walker) kubeadmImage(n *tree.Node, repository spelling, component, tag 
 			"add the output of `kubeadm config images list --config "+w.file.Path+"` to the sources")
 	}
 	for _, tag := range tags {
-		w.consider(append(slices.Clone(repository), piece{text: "/" + component + ":" + tag}), at, nil, p)
+		w.checkCandidate(append(slices.Clone(repository), segment{text: "/" + component + ":" + tag}), at, nil, p)
 	}
 }
 
@@ -125,7 +125,7 @@ func (w *walker) componentPattern(s splice.Span, p place) bool {
 	budget := maxSubstitutions
 	start := w.substitute(s.Slice(0, len(prefix)), w.scopes()[0], &budget)
 	for component := range strings.SplitSeq(cmp.Or(w.cfg.Vars["component"], openShiftComponents), ",") {
-		w.consider(append(slices.Clone(start), piece{text: strings.TrimSpace(component) + rest}), s, nil, p)
+		w.checkCandidate(append(slices.Clone(start), segment{text: strings.TrimSpace(component) + rest}), s, nil, p)
 	}
 	return true
 }

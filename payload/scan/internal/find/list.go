@@ -62,12 +62,12 @@ func isImageList(file, text string) bool {
 	total, valid, evident := 0, 0, 0
 	for line := range lines(splice.Root(text, 1).All()) {
 		entry := listEntry(line).String()
-		if total++; total == 1 && (looksLikeJSON(text) || yamlStart.MatchString(entry[:min(len(entry), 200)])) && !shape.Attempted(entry) {
+		if total++; total == 1 && (looksLikeJSON(text) || yamlStart.MatchString(entry[:min(len(entry), 200)])) && !shape.IsMalformedRef(entry) {
 			return false
 		}
-		if _, err := payload.ParseRef(entry[:min(len(entry), maxReference)]); err == nil || shape.Attempted(entry) {
+		if _, err := payload.ParseRef(entry[:min(len(entry), maxReference)]); err == nil || shape.IsMalformedRef(entry) {
 			valid++
-			if name := shape.Cut(entry); name.Evident() || name.OnRegistry() || name.Official() || (name.Tag != "" && name.Likely() && name.Host == "" && strings.Contains(name.Name, "/")) {
+			if name := shape.Cut(entry); name.LooksLikeImage() || name.OnRegistry() || name.Official() || (name.Tag != "" && name.Plausible() && name.Host == "" && strings.Contains(name.Name, "/")) {
 				evident++
 			}
 		}

@@ -15,15 +15,15 @@ import (
 // maxReference is more than the longest valid name, tag and digest together.
 const maxReference = 1024
 
-// A Match is one image or base, and the pieces of source that spell it.
+// A Match is one image or base, and the source text that it was read from.
 type Match struct {
 	Ref    payload.Ref
 	Origin payload.Origin
 
-	spelling spelling
+	segments segments
 	// tagOnly is set when there is no room for a digest.
 	tagOnly bool
-	// assumedLatest is the label of a place that has no tag and may yet prove to hold a base.
+	// assumedLatest is set, to the field's label, when the name has no tag and was read as :latest. See reviewAssumedTags.
 	assumedLatest *shape.Label
 	// node is the value that the match was found at.
 	node *tree.Node
@@ -35,7 +35,7 @@ func (m *Match) TagOnly() bool { return m.tagOnly }
 // Values counts the values that the name and the tag are joined from.
 func (m *Match) Values() int {
 	count := 0
-	for _, p := range m.spelling {
+	for _, p := range m.segments {
 		if strings.HasPrefix(p.text, "@") {
 			break
 		}
@@ -46,36 +46,37 @@ func (m *Match) Values() int {
 	return count
 }
 
-func (m *Match) forgetNodes() {
+func (m *Match) releaseNodes() {
 	m.node = nil
-	for i := range m.spelling {
-		m.spelling[i].defines = nil
+	for i := range m.segments {
+		m.segments[i].defines = nil
 	}
 }
 
-// A piece is a stretch of a reference that comes from one place.
-type piece struct {
+// A segment is a stretch of a reference that comes from one value, such as its registry or its tag.
+type segment struct {
 	text string
-	// at is where the piece is written. A piece with no place is fixed: its owner supplies it.
+	// at is where the segment is written. It is zero for text that a chart or an operator adds, such as a "/", which
+	// cannot be edited.
 	at splice.Span
 	// shared is set when other things than images use the value, so that it must stay as it is.
 	shared bool
 	// before and after surround the text in a field that has yet to be added.
 	before, after string
-	// open marks a placeholder that nothing fills, and names it.
-	open string
-	// defines are the values that were followed from a placeholder to get here.
+	// unfilled marks a placeholder that nothing fills, and names it.
+	unfilled string
+	// defines are the parameters and variables through which a placeholder got this text.
 	defines []*tree.Node
 }
 
-func written(at splice.Span) piece { return piece{text: at.String(), at: at} }
+func written(at splice.Span) segment { return segment{text: at.String(), at: at} }
 
-func (p piece) fixed() bool { return p.at.Text == nil || p.shared }
+func (p segment) fixed() bool { return p.at.Text == nil || p.shared }
 
-// A spelling is the pieces that together are a reference.
-type spelling []piece
+// segments, joined in order, are one reference.
+type segments []segment
 
-func (s spelling) String() string {
+func (s segments) String() string {
 	if len(s) == 1 {
 		return s[0].text
 	}
@@ -86,15 +87,16 @@ func (s spelling) String() string {
 	return b.String()
 }
 
-// openName returns the name of the first placeholder that nothing fills.
-func (s spelling) openName() (string, bool) {
-	if i := slices.IndexFunc(s, func(p piece) bool { return p.open != "" }); i >= 0 {
-		return s[i].open, true
+// unfilledName returns the name of the first placeholder that nothing fills.
+func (s segments) unfilledName() (string, bool) {
+	if i := slices.IndexFunc(s, func(p segment) bool { return p.unfilled != "" }); i >= 0 {
+		return s[i].unfilled, true
 	}
 	return "", false
 }
 
-// reference considers one word as an image, and reports whether it was one. n is its node, if it has one to itself.
+// reference checks whether the word s is an image, and reports whether it is. n is the node whose whole value is s, or
+// nil.
 func (w *walker) reference(s splice.Span, n *tree.Node, p place) bool {
 	text := s.String()
 	if len(text) > maxReference && p.evidence < required {
@@ -103,7 +105,7 @@ func (w *walker) reference(s splice.Span, n *tree.Node, p place) bool {
 	for _, scheme := range []string{"docker://", "oci://"} {
 		if strings.HasPrefix(text, scheme) {
 			s, text = s.From(len(scheme)), text[len(scheme):]
-			if pinned := shape.Cut(text).Pinned(); pinned || scheme == "docker://" {
+			if pinned := shape.Cut(text).Versioned(); pinned || scheme == "docker://" {
 				p.evidence, p.why = max(p.evidence, named), "it has the scheme "+scheme
 			}
 			// Helm and Flux take an artifact's tag apart from its address, and not all take a digest with it.
@@ -117,32 +119,32 @@ func (w *walker) reference(s splice.Span, n *tree.Node, p place) bool {
 		return false
 	}
 	found := false
-	for _, spelled := range w.expand(s, p) {
-		found = w.consider(spelled, s, n, p) || found
+	for _, filled := range w.expand(s, p) {
+		found = w.checkCandidate(filled, s, n, p) || found
 	}
 	return found
 }
 
-// consider adds a match or a problem for a spelling that stands at a place, or neither if it is no image.
-func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) bool {
+// checkCandidate records s as a match or as a problem, or ignores it if it is no image.
+func (w *walker) checkCandidate(s segments, at splice.Span, n *tree.Node, p place) bool {
 	text := s.String()
 	name := shape.Cut(text)
-	if placeholder, open := s.openName(); open {
-		evident := name.OnRegistry() && name.Pinned() && !strings.Contains(text, "://") && !strings.Contains(text, "*")
-		if (evident && !w.object.isWorkflow()) || w.expects(p) {
+	if placeholder, unfilled := s.unfilledName(); unfilled {
+		evident := name.OnRegistry() && name.Versioned() && !strings.Contains(text, "://") && !strings.Contains(text, "*")
+		if (evident && !w.object.isWorkflow()) || w.requiresImage(p) {
 			w.unresolved(at, n, text, p, "a placeholder stands where an image should", "give its value with --var "+placeholder+"=VALUE")
 		}
 		return false
 	}
-	certain, plausible := judge(name, p)
+	certain, plausible := classify(name, p)
 	if !plausible && n != nil && p.evidence == named && isBareWord(text) && !name.IsMachineImage() && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
-		w.passedOver(at, n, p, "it is a bare word outside a container")
+		w.warnSkipped(at, n, p, "it is a bare word outside a container")
 	}
-	plausible = plausible && (certain || name.Pinned() || len(s) == 1)
-	if (!name.Pinned() && w.startOfName(s, at, n, p, plausible)) || !plausible {
+	plausible = plausible && (certain || name.Versioned() || len(s) == 1)
+	if (!name.Versioned() && w.handleBaseOrPrefix(s, at, n, p, plausible)) || !plausible {
 		return false
 	}
-	if strings.HasPrefix(text, "ko://") || shape.StandsIn(name.Tag) {
+	if strings.HasPrefix(text, "ko://") || shape.IsPlaceholderTag(name.Tag) {
 		if certain {
 			w.unresolved(at, n, text, p, "a build has yet to put the image here", "scan the manifests that the build writes")
 		}
@@ -169,66 +171,68 @@ func (w *walker) consider(s spelling, at splice.Span, n *tree.Node, p place) boo
 func (w *walker) unparsable(at splice.Span, n *tree.Node, text string, p place, err error) {
 	switch {
 	case shape.IsTemplate(text) || strings.Contains(text, "$"):
-		if w.expects(p) && p.evidence == required {
+		if w.requiresImage(p) && p.evidence == required {
 			w.unresolved(at, n, text, p, "a template expression stands where an image should", "scan the rendered manifests")
 		}
 	case p.evidence == required && !p.lenient && p.role != payload.RoleListed && strings.Contains(text, " ") && !strings.ContainsAny(text, "/:@"):
 		w.unresolved(at, n, text, p, "a phrase stands where an image should", "name the image, or waive the finding if something fills it in")
 	case strings.Contains(text, "*") && strings.Contains(w.object.group, "."):
 		// A custom resource's pattern for the containers that it applies to.
-	case p.evidence == required && !p.lenient, p.evidence >= named && !p.quiet && shape.Attempted(text):
+	case p.evidence == required && !p.lenient, p.evidence >= named && !p.quiet && shape.IsMalformedRef(text):
 		w.invalid(at, n, text, p, err)
 	}
 }
 
-// expects reports whether a place is of no use unless it holds an image.
-func (w *walker) expects(p place) bool {
+// requiresImage reports whether the value at p must be an image, so that a placeholder there is a finding.
+func (w *walker) requiresImage(p place) bool {
 	return !p.quiet && (p.evidence == required || (p.evidence == named && !w.object.isWorkflow()))
 }
 
-// judge weighs a name's looks with its place.
-func judge(name shape.Written, p place) (certain, plausible bool) {
+// classify combines what a name looks like with where it stands. plausible says that it should be mirrored, and certain
+// that it is more than a guess.
+func classify(name shape.RawRef, p place) (certain, plausible bool) {
 	slashed := strings.Contains(name.Name, "/")
 	switch {
 	case p.label.Stream && name.Host == "" && p.evidence < required:
 		return false, false
 	case p.evidence == required:
 		return true, !p.lenient || !name.IsFile()
-	case p.evidence == named && p.inText && !name.Pinned():
-		return false, name.Likely() && (name.Host != "" || !strings.Contains(name.Name, "."))
+	case p.evidence == named && p.inText && !name.Versioned():
+		return false, name.Plausible() && (name.Host != "" || !strings.Contains(name.Name, "."))
 	case p.evidence == named:
-		return true, name.Likely()
-	case p.evidence == hinted && name.Pinned():
-		return true, name.Evident() || (name.Likely() && (slashed || name.Official()) && !p.inText)
-	case name.Pinned():
-		return false, name.Evident() || (!p.inText && name.OnHub())
+		return true, name.Plausible()
+	case p.evidence == hinted && name.Versioned():
+		return true, name.LooksLikeImage() || (name.Plausible() && (slashed || name.Official()) && !p.inText)
+	case name.Versioned():
+		return false, name.LooksLikeImage() || (!p.inText && name.OnHub())
 	}
-	// With no tag, a name may be only a prefix, unless it is long enough and nothing calls it one.
+	// A name without a tag is often only a prefix. It counts as an image if it has a full path and its key is not named as
+	// a prefix.
 	whole := name.OnRegistry() && !name.IsFile() &&
 		(strings.Count(name.Name, "/") > 1 || p.evidence == hinted || shape.Cut(path.Base(name.Name)).Official())
-	whole = whole || (p.amongImages && name.Host == "" && slashed && name.Likely())
+	whole = whole || (p.amongImages && name.Host == "" && slashed && name.Plausible())
 	return false, whole && (!p.inText || p.pulls) && !p.label.Prefix && !strings.Contains(name.Name, "/v2/")
 }
 
-func (w *walker) add(ref payload.Ref, s spelling, at splice.Span, n *tree.Node, p place, certain bool) {
-	for _, piece := range s {
-		for _, node := range piece.defines {
+func (w *walker) add(ref payload.Ref, s segments, at splice.Span, n *tree.Node, p place, certain bool) {
+	for _, segment := range s {
+		for _, node := range segment.defines {
 			w.document.defining[node] = true
 			w.document.guessed[ref] = w.document.guessed[ref] || !certain || p.sample
 		}
 	}
 	why := p.explain()
-	if longest := slices.MaxFunc(s, func(a, b piece) int { return cmp.Compare(len(a.text), len(b.text)) }); longest.defines != nil {
+	if longest := slices.MaxFunc(s, func(a, b segment) int { return cmp.Compare(len(a.text), len(b.text)) }); longest.defines != nil {
 		why += ", through " + at.String()
 		at = longest.at
 	}
 	origin := w.origin(at, p)
 	origin.Guess, origin.Why = !certain || p.sample, why
-	// In a reference of several pieces, a digest would land in a value that other things use too.
-	w.out.Matches = append(w.out.Matches, Match{Ref: ref, Origin: origin, spelling: s, tagOnly: p.tagOnly || len(s) > 1, node: n})
+	// A reference of several segments gets no digest, which would end up in a value that other things may use.
+	w.out.Matches = append(w.out.Matches, Match{Ref: ref, Origin: origin, segments: s, tagOnly: p.tagOnly || len(s) > 1, node: n})
 }
 
-func (w *walker) addWithSuffixes(ref payload.Ref, s spelling, at splice.Span, n *tree.Node, p place) bool {
+func (w *walker) addWithSuffixes(ref payload.Ref, s segments, at splice.Span, n *tree.Node, p place) bool {
 	if len(p.rule.TagSuffixes) == 0 {
 		w.unresolved(at, n, s.String(), p, cmp.Or(p.rule.Why, "an operator appends to the tag"),
 			"name the suffixes in relmirror.yaml: rules: [{kind: "+w.object.kind+", path: "+p.rule.Path+", tagSuffixes: [SUFFIX]}]")
@@ -243,10 +247,10 @@ func (w *walker) addWithSuffixes(ref payload.Ref, s spelling, at splice.Span, n 
 			w.invalid(at, n, ref.String()+suffix, p, err)
 			continue
 		}
-		if !shape.Cut(s.String()).Pinned() {
+		if !shape.Cut(s.String()).Versioned() {
 			suffix = ":" + ref.Tag + suffix
 		}
-		w.add(suffixed, append(slices.Clone(s), piece{text: suffix}), at, n, p, true)
+		w.add(suffixed, append(slices.Clone(s), segment{text: suffix}), at, n, p, true)
 	}
 	return true
 }
@@ -260,11 +264,12 @@ func isBareWord(text string) bool {
 	return err == nil && !strings.ContainsAny(text, "/:.") && text != "true" && text != "false"
 }
 
-// mayWarn reports whether a value that is too little to go by is worth a warning at its place.
+// mayWarn reports whether a doubtful value at p deserves a warning: it does in a Kubernetes object, outside samples and
+// free text.
 func (w *walker) mayWarn(p place) bool { return !p.quiet && !p.sample && w.object.kind != "" }
 
-// passedOver warns of a value in an object that may name an image, and is too little to go by.
-func (w *walker) passedOver(at splice.Span, n *tree.Node, p place, why string) {
+// warnSkipped warns that a value might name an image, but was not taken for one.
+func (w *walker) warnSkipped(at splice.Span, n *tree.Node, p place, why string) {
 	if !w.mayWarn(p) {
 		return
 	}

@@ -15,38 +15,38 @@ type scope func(name string) (*tree.Node, scope)
 // maxSubstitutions bounds the work on one reference, whose definitions may be circular.
 const maxSubstitutions = 64
 
-// expand returns what s stands for with its placeholders filled: several things, in a loop.
-func (w *walker) expand(s splice.Span, p place) []spelling {
+// expand returns s with its placeholders filled in. Inside a workflow's loop there is one result for each item.
+func (w *walker) expand(s splice.Span, p place) []segments {
 	if !strings.ContainsAny(s.String(), "${<(_@%") && p.evidence < named || len(shape.Placeholders(s.String())) == 0 {
-		return []spelling{{written(s)}}
+		return []segments{{written(s)}}
 	}
-	var all []spelling
+	var all []segments
 	for _, sc := range w.scopes() {
 		budget := maxSubstitutions
-		spelled := w.substitute(s, sc, &budget)
-		if name, open := spelled.openName(); !open || !w.setAtRunTime(name) {
-			all = append(all, w.spareGeneralValue(s, spelled))
+		filled := w.substitute(s, sc, &budget)
+		if name, unfilled := filled.unfilledName(); !unfilled || !w.setAtRunTime(name) {
+			all = append(all, w.protectSharedValue(s, filled))
 		}
 	}
 	return all
 }
 
-// spareGeneralValue keeps the mirror's name out of a value such as a Template's NAME, which starts the
-// reference at s but names other things too. The mirror's name goes before the placeholder instead.
-func (w *walker) spareGeneralValue(s splice.Span, spelled spelling) spelling {
+// protectSharedValue handles a reference that starts with a general parameter, such as a Template's NAME, which names
+// other things too. The parameter must not change, so the mirror's name goes before the placeholder.
+func (w *walker) protectSharedValue(s splice.Span, filled segments) segments {
 	first, ok := shape.PlaceholderAt(s.String(), 0)
-	if !ok || spelled[0].defines == nil || strings.ContainsAny(spelled[0].text, "/:.") || w.object.isWorkflow() {
-		return spelled
+	if !ok || filled[0].defines == nil || strings.ContainsAny(filled[0].text, "/:.") || w.object.isWorkflow() {
+		return filled
 	}
 	if l := w.label(first.Name); l.Mentions || l.Part == shape.Registry || l.Part == shape.Repository {
-		return spelled
+		return filled
 	}
-	spelled[0].shared = true
-	return slices.Insert(spelled, 0, written(s.Slice(0, 0)))
+	filled[0].shared = true
+	return slices.Insert(filled, 0, written(s.Slice(0, 0)))
 }
 
-func (w *walker) substitute(s splice.Span, sc scope, budget *int) spelling {
-	var out spelling
+func (w *walker) substitute(s splice.Span, sc scope, budget *int) segments {
+	var out segments
 	done := 0
 	for _, placeholder := range shape.Placeholders(s.String()) {
 		out = out.extend(written(s.Slice(done, placeholder.Start)))
@@ -56,30 +56,30 @@ func (w *walker) substitute(s splice.Span, sc scope, budget *int) spelling {
 		done = placeholder.End
 	}
 	if out = out.extend(written(s.From(done))); out == nil {
-		return spelling{written(s.Slice(0, 0))}
+		return segments{written(s.Slice(0, 0))}
 	}
 	return out
 }
 
-// extend appends a piece, as part of the last one if they are neighbours in the source.
-func (s spelling) extend(p piece) spelling {
+// extend appends a segment, as part of the last one if they are neighbours in the source.
+func (s segments) extend(p segment) segments {
 	if p.text == "" && p.at.Start == p.at.End {
 		return s
 	}
-	if n := len(s); n > 0 && !p.fixed() && p.open == "" && s[n-1].open == "" && s[n-1].at.Text == p.at.Text && s[n-1].at.End == p.at.Start {
+	if n := len(s); n > 0 && !p.fixed() && p.unfilled == "" && s[n-1].unfilled == "" && s[n-1].at.Text == p.at.Text && s[n-1].at.End == p.at.Start {
 		s[n-1].text, s[n-1].at.End = s[n-1].text+p.text, p.at.End
 		return s
 	}
 	return append(s, p)
 }
 
-func (w *walker) fill(s splice.Span, placeholder shape.Placeholder, sc scope, budget *int) spelling {
+func (w *walker) fill(s splice.Span, placeholder shape.Placeholder, sc scope, budget *int) segments {
 	at := s.Slice(placeholder.Start, placeholder.End)
 	if value, given := w.variable(placeholder.Name); given {
-		return spelling{{text: value, at: at}}
+		return segments{{text: value, at: at}}
 	}
 	if *budget--; *budget >= 0 {
-		if node, inner := sc(placeholder.Name); node.Filled() && len(node.Value) <= maxReference {
+		if node, inner := sc(placeholder.Name); node.HasText() && len(node.Value) <= maxReference {
 			pieces := w.substitute(node.Span().Trim(), inner, budget)
 			for i := range pieces {
 				pieces[i].defines = append(slices.Clip(pieces[i].defines), node)
@@ -88,13 +88,13 @@ func (w *walker) fill(s splice.Span, placeholder shape.Placeholder, sc scope, bu
 		}
 	}
 	if placeholder.DefaultEnd > 0 {
-		return spelling{written(s.Slice(placeholder.DefaultStart, placeholder.DefaultEnd))}
+		return segments{written(s.Slice(placeholder.DefaultStart, placeholder.DefaultEnd))}
 	}
 	name := strings.TrimPrefix(placeholder.Name, ".")
 	if name == "" {
 		name = "NAME"
 	}
-	return spelling{{text: at.String(), at: at, open: name}}
+	return segments{{text: at.String(), at: at, unfilled: name}}
 }
 
 // variable looks a placeholder up in the user's values, by its whole name or its last part.
@@ -182,7 +182,8 @@ func (o *object) variable(name string) *tree.Node {
 	return o.variables[name]
 }
 
-// setAtRunTime reports whether a container takes the variable from another object, where it is found in its own right.
+// setAtRunTime reports whether a container takes the variable from another object with valueFrom. The image is found when
+// that object is scanned.
 func (w *walker) setAtRunTime(name string) bool {
 	return slices.ContainsFunc(w.parents, func(p parent) bool {
 		return itemNamed(p.node.Get("env"), name).Get("valueFrom") != nil

@@ -22,7 +22,7 @@ const (
 	required                  // a container's image, a list, or a rule: whatever is there must be one
 )
 
-// A place is what the way to a value says about it.
+// A place describes where a value stands: its key, its parents, and what they suggest about it.
 type place struct {
 	name, parentName string
 	label            shape.Label
@@ -33,8 +33,8 @@ type place struct {
 	// why overrides the explanation that noun and name give.
 	why  string
 	rule *payload.Rule
-	// taken are values below that are dealt with already.
-	taken []*tree.Node
+	// handled are the values below that are already part of a split reference.
+	handled []*tree.Node
 
 	isRoot, inList, inVariables bool
 	container                   bool // the mapping is a container, or the sequence holds some
@@ -148,13 +148,13 @@ func (w *walker) describeContainerImage(p *place, container, image *tree.Node, o
 	}
 	// Istio's injector replaces "auto". An image stream's trigger replaces anything, but a full name may be pulled first.
 	filledIn := image.Value == "auto" || (shape.Cut(image.Value).Host == "" && w.object.triggered(container.Str("name")))
-	p.excluded = p.excluded || filledIn || (!inPod && !image.Filled())
+	p.excluded = p.excluded || filledIn || (!inPod && !image.HasText())
 }
 
 // variablePlace is for the value of a {name, value} pair: an environment variable or a parameter.
 func (w *walker) variablePlace(name string, value *tree.Node, outer place) place {
 	p := w.named(name, "variable", outer)
-	p.excluded = p.excluded || slices.Contains(outer.taken, value)
+	p.excluded = p.excluded || slices.Contains(outer.handled, value)
 	if p.role == payload.RoleParameter {
 		p.noun = "parameter"
 		// A pipeline's parameter named "image" is as often the one that it builds.

@@ -9,8 +9,9 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 )
 
-// A claim is what one match needs a span to say. A match that stays as it is claims its spans too.
-type claim struct {
+// A proposedEdit is the text that one match needs in a span. A match that is not renamed proposes the old text, so that a
+// change by another match shows as a conflict.
+type proposedEdit struct {
 	splice.Edit
 	// field tells apart new fields that go in at the same place.
 	field string
@@ -25,10 +26,10 @@ type Rewritten struct {
 	Problems      payload.Problems
 }
 
-// Rewrite renames the matches. One that cannot be renamed, or only at another's cost, stays and is a finding.
+// Rewrite renames the matches. A match that cannot be renamed, or whose edit would break another, stays and is a finding.
 func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 	out := Rewritten{Text: f.root.Data}
-	var claims []claim
+	var proposedEdits []proposedEdit
 	renamed := make([]bool, len(f.Matches))
 	for i, m := range f.Matches {
 		texts, problem := m.rename(to)
@@ -36,12 +37,13 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 			out.Problems = append(out.Problems, *problem)
 		}
 		renamed[i] = texts != nil
-		// A base that stays has no image to lose, so it does not hold back a registry that it shares.
+		// A base that is not renamed has no image that an edit could break, so it must not block the change of a shared
+		// registry.
 		if renamed[i] || !IsBase(m.Ref) {
-			claims = append(claims, m.claims(i, texts)...)
+			proposedEdits = append(proposedEdits, m.proposedEdits(i, texts)...)
 		}
 	}
-	for _, pair := range conflicts(claims) {
+	for _, pair := range conflicts(proposedEdits) {
 		if m, other := f.Matches[pair[0]], f.Matches[pair[1]]; renamed[pair[0]] {
 			renamed[pair[0]] = false
 			out.Problems = append(out.Problems, m.problem(payload.CodeConflict,
@@ -50,7 +52,7 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 		}
 	}
 	var edits []splice.Edit
-	for _, c := range claims {
+	for _, c := range proposedEdits {
 		if renamed[c.match] {
 			edits = append(edits, c.Edit)
 		}
@@ -72,7 +74,7 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 	return out
 }
 
-// rename returns the new text of each piece, or nil if the match stays.
+// rename returns the new text of each segment, or nil if the match stays.
 func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
 	if IsBase(m.Ref) {
 		return m.renameBase(to)
@@ -85,7 +87,7 @@ func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
 	if !changes {
 		return nil, nil
 	}
-	texts, ok := m.spelling.respell(target)
+	texts, ok := m.segments.newTexts(target)
 	if !ok {
 		problem := m.problem(CodeNotRewritable, fmt.Sprintf("the fields that it is made of cannot spell %s", target),
 			"use --layout path or host, or write the whole reference in one field")
@@ -100,8 +102,8 @@ func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
 	if !changes {
 		return nil, nil
 	}
-	const anyTag = "latest" // The one tag that respell leaves unwritten.
-	texts, ok := m.spelling.respell(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
+	const anyTag = "latest" // The one tag that newTexts leaves unwritten.
+	texts, ok := m.segments.newTexts(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
 	if !ok || to.Mirror().Tag(m.Ref.Repo, anyTag) != anyTag {
 		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and no name here leads to that image in the mirror",
 			"use --layout path or host, or write the whole reference with its tag")
@@ -110,9 +112,9 @@ func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
 	return texts, nil
 }
 
-func (m Match) claims(index int, texts []string) []claim {
-	var claims []claim
-	for i, p := range m.spelling {
+func (m Match) proposedEdits(index int, texts []string) []proposedEdit {
+	var proposedEdits []proposedEdit
+	for i, p := range m.segments {
 		if p.fixed() {
 			continue
 		}
@@ -120,9 +122,9 @@ func (m Match) claims(index int, texts []string) []claim {
 		if texts != nil {
 			text = p.before + texts[i] + p.after
 		}
-		claims = append(claims, claim{splice.Edit{Span: p.at, New: text}, p.before, index})
+		proposedEdits = append(proposedEdits, proposedEdit{splice.Edit{Span: p.at, New: text}, p.before, index})
 	}
-	return claims
+	return proposedEdits
 }
 
 func (m Match) problem(code payload.Code, message, hint string) payload.Problem {
@@ -131,15 +133,15 @@ func (m Match) problem(code payload.Code, message, hint string) payload.Problem 
 	}
 }
 
-// conflicts returns, in the order of the matches, each one whose claim clashes, with one that it clashes with.
-func conflicts(claims []claim) [][2]int {
-	byText := map[*splice.Text][]claim{}
-	for _, c := range claims {
+// conflicts returns pairs of matches whose edits disagree, sorted by the first of each pair.
+func conflicts(proposedEdits []proposedEdit) [][2]int {
+	byText := map[*splice.Text][]proposedEdit{}
+	for _, c := range proposedEdits {
 		byText[c.Text] = append(byText[c.Text], c)
 	}
 	var pairs [][2]int
 	for _, list := range byText {
-		slices.SortStableFunc(list, func(a, b claim) int {
+		slices.SortStableFunc(list, func(a, b proposedEdit) int {
 			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End), cmp.Compare(a.field, b.field))
 		})
 		for len(list) > 0 {
@@ -152,8 +154,8 @@ func conflicts(claims []claim) [][2]int {
 	return pairs
 }
 
-// overlapping returns how many of the sorted claims form a chain with the first.
-func overlapping(sorted []claim) int {
+// overlapping returns how many of the sorted edits overlap the first, directly or through each other.
+func overlapping(sorted []proposedEdit) int {
 	first := sorted[0]
 	n, end := 1, first.End
 	for ; n < len(sorted) && (sorted[n].Start < end || (sorted[n].Span == first.Span && sorted[n].field == first.field)); n++ {
@@ -162,8 +164,8 @@ func overlapping(sorted []claim) int {
 	return n
 }
 
-func clashes(chain []claim) [][2]int {
-	different := slices.IndexFunc(chain, func(c claim) bool { return c.Edit != chain[0].Edit })
+func clashes(chain []proposedEdit) [][2]int {
+	different := slices.IndexFunc(chain, func(c proposedEdit) bool { return c.Edit != chain[0].Edit })
 	if different < 0 {
 		return nil
 	}

@@ -11,8 +11,7 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
 
-// Secrets returns the secrets that show without a walk: in the file's name and in its plain text, comments
-// included. data is the file's content.
+// Secrets returns the secrets that the file's name or its raw text reveals, comments included. data is the file's content.
 func (f *File) Secrets(data []byte) []payload.Origin {
 	text := strings.TrimPrefix(f.text, bom)
 	if f.text == "" {

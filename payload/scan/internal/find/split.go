@@ -20,23 +20,23 @@ type group struct {
 	aboutImage, machine bool
 }
 
-// splitFields finds references that are spread over fields, and returns the values that it has dealt with.
+// splitFields finds references that are split over fields, such as repository and tag, and returns those fields' values.
 func (w *walker) splitFields(fields iter.Seq2[string, *tree.Node], p place) []*tree.Node {
-	var taken []*tree.Node
+	var handled []*tree.Node
 	for _, g := range w.groups(fields, p) {
 		if !g.machine && (g.aboutImage || !p.inVariables) && w.join(g, p) {
 			for _, field := range g.fields {
 				if field != nil {
-					taken = append(taken, field)
+					handled = append(handled, field)
 				}
 			}
 		}
 	}
-	return taken
+	return handled
 }
 
 func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group {
-	// Nearly every mapping has a name or a version, and nothing else of a reference.
+	// Return early unless some key suggests an image: "name" and "version" alone are in nearly every mapping.
 	candidate := p.label.Image
 	for key, value := range fields {
 		if candidate {
@@ -65,14 +65,14 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 			g = &group{aboutImage: l.Stem == "" && (p.label.Image || p.evidence >= hinted), machine: l.Stem == "" && p.label.Machine}
 			byStem[l.Stem], groups = g, append(groups, g)
 		}
-		if old := g.fields[l.Part]; !old.Filled() || (value.Filled() && (l.Mentions || strings.HasPrefix(key, "new"))) {
+		if old := g.fields[l.Part]; !old.HasText() || (value.HasText() && (l.Mentions || strings.HasPrefix(key, "new"))) {
 			g.fields[l.Part], g.keys[l.Part] = value, key
 		}
 		ofContainer := l.Part == shape.Repository && strings.HasSuffix(l.Stem, "container")
 		g.aboutImage, g.machine = g.aboutImage || l.Mentions || ofContainer, g.machine || l.Machine
 	}
 	if own := byStem[""]; own != nil && p.label.Image {
-		own.takeVagueKeys(fields)
+		own.addAmbiguousKeys(fields)
 	}
 	if own, fallback := byStem[""], byStem["default"]; own != nil && fallback != nil {
 		own.fallBackOn(fallback)
@@ -87,11 +87,11 @@ func (w *walker) groups(fields iter.Seq2[string, *tree.Node], p place) []*group 
 // image, and else the nearest version. beside may be nil.
 func (w *walker) completeBaseImage(base, beside *group) {
 	for _, parent := range w.parents {
-		if version := parent.node.Get("version"); version.Filled() {
+		if version := parent.node.Get("version"); version.HasText() {
 			base.fields[shape.Version], base.keys[shape.Version] = version, "version"
 		}
 	}
-	if beside == nil || beside.fields[shape.Image].Filled() || beside.fields[shape.Repository].Filled() {
+	if beside == nil || beside.fields[shape.Image].HasText() || beside.fields[shape.Repository].HasText() {
 		return
 	}
 	for _, part := range []shape.Part{shape.Tag, shape.Digest} {
@@ -99,16 +99,17 @@ func (w *walker) completeBaseImage(base, beside *group) {
 	}
 }
 
-// takeVagueKeys fills what g lacks from keys such as "org" and "path", which are parts only beside a tag.
-func (g *group) takeVagueKeys(fields iter.Seq2[string, *tree.Node]) {
+// addAmbiguousKeys fills the parts that g lacks from keys such as "org" and "path". These count only if the mapping also
+// has a tag.
+func (g *group) addAmbiguousKeys(fields iter.Seq2[string, *tree.Node]) {
 	f := &g.fields
-	if !f[shape.Tag].Filled() {
+	if !f[shape.Tag].HasText() {
 		return
 	}
-	named := f[shape.Repository].Filled() || f[shape.Image].Filled() || f[shape.Name].Filled()
+	named := f[shape.Repository].HasText() || f[shape.Image].HasText() || f[shape.Name].HasText()
 	for key, value := range fields {
 		part := shape.PartOfImage(key)
-		if part == shape.NoPart || f[part].Filled() || !value.Filled() || !isPrefix(value.Value) {
+		if part == shape.NoPart || f[part].HasText() || !value.HasText() || !isPrefix(value.Value) {
 			continue
 		}
 		if (part != shape.Registry || startsWithHost(value.Value)) && (part != shape.Repository || !named) {
@@ -116,7 +117,7 @@ func (g *group) takeVagueKeys(fields iter.Seq2[string, *tree.Node]) {
 		}
 	}
 	// With no registry, these say where an image stream is.
-	if owner := g.keys[shape.Owner]; (owner == "namespace" || owner == "project") && !f[shape.Registry].Filled() {
+	if owner := g.keys[shape.Owner]; (owner == "namespace" || owner == "project") && !f[shape.Registry].HasText() {
 		f[shape.Owner], g.keys[shape.Owner] = nil, ""
 	}
 }
@@ -127,7 +128,7 @@ func (g *group) fallBackOn(other *group) {
 		return
 	}
 	for _, part := range []shape.Part{shape.Registry, shape.Tag, shape.Version} {
-		if !g.fields[part].Filled() && other.fields[part].Filled() {
+		if !g.fields[part].HasText() && other.fields[part].HasText() {
 			g.fields[part], g.keys[part] = other.fields[part], other.keys[part]
 		}
 	}
@@ -138,19 +139,19 @@ func (g *group) nameParts(p place) []shape.Part {
 	f := &g.fields
 	var parts []shape.Part
 	for _, part := range []shape.Part{shape.Registry, shape.Owner, shape.Repository} {
-		if f[part].Filled() && (isPrefix(f[part].Value) || part == shape.Repository && g.continuesPrefix()) {
+		if f[part].HasText() && (isPrefix(f[part].Value) || part == shape.Repository && g.continuesPrefix()) {
 			parts = append(parts, part)
 		}
 	}
 	repository := slices.Contains(parts, shape.Repository)
 	switch {
-	case f[shape.Image].Filled():
+	case f[shape.Image].HasText():
 		if image := f[shape.Image].Value; repository && strings.Contains(image, "/") && !startsWithHost(f[shape.Repository].Value) {
 			parts = parts[:len(parts)-1]
 		}
 		parts = append(parts, shape.Image)
-	case !f[shape.Name].Filled():
-	case repository && !p.inList && g.tag().Filled() && f[shape.Name].Value != f[shape.Repository].Value && shape.Cut(f[shape.Repository].Value).IsNamespace():
+	case !f[shape.Name].HasText():
+	case repository && !p.inList && g.tag().HasText() && f[shape.Name].Value != f[shape.Repository].Value && shape.Cut(f[shape.Repository].Value).IsNamespace():
 		parts = append(parts, shape.Name)
 	case !p.label.Image && (parts == nil || repository):
 	case repository && (p.inList || strings.HasSuffix(f[shape.Repository].Value, "/"+f[shape.Name].Value)):
@@ -170,7 +171,7 @@ func (g *group) nameParts(p place) []shape.Part {
 // continuesPrefix reports whether the repository is a path such as "/team/app", to be appended to a registry.
 func (g *group) continuesPrefix() bool {
 	rest, found := strings.CutPrefix(g.fields[shape.Repository].Value, "/")
-	return found && g.aboutImage && g.fields[shape.Tag].Filled() && isPrefix(rest)
+	return found && g.aboutImage && g.fields[shape.Tag].HasText() && isPrefix(rest)
 }
 
 func isPrefix(text string) bool {
@@ -203,7 +204,7 @@ func (w *walker) join(g *group, p place) bool {
 	if !isOneWord(strings.TrimSpace(nameNode.Value)) || strings.Contains(nameNode.Value, "://") || name.IsFile() && last != shape.Repository {
 		return false
 	}
-	if name.Pinned() {
+	if name.Versioned() {
 		tag = nil
 	}
 	if name.Digest != "" || w.parents[len(w.parents)-1].node.Str("useDigest") == "false" {
@@ -213,12 +214,12 @@ func (w *walker) join(g *group, p place) bool {
 	for _, part := range parts {
 		nodes = append(nodes, g.fields[part])
 	}
-	whole := len(parts) == 1 && (last == shape.Image || last == shape.Name) && tag == nil && !sum.Filled()
-	if whole && (name.Pinned() || p.container || name.Official() || p.inVariables) {
+	whole := len(parts) == 1 && (last == shape.Image || last == shape.Name) && tag == nil && !sum.HasText()
+	if whole && (name.Versioned() || p.container || name.Official() || p.inVariables) {
 		return false
 	}
 	if g.aboutImage {
-		nodes, tag = w.inherit(g, nodes, tag, parts[0], name.Pinned() || sum.Filled())
+		nodes, tag = w.inherit(g, nodes, tag, parts[0], name.Versioned() || sum.HasText())
 	}
 	if whole && len(nodes) == 1 && (tag == nil || !strings.Contains(name.Name, "/")) {
 		return false
@@ -228,7 +229,7 @@ func (w *walker) join(g *group, p place) bool {
 }
 
 func (g *group) tag() *tree.Node {
-	if tag := g.fields[shape.Tag]; tag.Filled() || !g.fields[shape.Version].Filled() {
+	if tag := g.fields[shape.Tag]; tag.HasText() || !g.fields[shape.Version].HasText() {
 		return cmp.Or(tag, g.fields[shape.Version])
 	}
 	return g.fields[shape.Version]
@@ -244,28 +245,29 @@ func (g *group) describe(parts []shape.Part) string {
 	return strings.Join(keys, ", ")
 }
 
-// joinName returns the pieces of a name whose parts are the given fields.
-func (w *walker) joinName(nodes []*tree.Node) spelling {
-	var s spelling
+// joinName returns the segments of a name whose parts are the given fields.
+func (w *walker) joinName(nodes []*tree.Node) segments {
+	var s segments
 	for i, node := range nodes {
 		if i > 0 && !strings.HasSuffix(s.String(), "/") && !strings.HasPrefix(node.Value, "/") {
-			s = append(s, piece{text: "/"})
+			s = append(s, segment{text: "/"})
 		}
 		s = append(s, w.field(node)...)
 	}
 	return s
 }
 
-// believable reports whether the fields, which spell s, are more than a coincidence of names.
-func (g *group) believable(s spelling) bool {
+// isPlausible reports whether s, joined from g's fields, looks like an image, and not like unrelated fields that have
+// these names.
+func (g *group) isPlausible(s segments) bool {
 	name := shape.Cut(s.String())
-	_, open := s.openName()
-	usual := g.fields[shape.Tag].Filled() && g.fields[shape.Repository].Filled()
+	_, unfilled := s.unfilledName()
+	usual := g.fields[shape.Tag].HasText() && g.fields[shape.Repository].HasText()
 	name.Tag, name.Digest = "", "" // Any word with a tag is likely, and here the name must stand by itself.
 	if g.aboutImage {
-		return open || name.Likely() || (usual && !shape.IsHost(name.Name))
+		return unfilled || name.Plausible() || (usual && !shape.IsHost(name.Name))
 	}
-	return !open && shape.Cut(s.String()).Pinned() && name.Likely() && (name.OnRegistry() || usual)
+	return !unfilled && shape.Cut(s.String()).Versioned() && name.Plausible() && (name.OnRegistry() || usual)
 }
 
 func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, last shape.Part, p place) bool {
@@ -278,20 +280,20 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 	}
 	s := w.appendVersion(w.appendVersion(w.joinName(nodes), tag, ":").withVariant(w.variantFor(nodes[0], p)), sum, "@")
 	nameNode := nodes[len(nodes)-1]
-	_, open := s.openName()
-	untagged := !shape.Cut(s.String()).Pinned() && (!open || tag != nil && !tag.Filled())
-	// Where a repository and a name are apart, so is the tag.
-	tagApart := tag != nil || (last == shape.Image && g.fields[shape.Repository].Filled() && len(nodes) > 1) || w.label(g.keys[last]).Base
+	_, unfilled := s.unfilledName()
+	untagged := !shape.Cut(s.String()).Versioned() && (!unfilled || tag != nil && !tag.HasText())
+	// If the repository and the name are separate fields, the tag is expected in its own field too.
+	tagApart := tag != nil || (last == shape.Image && g.fields[shape.Repository].HasText() && len(nodes) > 1) || w.label(g.keys[last]).Base
 	p.evidence, p.label = named, shape.Label{}
 	switch {
-	case last == shape.Repository && g.aboutImage && !open && tag.Filled() && shape.Cut(s.String()).IsNamespace():
+	case last == shape.Repository && g.aboutImage && !unfilled && tag.HasText() && shape.Cut(s.String()).IsNamespace():
 		if !p.quiet {
 			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give only a namespace, so a chart or an operator chooses the name", joinHint)
 		}
-	case strings.HasPrefix(s.String(), "/"), !g.believable(s):
+	case strings.HasPrefix(s.String(), "/"), !g.isPlausible(s):
 		// Disk images have a name and a version too.
-		if !g.aboutImage || !tag.Filled() || (tag == g.fields[shape.Version] && !p.container && p.rule == nil) {
-			return g.aboutImage && tag.Filled()
+		if !g.aboutImage || !tag.HasText() || (tag == g.fields[shape.Version] && !p.container && p.rule == nil) {
+			return g.aboutImage && tag.HasText()
 		}
 		w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give no registry, so a chart or an operator chooses it", joinHint)
 	case untagged && (tagApart || last == shape.Repository):
@@ -302,17 +304,17 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 		}
 	default:
 		p.sample = p.sample || !g.aboutImage
-		w.consider(s, nameNode.Span(), nameNode, p)
+		w.checkCandidate(s, nameNode.Span(), nameNode, p)
 	}
 	return true
 }
 
 const joinHint = "set the missing field, scan the chart itself, or name the image with --image and waive this finding"
 
-// tagWithoutName reports values that choose only the version of an image that a chart names.
+// tagWithoutName reports chart values that set an image's tag and leave its name to the chart.
 func (w *walker) tagWithoutName(g *group, p place) bool {
 	tag := g.fields[shape.Tag]
-	if p.name != "image" || !tag.Filled() || p.quiet || w.object.kind == "" {
+	if p.name != "image" || !tag.HasText() || p.quiet || w.object.kind == "" {
 		return false
 	}
 	w.unresolved(tag.Span(), tag, ":"+tag.Value, p, "the fields give a tag and no name, so a chart or an operator chooses it", joinHint)
@@ -323,7 +325,7 @@ func (w *walker) tagWithoutName(g *group, p place) bool {
 // The finding is dropped if some image inherits the registry.
 func (w *walker) registryWithoutName(g *group, p place) {
 	registry, tag := g.fields[shape.Registry], g.fields[shape.Tag]
-	if !registry.Filled() || !tag.Filled() || p.quiet || w.object.kind == "" || !isPrefix(registry.Value) {
+	if !registry.HasText() || !tag.HasText() || p.quiet || w.object.kind == "" || !isPrefix(registry.Value) {
 		return
 	}
 	w.path = append(w.path, keyStep(g.keys[shape.Registry]))
@@ -336,12 +338,12 @@ func (w *walker) registryWithoutName(g *group, p place) {
 		"name its images with --image, point the field at the mirror and waive this finding; or add a rule with join")
 }
 
-// field returns the pieces of one field's value.
-func (w *walker) field(n *tree.Node) spelling {
+// field returns the segments of one field's value.
+func (w *walker) field(n *tree.Node) segments {
 	budget := maxSubstitutions
 	s := n.Span().Trim()
 	if len(n.Value) > maxReference || !strings.ContainsAny(n.Value, "${<(_@%") {
-		return spelling{written(s)}
+		return segments{written(s)}
 	}
 	return w.substitute(s, w.scopes()[0], &budget)
 }
@@ -349,8 +351,8 @@ func (w *walker) field(n *tree.Node) spelling {
 var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // appendVersion joins a tag or a digest on. Operators take either in the same field.
-func (w *walker) appendVersion(s spelling, n *tree.Node, separator string) spelling {
-	if !n.Filled() {
+func (w *walker) appendVersion(s segments, n *tree.Node, separator string) segments {
+	if !n.HasText() {
 		return s
 	}
 	value := w.field(n)
@@ -367,5 +369,5 @@ func (w *walker) appendVersion(s spelling, n *tree.Node, separator string) spell
 	if strings.Contains(s.String(), "@") {
 		return s
 	}
-	return append(append(s, piece{text: separator}), value...)
+	return append(append(s, segment{text: separator}), value...)
 }

@@ -37,7 +37,7 @@ func isOneWord(text string) bool { return text != "" && wordEnd(text, 0) == len(
 // text reads a script, a unit, a configuration file or a list, word by word. A word takes its name from
 // "name=word", "name: word" or "--name word", and otherwise from the place of the whole text.
 func (w *walker) text(s splice.Span, p place) {
-	// A script's variables and a sentence's words are nobody's promise of an image.
+	// In a script or a sentence, a variable or an invalid name is no finding: nothing says that it must be an image.
 	if text := strings.TrimSpace(s.String()); strings.ContainsAny(text, " \n") && p.evidence < named {
 		p.quiet, p.inText = true, true
 		p.pulls = slices.ContainsFunc(pullCommands, func(command string) bool { return strings.Contains(text, command) })

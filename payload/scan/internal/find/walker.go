@@ -41,17 +41,18 @@ type walker struct {
 
 // documentState lasts for one top-level document.
 type documentState struct {
-	// visited keeps what aliases share from being walked again and again.
+	// visited holds the nodes that several aliases lead to, so that each is walked once for each key name.
 	visited map[visit]bool
-	// defining holds the values that placeholders elsewhere stand for.
+	// defining holds the parameters and variables that filled a placeholder in some reference.
 	defining map[*tree.Node]bool
-	// inherited holds the values that start the names of images in other mappings.
+	// inherited holds the registries and repositories that images in other mappings inherited.
 	inherited map[*tree.Node]bool
-	// guessed holds the images that such placeholders spell in places that are no more than guesses.
+	// guessed holds the images that were found through a placeholder, in a place that is only a guess.
 	guessed map[payload.Ref]bool
 	// versionSettings holds the names of the flags and variables that give a tag or a version, by their stem.
 	versionSettings map[string]string
-	// problems wait here, since a later use may explain their value.
+	// problems are held until the document ends, because a value that is wrong by itself may turn out to be part of a
+	// reference elsewhere.
 	problems []pending
 	json     map[splice.Span][]*tree.Node
 }
@@ -119,7 +120,7 @@ func (w *walker) topLevel(roots []*tree.Node) {
 		})
 		w.reviewAssumedTags(kept)
 		for i := range kept {
-			kept[i].forgetNodes()
+			kept[i].releaseNodes()
 		}
 		w.out.Matches = w.out.Matches[:first+len(kept)]
 		for _, p := range d.problems {
@@ -191,13 +192,13 @@ func (w *walker) mapping(n *tree.Node, p place) {
 		}
 	}
 	w.parents = append(w.parents, parent{node: n})
-	var taken []*tree.Node
+	var handled []*tree.Node
 	if !p.excluded {
-		taken = w.wholeMapping(n, p)
+		handled = w.multiFieldRefs(n, p)
 	}
 	for key, value := range n.Pairs() {
 		switch {
-		case value.Kind == tree.Null || slices.Contains(taken, value):
+		case value.Kind == tree.Null || slices.Contains(handled, value):
 		case key == "openAPIV3Schema" || key == "openAPISchema":
 			w.schema(key, value, "")
 		default:
@@ -207,28 +208,28 @@ func (w *walker) mapping(n *tree.Node, p place) {
 	w.parents = w.parents[:len(w.parents)-1]
 }
 
-// wholeMapping finds what only several fields together say, and returns the values that it has dealt with.
-func (w *walker) wholeMapping(n *tree.Node, p place) []*tree.Node {
+// multiFieldRefs finds the references that several fields of n make together, and returns those fields' values.
+func (w *walker) multiFieldRefs(n *tree.Node, p place) []*tree.Node {
 	if n == w.object.node && w.object.isKubeadm() {
 		return w.kubeadm(n)
 	}
-	if source := n.Get("source"); source.Filled() && w.ignitionResource(n, source, p) {
+	if source := n.Get("source"); source.HasText() && w.ignitionResource(n, source, p) {
 		return []*tree.Node{source}
 	}
 	if p.rule != nil && p.rule.Join != "" {
-		if taken := w.joinByRule(n, p); taken != nil {
-			return taken
+		if handled := w.joinByRule(n, p); handled != nil {
+			return handled
 		}
 	}
 	return w.splitFields(n.Pairs(), p)
 }
 
 func (w *walker) sequence(n *tree.Node, p place) {
-	var taken []*tree.Node
+	var handled []*tree.Node
 	if !p.excluded && len(w.parents) > 0 && (p.name == "env" || (p.name == "parameters" && p.parentName == "helm")) {
-		taken = w.splitFields(namedValues(n), place{role: p.role, sample: p.sample, inVariables: true})
+		handled = w.splitFields(namedValues(n), place{role: p.role, sample: p.sample, inVariables: true})
 	}
-	p.isRoot, p.inList, p.taken = false, true, taken
+	p.isRoot, p.inList, p.handled = false, true, handled
 	flag := ""
 	for i, item := range n.Content {
 		itemPlace := p
@@ -243,7 +244,7 @@ func (w *walker) sequence(n *tree.Node, p place) {
 	}
 }
 
-// schema looks in an OpenAPI schema for the one thing in it that reaches a cluster: a default.
+// schema scans the defaults of an OpenAPI schema. Nothing else in a schema is ever pulled.
 func (w *walker) schema(key string, n *tree.Node, property string) {
 	if n.Shared && w.document.visited[visit{n, key}] {
 		return

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v4"
+	"sigs.k8s.io/yaml"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -20,23 +20,9 @@ var builtinTable []byte
 
 // Builtin returns the table of operators.
 var Builtin = sync.OnceValue(func() []payload.Rule {
-	var rows []struct {
-		Group          string          `yaml:"group"`
-		Kind           string          `yaml:"kind"`
-		Path           string          `yaml:"path"`
-		Is             payload.Meaning `yaml:"is"`
-		Join           string          `yaml:"join"`
-		TagOnly        bool            `yaml:"tagOnly"`
-		TagSuffixes    []string        `yaml:"tagSuffixes"`
-		NeedsTagSuffix bool            `yaml:"needsTagSuffix"`
-		Why            string          `yaml:"why"`
-	}
-	if err := yaml.Load(builtinTable, &rows, yaml.WithKnownFields()); err != nil {
+	var table []payload.Rule
+	if err := yaml.UnmarshalStrict(builtinTable, &table); err != nil {
 		panic(fmt.Sprintf("the built-in rules are broken: %v", err))
-	}
-	table := make([]payload.Rule, len(rows))
-	for i, row := range rows {
-		table[i] = payload.Rule(row)
 	}
 	return table
 })

@@ -113,7 +113,7 @@ func isDERKey(content string) bool {
 var (
 	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|[_.-]pass|token|secret|credentials?|(api|access|secret|private)[_.-]?key)$`)
 	standIn    = regexp.MustCompile(`(?i)^(ENC\[|<.*>$|\*+$|\.\.\.$|x{3,}$|redacted$|true$|false$)`)
-	// exampleWord is what documentation writes for a URL's password.
+	// exampleWord matches the passwords that documentation puts in example URLs.
 	exampleWord = regexp.MustCompile(`(?i)^(my|your)?[_-]?(pass(word|wd)?|pwd|token)$|%s`)
 	urlLogin    = regexp.MustCompile(`://[^\s/:@]*:([^\s/@]+)@`)
 )

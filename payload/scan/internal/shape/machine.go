@@ -19,8 +19,8 @@ var (
 
 // IsMachineImage reports whether the name is a cloud's for a virtual machine's disk. Azure's and Oracle's
 // are not listed, since they look like no image to begin with.
-func (w Written) IsMachineImage() bool {
-	if w.Pinned() {
+func (w RawRef) IsMachineImage() bool {
+	if w.Versioned() {
 		return false
 	}
 	// The digit tells an ID from a word, as in "img-uploader".

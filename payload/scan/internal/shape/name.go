@@ -1,5 +1,5 @@
-// Package shape judges names and values by their looks alone: does this key, variable or flag name an
-// image, and does this text look like one?
+// Package shape holds the heuristics that look at text alone: does this key, variable or flag name an image, and does this
+// value look like one?
 package shape
 
 import (
@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// A Part is the share of a reference that a field holds.
+// A Part is the component of a reference that a field holds.
 type Part uint8
 
 // The parts, in the order in which they are joined.
@@ -43,7 +43,8 @@ type Label struct {
 	Pause bool
 	// Stream is set for the name of an OpenShift image stream or of its tag, which only looks like an image.
 	Stream bool
-	// Part is the share of a split reference that the name suggests. Fields of one reference have the same Stem.
+	// Part is the component of a split reference that the name suggests. Stem is the name without that word, and is equal
+	// for the fields of one reference.
 	Part Part
 	Stem string
 	// Mentions is set when the word "image" is anywhere in the name.
@@ -63,9 +64,9 @@ var (
 		"registry": Registry, "hub": Registry, "repository": Repository, "repo": Repository, "image": Image, "name": Name,
 		"tag": Tag, "version": Version, "digest": Digest, "sha": Digest, "sha256": Digest, "shasum": Digest,
 	}
-	// After "image", these words leave the name that of an image.
+	// After "image", these words still mean the image itself, as in imageName.
 	wholeWords = set("name names ref refs reference references url uri spec pullspec override overrides list map full location")
-	// After "image", these words make the name that of something else.
+	// After "image", these words mean something else, as in imagePullPolicy.
 	aboutWords = set(`pull policy secret secrets tag tags version versions digest digests sha registry registries repo repository
 		repositories prefix suffix path paths dir file size type types id ids gc stream streams format pattern patterns regex
 		filter selector family project label labels enabled check verification credential credentials service namespace cache
@@ -77,7 +78,7 @@ var (
 	proseWords = set("description descriptions summary help doc docs documentation comment comments message readme note notes usage example examples")
 )
 
-// PartOfImage returns the part that a vague key holds, given that its mapping is named as an image.
+// PartOfImage returns the part that an ambiguous key, such as "host", holds inside a mapping that is named as an image.
 func PartOfImage(key string) Part {
 	switch strings.ToLower(key) {
 	case "host", "hostname", "server", "domain":

@@ -21,8 +21,8 @@ var (
 	marked     = regexp.MustCompile(`^(?:\$([A-Za-z_]\w*)|<([A-Za-z][\w .-]*)>|__([A-Z]\w*?)__|@([A-Z][A-Z_]*)@|%([A-Z][A-Z_]{2,})%|%\(([\w.]+)\)s|\{([A-Za-z_][\w.]*)\})`)
 	shellValue = regexp.MustCompile(`^(\w+):?[-=]([^$]+)$`)
 	filterArg  = regexp.MustCompile(`\|\s*(?:default|d)[ (]\s*["']([^"']+)["']`)
-	shouted    = regexp.MustCompile(`^[\[+]?[A-Z][A-Z0-9_-]*[A-Z0-9][\]+]?$`)
-	toReplace  = regexp.MustCompile(`(?i)^(replace|change|fill)[_-]?(me|this|it)?$|^REPLACE_|^(todo|tbd|placeholder)$|_PLACEHOLDER$`)
+	allCaps    = regexp.MustCompile(`^[\[+]?[A-Z][A-Z0-9_-]*[A-Z0-9][\]+]?$`)
+	replaceMe  = regexp.MustCompile(`(?i)^(replace|change|fill)[_-]?(me|this|it)?$|^REPLACE_|^(todo|tbd|placeholder)$|_PLACEHOLDER$`)
 )
 
 // PlaceholderAt returns the placeholder that starts at an offset of text.
@@ -91,17 +91,17 @@ func Placeholders(text string) []Placeholder {
 			found, at = append(found, p), p.End-1
 		}
 	}
-	if found == nil && !strings.ContainsAny(text, "/:") && (shouted.MatchString(text) || toReplace.MatchString(text)) {
+	if found == nil && !strings.ContainsAny(text, "/:") && (allCaps.MatchString(text) || replaceMe.MatchString(text)) {
 		return []Placeholder{{End: len(text), Name: strings.Trim(text, "[]+")}}
 	}
 	if found == nil {
-		return shoutedDirectories(text)
+		return allCapsDirectories(text)
 	}
 	return found
 }
 
-// shoutedDirectories returns those of "gcr.io/PROJECT_ID/app" and "REGISTRY/app:1".
-func shoutedDirectories(text string) []Placeholder {
+// allCapsDirectories returns those of "gcr.io/PROJECT_ID/app" and "REGISTRY/app:1".
+func allCapsDirectories(text string) []Placeholder {
 	last := strings.LastIndexByte(text, '/')
 	if last <= 0 || text[0] == '/' || strings.Contains(text, "//") {
 		return nil
@@ -109,7 +109,7 @@ func shoutedDirectories(text string) []Placeholder {
 	var found []Placeholder
 	at := 0
 	for directory := range strings.SplitSeq(text[:last], "/") {
-		if len(directory) > 2 && directory == strings.ToUpper(directory) && shouted.MatchString(directory) {
+		if len(directory) > 2 && directory == strings.ToUpper(directory) && allCaps.MatchString(directory) {
 			found = append(found, Placeholder{Start: at, End: at + len(directory), Name: strings.Trim(directory, "[]+")})
 		}
 		at += len(directory) + 1
@@ -120,9 +120,9 @@ func shoutedDirectories(text string) []Placeholder {
 	return found
 }
 
-// StandsIn reports whether a tag is a word that asks to be replaced.
-func StandsIn(tag string) bool {
-	return toReplace.MatchString(tag) || tag == "TAG" || tag == "VERSION" || strings.HasSuffix(tag, "_TAG") || strings.HasSuffix(tag, "_VERSION")
+// IsPlaceholderTag reports whether a tag is a stand-in such as TAG or REPLACE_ME.
+func IsPlaceholderTag(tag string) bool {
+	return replaceMe.MatchString(tag) || tag == "TAG" || tag == "VERSION" || strings.HasSuffix(tag, "_TAG") || strings.HasSuffix(tag, "_VERSION")
 }
 
 // IsTemplate reports whether text has the delimiters of Go, Jinja or ERB templates.

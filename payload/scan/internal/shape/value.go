@@ -7,15 +7,15 @@ import (
 	"strings"
 )
 
-// Written is a reference cut into its parts as it is written, without being validated.
-type Written struct {
+// RawRef is a reference cut into its parts as it is written, without being validated.
+type RawRef struct {
 	// Name includes Host.
 	Name, Host, Tag, Digest string
 }
 
 // Cut finds the parts of a reference.
-func Cut(text string) Written {
-	var w Written
+func Cut(text string) RawRef {
+	var w RawRef
 	w.Name, w.Digest, _ = strings.Cut(text, "@")
 	if colon := strings.LastIndexByte(w.Name, ':'); colon > strings.LastIndexByte(w.Name, '/') {
 		w.Name, w.Tag = w.Name[:colon], w.Name[colon+1:]
@@ -29,11 +29,11 @@ func Cut(text string) Written {
 // IsHost reports whether a runtime takes the first part of a name for a host.
 func IsHost(first string) bool { return first == "localhost" || strings.ContainsAny(first, ".:") }
 
-// Pinned reports whether there is a tag or a digest.
-func (w Written) Pinned() bool { return w.Tag != "" || w.Digest != "" }
+// Versioned reports whether there is a tag or a digest.
+func (w RawRef) Versioned() bool { return w.Tag != "" || w.Digest != "" }
 
 // Official reports whether the name is one of Docker Hub's own images. Only those have one-part names.
-func (w Written) Official() bool { return official[w.Name] }
+func (w RawRef) Official() bool { return official[w.Name] }
 
 var (
 	registryHost = regexp.MustCompile(`(^|[.-])(\w*registry\w*|\w*docker\w*|harbor|quay|[a-z]{0,3}cr|azurecr|ocir|reg|oci|xpkg|cgr|` +
@@ -54,12 +54,12 @@ var (
 )
 
 // OnRegistry reports whether the host is named as registries usually are.
-func (w Written) OnRegistry() bool {
+func (w RawRef) OnRegistry() bool {
 	return hostName.MatchString(w.Host) && (strings.HasSuffix(w.Host, ":5000") || registryHost.MatchString(strings.ToLower(w.Host)+"."))
 }
 
 // IsFile reports whether the name is rather a file's, or a cloud's name for a disk.
-func (w Written) IsFile() bool {
+func (w RawRef) IsFile() bool {
 	if w.Digest != "" || (w.Tag != "" && w.OnRegistry()) {
 		return false
 	}
@@ -68,12 +68,13 @@ func (w Written) IsFile() bool {
 }
 
 // isVersion reports whether what stands for the name is rather a tag, as in "1.2@sha256:...".
-func (w Written) isVersion() bool {
+func (w RawRef) isVersion() bool {
 	return w.Tag == "" && !strings.Contains(w.Name, "/") && (numberName.MatchString(w.Name) || versionTag.MatchString(w.Name) && !w.Official())
 }
 
-// IsNamespace reports whether the name stops at an owner, on a registry where every image has a name below one.
-func (w Written) IsNamespace() bool {
+// IsNamespace reports whether the name is only a user or an organisation, such as quay.io/acme, on a registry where that
+// cannot be an image.
+func (w RawRef) IsNamespace() bool {
 	rest := strings.TrimPrefix(w.Name, w.Host+"/")
 	if w.Host == "" || w.Host == "docker.io" {
 		return !strings.Contains(rest, "/") && !official[rest]
@@ -82,12 +83,12 @@ func (w Written) IsNamespace() bool {
 }
 
 // IsOwner is IsNamespace for the registries other than Docker Hub, where such a name can be no image.
-func (w Written) IsOwner() bool { return ownedHosts[w.Host] && strings.Count(w.Name, "/") == 1 }
+func (w RawRef) IsOwner() bool { return ownedHosts[w.Host] && strings.Count(w.Name, "/") == 1 }
 
 var ownedHosts = set("quay.io ghcr.io gcr.io us.gcr.io eu.gcr.io asia.gcr.io nvcr.io public.ecr.aws registry.gitlab.com")
 
-// Evident reports whether a valid reference looks like one with nothing else to go by.
-func (w Written) Evident() bool {
+// LooksLikeImage reports whether a valid reference is recognisable as an image without any context.
+func (w RawRef) LooksLikeImage() bool {
 	switch {
 	case w.Digest != "":
 		return !w.isVersion()
@@ -109,27 +110,27 @@ func (w Written) Evident() bool {
 
 // OnHub reports whether this looks like "user/name:build" on Docker Hub. A tag of letters and digits is
 // neither the number nor the name of a port, which follow "namespace/service" in the same way.
-func (w Written) OnHub() bool {
+func (w RawRef) OnHub() bool {
 	mixed := strings.ContainsAny(w.Tag, "0123456789") && strings.Trim(w.Tag, "0123456789.") != "" && len(w.Tag) > 5
 	major := majorTag.MatchString(w.Tag) && !slices.Contains([]string{"21", "22", "23", "25"}, w.Tag) // No service has such a port.
 	return w.Host == "" && strings.Count(w.Name, "/") == 1 && !w.IsFile() && (mixed || major) && !addressOrAge.MatchString(w.Tag)
 }
 
-// Likely reports whether a valid reference can be believed, given a name that calls it an image.
-func (w Written) Likely() bool {
+// Plausible reports whether a valid reference could be an image, given that its key is named as one.
+func (w RawRef) Plausible() bool {
 	switch {
 	case w.IsFile() || w.isVersion() || w.Name == "sha256" || w.Name == "sha512" || w.Name == "image/png" || w.Name == "image/jpeg":
 		return false
 	case strings.Contains(w.Name, "/"):
-		return !otherHost.MatchString(w.Host) || w.Pinned()
+		return !otherHost.MatchString(w.Host) || w.Versioned()
 	case IsHost(w.Name):
 		return false
 	}
 	return w.Official() || w.Digest != "" || (w.Tag != "" && strings.Trim(w.Name, "0123456789") != "")
 }
 
-// Attempted reports whether text, though no valid reference, was surely meant as one.
-func Attempted(text string) bool {
+// IsMalformedRef reports whether text, though no valid reference, was surely meant as one.
+func IsMalformedRef(text string) bool {
 	w := Cut(text)
 	return w.OnRegistry() && !strings.ContainsAny(text, " \n*?|^\\()[],=") && !strings.HasSuffix(text, "/") && !w.IsFile()
 }

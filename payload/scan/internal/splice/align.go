@@ -2,7 +2,7 @@ package splice
 
 import "sort"
 
-// A run is decoded bytes that stand in the source as they are, or one escape.
+// A run maps a range of decoded text to its source. It is either unchanged text or one escape sequence.
 type run struct {
 	from, to       int // in the decoded text
 	rawFrom, rawTo int
@@ -55,11 +55,11 @@ func (a alignment) span(parent *Text, s Span) Span {
 	return Span{parent, start, max(start, a.end(s.End))}
 }
 
-// narrow drops what an edit leaves as it was at both ends, so that escapes there keep their spelling.
-func narrow(e Edit) Edit {
+// trimUnchanged shrinks an edit to the bytes that differ, so that the escapes around them stay as they were written.
+func trimUnchanged(e Edit) Edit {
 	same := func(a, b byte) bool { return a == b && a > ' ' && a < 0x7f }
 	data := e.Text.Data
-	// One old byte stays, so that the edit remains tied to its word.
+	// The edit keeps at least one old byte. An empty edit could land on the wrong side of a folded line break.
 	for e.End-e.Start > 1 && e.New != "" && same(data[e.End-1], e.New[len(e.New)-1]) && data[e.End-2] > ' ' {
 		e.End, e.New = e.End-1, e.New[:len(e.New)-1]
 	}

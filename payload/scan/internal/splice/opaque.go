@@ -24,7 +24,7 @@ func (s Span) Opaque(decoded string, encode func(string) string) *Text {
 
 func (o opaque) locate(*Text, int) int { return o.source.Start }
 
-func (o opaque) lift(t *Text, edits []Edit) ([]Edit, error) {
+func (o opaque) toParent(t *Text, edits []Edit) ([]Edit, error) {
 	return []Edit{{o.source, o.encode(edited(t, edits))}}, nil
 }
 

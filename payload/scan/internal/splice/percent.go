@@ -18,24 +18,24 @@ func (s Span) Percent() (*Text, error) {
 type percent struct {
 	source Span
 	runs   alignment
-	// spelling holds the escape of each byte that the source escapes; bare, those that it does not.
-	spelling map[byte]string
-	bare     [256]bool
-	lower    bool
+	// escapes holds the escape of each byte that the source escapes; bare, those that it does not.
+	escapes map[byte]string
+	bare    [256]bool
+	lower   bool
 }
 
 func (p *percent) align() {
-	if p.spelling != nil {
+	if p.escapes != nil {
 		return
 	}
-	p.spelling = map[byte]string{}
+	p.escapes = map[byte]string{}
 	raw := p.source.Text.Data
 	for i, at := 0, p.source.Start; at < p.source.End; i++ {
 		size := 1
 		if raw[at] == '%' {
 			size = 3
 			decoded, _ := url.PathUnescape(raw[at : at+size]) // The whole was decoded already.
-			p.spelling[decoded[0]] = raw[at : at+size]
+			p.escapes[decoded[0]] = raw[at : at+size]
 			p.lower = p.lower || strings.ContainsAny(raw[at:at+size], "abcdef")
 		} else {
 			p.bare[raw[at]] = true
@@ -47,23 +47,24 @@ func (p *percent) align() {
 
 func (p *percent) locate(*Text, int) int { return p.source.Start }
 
-func (p *percent) lift(t *Text, edits []Edit) ([]Edit, error) {
+func (p *percent) toParent(t *Text, edits []Edit) ([]Edit, error) {
 	p.align()
-	lifted := make([]Edit, len(edits))
+	inParent := make([]Edit, len(edits))
 	for i, e := range edits {
-		e = narrow(e)
+		e = trimUnchanged(e)
 		var b strings.Builder
 		for _, c := range []byte(e.New) {
-			b.WriteString(p.spell(c))
+			b.WriteString(p.encodeByte(c))
 		}
-		lifted[i] = Edit{p.runs.span(t.parent, e.Span), b.String()}
+		inParent[i] = Edit{p.runs.span(t.parent, e.Span), b.String()}
 	}
-	return lifted, nil
+	return inParent, nil
 }
 
-// spell writes a byte as the source does elsewhere, and escapes one that is new to it unless no URL does.
-func (p *percent) spell(c byte) string {
-	escaped, seen := p.spelling[c]
+// encodeByte percent-encodes c the way that the source does. A byte that the source lacks is escaped unless it is
+// unreserved.
+func (p *percent) encodeByte(c byte) string {
+	escaped, seen := p.escapes[c]
 	switch text := string(rune(c)); {
 	case c < 0x80 && p.bare[c]:
 		return text

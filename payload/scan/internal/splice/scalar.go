@@ -42,29 +42,29 @@ func (s *scalar) locate(t *Text, offset int) int {
 	return s.runs.start(offset)
 }
 
-func (s *scalar) lift(t *Text, edits []Edit) ([]Edit, error) {
+func (s *scalar) toParent(t *Text, edits []Edit) ([]Edit, error) {
 	if !s.align(t) {
-		return nil, ErrInexpressible
+		return nil, ErrCannotEncode
 	}
 	if value := edited(t, edits); s.needsQuotes(t.Data, value, edits) {
 		if strings.ContainsRune(value, utf8.RuneError) {
-			return nil, ErrInexpressible // Writing the whole value would lose a byte that is not UTF-8.
+			return nil, ErrCannotEncode // Writing the whole value would lose a byte that is not UTF-8.
 		}
 		whole := s.runs.span(t.parent, t.All())
 		return []Edit{{whole, `"` + escape(value) + `"`}}, nil
 	}
-	lifted := make([]Edit, len(edits))
+	inParent := make([]Edit, len(edits))
 	for i, e := range edits {
 		written := s.runs.span(t.parent, e.Span).String()
-		e = narrow(e)
+		e = trimUnchanged(e)
 		raw := s.runs.span(t.parent, e.Span)
 		text, err := s.encode(e.New, raw, written)
 		if err != nil {
 			return nil, err
 		}
-		lifted[i] = Edit{raw, text}
+		inParent[i] = Edit{raw, text}
 	}
-	return lifted, nil
+	return inParent, nil
 }
 
 var notString = regexp.MustCompile(`^(?i:[-+.]?\d[\d_.e+-]*|0x[\da-f]+|true|false|yes|no|on|off|null|y|n|)$`)
@@ -94,7 +94,7 @@ func (s *scalar) encode(text string, raw Span, written string) (string, error) {
 	case s.style == Literal:
 		return strings.ReplaceAll(text, "\n", raw.Text.LineBreak()+s.indent(raw.Text.Data)), nil
 	case strings.Contains(text, "\n"):
-		return "", ErrInexpressible
+		return "", ErrCannotEncode
 	case s.style == SingleQuoted:
 		return strings.ReplaceAll(text, "'", "''"), nil
 	}

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// ErrInexpressible means that an edit cannot be written in the encoding of its source.
-var ErrInexpressible = errors.New("the new value cannot be written in the source's encoding")
+// ErrCannotEncode means that an edit cannot be written in the encoding of its source.
+var ErrCannotEncode = errors.New("the new value cannot be written in the source's encoding")
 
 // A Text is decoded text that knows where it came from. It is not safe for concurrent use.
 type Text struct {
@@ -33,8 +33,8 @@ type Text struct {
 type codec interface {
 	// locate returns the place in the parent that best stands for an offset of t.
 	locate(t *Text, offset int) int
-	// lift turns sorted, disjoint edits of t into edits of the parent.
-	lift(t *Text, edits []Edit) ([]Edit, error)
+	// toParent turns sorted, disjoint edits of t into edits of the parent.
+	toParent(t *Text, edits []Edit) ([]Edit, error)
 }
 
 // Root returns a text that is part of a file and starts on the given line.
@@ -117,11 +117,11 @@ func Apply(root *Text, edits []Edit) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			lifted, err := t.codec.lift(t, own)
+			inParent, err := t.codec.toParent(t, own)
 			if err != nil {
 				return "", err
 			}
-			add(lifted)
+			add(inParent)
 			if t.OnChange != nil {
 				add(t.OnChange(edited(t, own)))
 			}

@@ -123,8 +123,8 @@ func (n *Node) Str(keys ...string) string {
 	return n.Value
 }
 
-// Filled reports whether n is a scalar with more than white space.
-func (n *Node) Filled() bool {
+// HasText reports whether n is a scalar with more than white space.
+func (n *Node) HasText() bool {
 	return n != nil && n.Kind == Scalar && strings.TrimSpace(n.Value) != ""
 }
 

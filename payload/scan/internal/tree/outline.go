@@ -7,9 +7,9 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 )
 
-// Outline reads a template of YAML by its indentation alone, and never fails. Lines that only steer the
-// template are passed over, so every branch is read. Values keep their template expressions, and a flow
-// collection that is no YAML by itself stays one scalar. A line that fits nowhere becomes a root of its own.
+// Outline reads a template of YAML by its indentation alone, and never fails. Control lines such as {{ if }} are skipped,
+// so every branch is read. Values keep their template expressions, and a flow collection that is not valid YAML stays one
+// scalar. A line that fits nowhere becomes a root of its own.
 func Outline(s splice.Span) []*Node {
 	o := outliner{source: &source{span: s}, data: s.String()}
 	o.cutLines()
@@ -17,14 +17,14 @@ func Outline(s splice.Span) []*Node {
 	for o.more() {
 		roots = append(roots, o.block(0))
 	}
-	return append(roots, o.strays...)
+	return append(roots, o.orphans...)
 }
 
 type outliner struct {
-	source *source
-	data   string
-	lines  []outlineLine
-	strays []*Node
+	source  *source
+	data    string
+	lines   []outlineLine
+	orphans []*Node
 }
 
 // An outlineLine is what is left to read of a line: data[start:end], which begins at column indent.
@@ -32,7 +32,7 @@ type outlineLine struct{ start, end, indent int }
 
 var (
 	templateComment = regexp.MustCompile(`(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{#.*?#\}|<%#.*?%>`)
-	steering        = regexp.MustCompile(`^(?:(?:\{\{(?:[^}]|\}[^}])*\}\}|\{%(?:[^%]|%[^}])*%\}|<%(?:[^%]|%[^>])*%>)\s*)+$`)
+	controlLine     = regexp.MustCompile(`^(?:(?:\{\{(?:[^}]|\}[^}])*\}\}|\{%(?:[^%]|%[^}])*%\}|<%(?:[^%]|%[^>])*%>)\s*)+$`)
 	outlineKey      = regexp.MustCompile(`^("[^"]*"|'[^']*'|(?:\{\{.*?\}\}|[^\s"'\[{#])(?:\{\{.*?\}\}|[^\s{])*?) *:(?:\s+|$)`)
 	blockHeader     = regexp.MustCompile(`^[|>][-+\d]*$`)
 	properties      = regexp.MustCompile(`^(?:[&!]\S*(?:\s+|$))+`)
@@ -50,7 +50,7 @@ func (o *outliner) cutLines() {
 			comments = comments[1:]
 		}
 		commented := len(comments) > 0 && comments[0][0] <= start
-		if text != "" && text[0] != '#' && !commented && !isMarker(text) && !steering.MatchString(text) {
+		if text != "" && text[0] != '#' && !commented && !isMarker(text) && !controlLine.MatchString(text) {
 			o.lines = append(o.lines, outlineLine{start, start + len(text), indent})
 		}
 	}
@@ -90,7 +90,7 @@ func (o *outliner) block(depth int) *Node {
 		for o.continues(first.indent, depth) {
 			at := outlineKey.FindStringSubmatchIndex(o.text())
 			if at == nil || o.atItem() {
-				o.strays = append(o.strays, o.block(depth+1))
+				o.orphans = append(o.orphans, o.block(depth+1))
 				continue
 			}
 			key := o.unquoted(o.lines[0].start, o.lines[0].start+at[3])
@@ -103,10 +103,10 @@ func (o *outliner) block(depth int) *Node {
 	return n
 }
 
-// continues sets aside lines that are indented too far, and reports whether one at indent follows.
+// continues moves lines that are indented too far to orphans, and reports whether a line at indent follows.
 func (o *outliner) continues(indent, depth int) bool {
 	for o.more() && o.lines[0].indent > indent {
-		o.strays = append(o.strays, o.block(depth+1))
+		o.orphans = append(o.orphans, o.block(depth+1))
 	}
 	return o.more() && o.lines[0].indent == indent
 }

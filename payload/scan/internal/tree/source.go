@@ -13,7 +13,8 @@ const bom = "\ufeff"
 type source struct {
 	span  splice.Span
 	lines []int
-	// The place last asked for. Places are mostly asked for in order, which keeps a long line linear.
+	// The result of the last call to offset. Calls mostly come in order, so going on from here avoids rereading a long
+	// line.
 	line, column, at int
 }
 

@@ -50,7 +50,8 @@ func isList(document string) bool {
 	return strings.HasSuffix(strings.Trim(kind, " \"'\r"), "List")
 }
 
-// hasAnchor errs towards yes, but is not misled by a script's "a && b" or "&>".
+// hasAnchor reports whether data may hold a YAML anchor. It can be wrong only towards true, and ignores a script's "a &&
+// b" or "&>".
 func hasAnchor(data string) bool {
 	for {
 		before, after, found := strings.Cut(data, "&")

@@ -13,36 +13,36 @@ import (
 
 const (
 	windowSize = 256 << 10
-	// reach is how far a reference and its context can extend on either side of its colon.
-	reach   = 512
-	maxName = 320
+	// maxContext is how far a reference and its context can extend on either side of its colon.
+	maxContext = 512
+	maxName    = 320
 )
 
-// A run is text that may hold a reference. Go stores its strings end to end, so other text may be glued
+// A candidate is text that may hold a reference. Go stores its strings end to end, so other text may be glued
 // to the front of name and to the back of tag.
-type run struct {
+type candidate struct {
 	name, tag string
 	digest    digest.Digest
-	// open is set if the tag is a format verb or a variable, and so is made at run time.
-	open bool
+	// dynamicTag is set if the tag is a format verb or a variable, and so is made at run time.
+	dynamicTag bool
 }
 
-func (r run) String() string {
-	s := r.name
-	if r.tag != "" {
-		s += ":" + r.tag
+func (c candidate) String() string {
+	s := c.name
+	if c.tag != "" {
+		s += ":" + c.tag
 	}
-	if r.digest != "" {
-		s += "@" + r.digest.String()
+	if c.digest != "" {
+		s += "@" + c.digest.String()
 	}
 	return s
 }
 
-// findRuns returns the distinct runs of a stream, through a window of fixed size.
-func findRuns(content *bufio.Reader) ([]run, error) {
-	var runs []run
-	seen := map[run]bool{}
-	for from := 0; ; from = reach {
+// findCandidates returns the distinct candidates in a stream, which it reads through a window of fixed size.
+func findCandidates(content *bufio.Reader) ([]candidate, error) {
+	var candidates []candidate
+	seen := map[candidate]bool{}
+	for from := 0; ; from = maxContext {
 		text, err := content.Peek(content.Size())
 		last := errors.Is(err, io.EOF)
 		if err != nil && !last {
@@ -50,7 +50,7 @@ func findRuns(content *bufio.Reader) ([]run, error) {
 		}
 		to := len(text)
 		if !last {
-			to -= reach
+			to -= maxContext
 		}
 		for at := from; at < to; at++ {
 			next := bytes.IndexByte(text[at:to], ':')
@@ -58,49 +58,49 @@ func findRuns(content *bufio.Reader) ([]run, error) {
 				break
 			}
 			at += next
-			if r, ok := runAt(text, at); ok && !seen[r] {
-				seen[r] = true
-				runs = append(runs, r)
+			if c, ok := candidateAt(text, at); ok && !seen[c] {
+				seen[c] = true
+				candidates = append(candidates, c)
 			}
 		}
 		if last {
-			return runs, nil
+			return candidates, nil
 		}
-		if _, err := content.Discard(to - reach); err != nil {
+		if _, err := content.Discard(to - maxContext); err != nil {
 			return nil, err
 		}
 	}
 }
 
 var (
-	afterName = regexp.MustCompile(`^(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?`)
-	openTag   = regexp.MustCompile(`^:v?(%[svd]|\$[{A-Za-z]|\{\{)`)
+	afterName      = regexp.MustCompile(`^(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?`)
+	dynamicTagForm = regexp.MustCompile(`^:v?(%[svd]|\$[{A-Za-z]|\{\{)`)
 	// An embedded manifest can name an image with no tag, and then its key is the only sign.
 	untagged = regexp.MustCompile(`^"?: ?["']?([a-z0-9.-]+\.[a-z]+(?::\d+)?(?:/[a-z0-9._-]+)+)["'\r\n]`)
 )
 
-// runAt returns the run that the colon at text[colon] belongs to.
-func runAt(text []byte, colon int) (run, bool) {
+// candidateAt returns the candidate around the colon at text[colon].
+func candidateAt(text []byte, colon int) (candidate, bool) {
 	before := text[:colon]
 	if key := bytes.TrimSuffix(before, []byte(`"`)); bytes.HasSuffix(key, []byte("image")) {
-		if match := untagged.FindSubmatch(text[len(key):min(len(text), colon+reach)]); match != nil {
-			return run{name: string(match[1]), tag: "latest"}, true
+		if match := untagged.FindSubmatch(text[len(key):min(len(text), colon+maxContext)]); match != nil {
+			return candidate{name: string(match[1]), tag: "latest"}, true
 		}
 	}
 	before = bytes.TrimSuffix(before, []byte("@sha256"))
 	start := nameStart(before)
 	name := before[start:]
 	if !bytes.Contains(name, []byte("/")) || !bytes.Contains(name, []byte(".")) || inURL(before, start) {
-		return run{}, false
+		return candidate{}, false
 	}
-	rest := text[len(before):min(len(text), colon+reach)]
-	if openTag.Match(rest) {
-		return run{name: string(name), open: true}, true
+	rest := text[len(before):min(len(text), colon+maxContext)]
+	if dynamicTagForm.Match(rest) {
+		return candidate{name: string(name), dynamicTag: true}, true
 	}
 	match := afterName.FindSubmatch(rest)
-	r := run{name: string(name), tag: string(match[1]), digest: digest.Digest(match[2])}
-	port := isNumber(r.tag) && bytes.HasPrefix(rest[len(match[0]):], []byte("/"))
-	return r, len(match[0]) > 0 && !port
+	c := candidate{name: string(name), tag: string(match[1]), digest: digest.Digest(match[2])}
+	port := isNumber(c.tag) && bytes.HasPrefix(rest[len(match[0]):], []byte("/"))
+	return c, len(match[0]) > 0 && !port
 }
 
 // nameStart returns where the longest name that text could end in begins.

@@ -7,9 +7,9 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A disclaimer is a user's rule that a field, and all below it, holds no image. The scanner's own rules
-// have no say here, since they are what the proof checks.
-type disclaimer struct {
+// A notImageRule is a user's rule that a field, and all below it, holds no image. The built-in rules are not used here,
+// because the proof must check them too.
+type notImageRule struct {
 	group, kind string
 	// keys matches the keys from an object down, each followed by a line end.
 	keys *regexp.Regexp
@@ -17,17 +17,17 @@ type disclaimer struct {
 
 var ruleStep = regexp.MustCompile(`\["([^"]+)"\]|\[([^\]]*)\]|([^.\[\]]+)`)
 
-func newDisclaimers(rules []payload.Rule) []disclaimer {
-	var disclaimers []disclaimer
+func compileNotImageRules(rules []payload.Rule) []notImageRule {
+	var notImageRules []notImageRule
 	for _, rule := range rules {
 		if rule.Is != payload.IsNotImage {
 			continue
 		}
 		if keys, ok := compileRulePath(rule.Path); ok {
-			disclaimers = append(disclaimers, disclaimer{rule.Group, rule.Kind, keys})
+			notImageRules = append(notImageRules, notImageRule{rule.Group, rule.Kind, keys})
 		}
 	}
-	return disclaimers
+	return notImageRules
 }
 
 // compileRulePath reports false for a path that picks one item of a list: an outline does not count items,
@@ -51,7 +51,7 @@ func compileRulePath(path string) (*regexp.Regexp, bool) {
 	return keys, err == nil
 }
 
-func (d disclaimer) covers(p place) bool {
+func (d notImageRule) covers(p place) bool {
 	for i, object := range p.path {
 		if (object.kind != "" || object.document) && d.selects(object) && d.keys.MatchString(keysOf(p.path[i+1:])) {
 			return true
@@ -60,7 +60,7 @@ func (d disclaimer) covers(p place) bool {
 	return false
 }
 
-func (d disclaimer) selects(object *node) bool {
+func (d notImageRule) selects(object *node) bool {
 	group, _, _ := strings.Cut(object.apiVersion, "/")
 	return (d.group == "" || d.group == group) && (d.kind == "" || d.kind == object.kind)
 }

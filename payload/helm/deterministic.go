@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// A certificate stands in for the ones that templates generate.
+// A certificate replaces the random ones that templates generate.
 type certificate struct{ Cert, Key string }
 
-// steadyFuncs replaces the template functions whose results vary, so that two renderings differ only
+// deterministicFuncs replaces the template functions whose results vary, so that two renderings differ only
 // where their values do. It also saves generating keys each time. Such a rendering is never output.
-func steadyFuncs() template.FuncMap {
+func deterministicFuncs() template.FuncMap {
 	funcs := template.FuncMap{
 		"now":     func() time.Time { return time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC) },
 		"uuidv4":  func() string { return "00000000-0000-4000-8000-000000000000" },

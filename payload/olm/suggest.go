@@ -9,11 +9,11 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-const maxNearNames = 8
+const maxSuggestions = 8
 
-// nearNames returns a hint with the known names that are most like a mistyped one.
-func nearNames(typed string, known []string) string {
-	if len(known) <= maxNearNames {
+// suggestNames returns a hint with the known names that are most like a mistyped one.
+func suggestNames(typed string, known []string) string {
+	if len(known) <= maxSuggestions {
 		return "it has " + strings.Join(known, ", ")
 	}
 	typed = strings.ToLower(typed)
@@ -27,6 +27,6 @@ func nearNames(typed string, known []string) string {
 	near := slices.SortedStableFunc(slices.Values(known), func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
 	// Names that share only a long ending, such as "-operator", are much further off than the nearest.
 	furthest := distance[near[0]] + 1
-	near = slices.DeleteFunc(near[:maxNearNames], func(name string) bool { return distance[name] > furthest })
+	near = slices.DeleteFunc(near[:maxSuggestions], func(name string) bool { return distance[name] > furthest })
 	return fmt.Sprintf("the nearest of its %d names: %s", len(known), strings.Join(near, ", "))
 }

@@ -7,15 +7,15 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 )
 
-// respell returns the text that each piece must have for all of them to name target. Fixed pieces keep theirs.
-func (s spelling) respell(target payload.Ref) ([]string, bool) {
+// newTexts returns the text that each segment must have for all of them to name target. Fixed segments keep theirs.
+func (s segments) newTexts(target payload.Ref) ([]string, bool) {
 	old := shape.Cut(s.String())
 	names, versions := s.cutAt(len(old.Name))
-	if !s.spreadName(names, target.Repo.String()) {
+	if !s.distributeName(names, target.Repo.String()) {
 		return nil, false
 	}
 	version := ""
-	if target.Tag != "" && (old.Pinned() || target.Tag != "latest" || target.Digest != "") {
+	if target.Tag != "" && (old.Versioned() || target.Tag != "latest" || target.Digest != "") {
 		version = ":" + target.Tag
 	}
 	if target.Digest != "" {
@@ -23,7 +23,7 @@ func (s spelling) respell(target payload.Ref) ([]string, bool) {
 	}
 	if len(s) == 1 {
 		versions[0] = version
-	} else if !s.spreadVersion(versions, version) {
+	} else if !s.distributeVersion(versions, version) {
 		return nil, false
 	}
 	texts := make([]string, len(s))
@@ -36,8 +36,8 @@ func (s spelling) respell(target payload.Ref) ([]string, bool) {
 	return texts, err == nil && got == target
 }
 
-// cutAt returns the share of each piece that lies before an offset in the whole, and the share after it.
-func (s spelling) cutAt(offset int) (before, after []string) {
+// cutAt returns the share of each segment that lies before an offset in the whole, and the share after it.
+func (s segments) cutAt(offset int) (before, after []string) {
 	before, after = make([]string, len(s)), make([]string, len(s))
 	for i, p := range s {
 		n := min(max(offset, 0), len(p.text))
@@ -47,9 +47,9 @@ func (s spelling) cutAt(offset int) (before, after []string) {
 	return before, after
 }
 
-// spreadName distributes a name over the pieces from the right. Each keeps its text if it can, and the
+// distributeName distributes a name over the segments from the right. Each keeps its text if it can, and the
 // first takes what is left, so a registry that several images share gets the same value from all.
-func (s spelling) spreadName(names []string, name string) bool {
+func (s segments) distributeName(names []string, name string) bool {
 	onHub := strings.HasSuffix(strings.TrimSuffix(names[0], "/"), payload.DockerHub)
 	for i := len(names) - 1; i > 0; i-- {
 		old := names[i]
@@ -81,9 +81,9 @@ func (s spelling) spreadName(names []string, name string) bool {
 	return true
 }
 
-// spreadVersion makes the pieces spell version (":tag@digest") by changing at most the one that holds the
+// distributeVersion makes the segments spell version (":tag@digest") by changing at most the one that holds the
 // tag and the one that holds the digest.
-func (s spelling) spreadVersion(versions []string, version string) bool {
+func (s segments) distributeVersion(versions []string, version string) bool {
 	oldTag, oldDigest, _ := strings.Cut(strings.Join(versions, ""), "@")
 	tag, digest, _ := strings.Cut(version, "@")
 	if oldDigest != digest && !s.replace(versions, len(oldTag)+1, oldDigest, digest) {
@@ -92,8 +92,8 @@ func (s spelling) spreadVersion(versions []string, version string) bool {
 	return oldTag == tag || s.replace(versions, 1, strings.TrimPrefix(oldTag, ":"), strings.TrimPrefix(tag, ":"))
 }
 
-// replace changes old, which is at an offset of the joined texts, within the piece where it starts.
-func (s spelling) replace(texts []string, offset int, old, replacement string) bool {
+// replace changes old, which is at an offset of the joined texts, within the segment where it starts.
+func (s segments) replace(texts []string, offset int, old, replacement string) bool {
 	if old == "" || replacement == "" {
 		return false
 	}
