@@ -26,7 +26,7 @@ type bootStream struct {
 }
 
 // addBootImages adds each boot disk as the component "kube-virt-container[-<stream>]-<arch>".
-func (rel *release) addBootImages(v variant) error {
+func (rel *release) addBootImages(v platform) error {
 	for _, file := range v.files {
 		if err := rel.addBootImagesOf(v, file); err != nil {
 			return layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
@@ -35,7 +35,7 @@ func (rel *release) addBootImages(v variant) error {
 	return nil
 }
 
-func (rel *release) addBootImagesOf(v variant, file payload.Document) error {
+func (rel *release) addBootImagesOf(v platform, file payload.Document) error {
 	configMaps, err := objectsWith("ConfigMap", bootImagesName, file)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (rel *release) addBootImagesOf(v variant, file payload.Document) error {
 	return nil
 }
 
-func (rel *release) addBootStream(v variant, file, prefix string, stream bootStream) error {
+func (rel *release) addBootStream(v platform, file, prefix string, stream bootStream) error {
 	for _, arch := range slices.Sorted(maps.Keys(stream.Architectures)) {
 		disk := stream.Architectures[arch].Images.KubeVirt
 		name := cmp.Or(disk.DigestRef, disk.Image)

@@ -13,9 +13,9 @@ import (
 // officialPath is the repository of Red Hat's releases, on quay.io and in a mirror that keeps paths.
 const officialPath = "openshift-release-dev/ocp-release"
 
-// isVendors reports whether the release is a vendor's, whose content the user cannot change. Nightlies are signed too, but
+// isVendorRelease reports whether the release is a vendor's, whose content the user cannot change. Nightlies are signed too, but
 // do not count: whoever mirrors one can get it corrected.
-func isVendors(r payload.Release) bool {
+func isVendorRelease(r payload.Release) bool {
 	official := strings.HasSuffix("/"+r.Source.Repo.Path, "/"+officialPath)
 	return !isNightly(r.Version) && (official || len(r.Signatures) > 0)
 }
@@ -24,10 +24,10 @@ func isNightly(version string) bool {
 	return strings.Contains(version, ".nightly") || strings.Contains(version, ".ci-") || strings.Contains(version, ".ci.")
 }
 
-// findOutside scans the manifests for images that the payload does not hold.
-func (rel *release) findOutside(ctx context.Context, variants []variant) error {
-	for _, v := range variants {
-		if err := rel.findOutsideIn(ctx, v); err != nil {
+// findForeign scans the manifests for images that the payload does not hold.
+func (rel *release) findForeign(ctx context.Context, platforms []platform) error {
+	for _, v := range platforms {
+		if err := rel.findForeignIn(ctx, v); err != nil {
 			return err
 		}
 	}
@@ -37,7 +37,7 @@ func (rel *release) findOutside(ctx context.Context, variants []variant) error {
 	return nil
 }
 
-func (rel *release) findOutsideIn(ctx context.Context, v variant) error {
+func (rel *release) findForeignIn(ctx context.Context, v platform) error {
 	manifests := slices.DeleteFunc(slices.Clone(v.files), func(f payload.Document) bool { return !isManifest(f.Path) })
 	opts := rel.opts.Scan
 	opts.LastKeyWins = true

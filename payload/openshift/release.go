@@ -56,7 +56,7 @@ func Read(ctx context.Context, r payload.Reader, ref payload.Ref, opts Options) 
 	if err := rel.read(ctx, r); err != nil {
 		return nil, layers.Problem(rel.image, err)
 	}
-	if rel.Release.Vendor = isVendors(rel.Release); !rel.Release.Vendor {
+	if rel.Release.Vendor = isVendorRelease(rel.Release); !rel.Release.Vendor {
 		rel.Images = append(rel.Images, rel.Release.Foreign...)
 	}
 	rel.Images = payload.Merge([]payload.Image{rel.image}, rel.Images)
@@ -74,8 +74,8 @@ type release struct {
 	aliases []payload.Ref
 }
 
-// A variant is the manifests of one platform of a release.
-type variant struct {
+// A platform is the manifests of one platform of a release.
+type platform struct {
 	arch  string
 	files []payload.Document
 	refs  *imageStream
@@ -86,11 +86,11 @@ func (rel *release) read(ctx context.Context, r payload.Reader) error {
 	if err != nil {
 		return err
 	}
-	variants, err := rel.readVariants(ctx, root)
+	platforms, err := rel.readPlatforms(ctx, root)
 	if err != nil {
 		return err
 	}
-	version, arch := variants[0].refs.Metadata.Name, variants[0].arch
+	version, arch := platforms[0].refs.Metadata.Name, platforms[0].arch
 	if root.Index {
 		arch = "multi"
 	}
@@ -100,7 +100,7 @@ func (rel *release) read(ctx context.Context, r payload.Reader) error {
 		rel.tag = joinTag(version, arch)
 		rel.image.Tags = []string{rel.tag}
 	}
-	for _, v := range variants {
+	for _, v := range platforms {
 		if err := rel.addComponents(v); err != nil {
 			return err
 		}
@@ -109,18 +109,18 @@ func (rel *release) read(ctx context.Context, r payload.Reader) error {
 		}
 	}
 	slices.SortFunc(rel.Release.Components, func(a, b payload.Component) int { return cmp.Compare(a.Name, b.Name) })
-	if err := rel.findOutside(ctx, variants); err != nil {
+	if err := rel.findForeign(ctx, platforms); err != nil {
 		return err
 	}
-	if err := rel.addPolicies(variants[0].files); err != nil {
+	if err := rel.addPolicies(platforms[0].files); err != nil {
 		return err
 	}
-	return rel.addSignatures(ctx, variants[0].files)
+	return rel.addSignatures(ctx, platforms[0].files)
 }
 
-// readVariants reads every platform, since nothing forces them to list the same components.
-func (rel *release) readVariants(ctx context.Context, root *layers.Root) ([]variant, error) {
-	var variants []variant
+// readPlatforms reads every platform, since nothing forces them to list the same components.
+func (rel *release) readPlatforms(ctx context.Context, root *layers.Root) ([]platform, error) {
+	var platforms []platform
 	seen := map[digest.Digest]bool{}
 	for _, img := range root.Images {
 		if len(img.Manifest.Layers) == 0 {
@@ -145,13 +145,13 @@ func (rel *release) readVariants(ctx context.Context, root *layers.Root) ([]vari
 		if err != nil {
 			return nil, err
 		}
-		v, err := newVariant(config.Architecture, files.Documents)
+		v, err := newPlatform(config.Architecture, files.Documents)
 		if err != nil {
 			return nil, err
 		}
-		variants = append(variants, v)
+		platforms = append(platforms, v)
 	}
-	return variants, nil
+	return platforms, nil
 }
 
 var errNoRelease = payload.Problem{
@@ -163,22 +163,22 @@ var errNoRelease = payload.Problem{
 // releaseArch has the architectures that release tags spell differently from Go.
 var releaseArch = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
 
-func newVariant(arch string, files []payload.Document) (variant, error) {
+func newPlatform(arch string, files []payload.Document) (platform, error) {
 	i := slices.IndexFunc(files, func(f payload.Document) bool { return f.Path == imageReferencesPath })
 	if i < 0 {
-		return variant{}, errNoRelease
+		return platform{}, errNoRelease
 	}
 	refs, err := parseImageStream(files[i].Data)
 	if err == nil && refs.Metadata.Name == "" {
 		err = errors.New("it names no version")
 	}
 	if err != nil {
-		return variant{}, layers.Malformed(fmt.Errorf("%s: %w", imageReferencesPath, err))
+		return platform{}, layers.Malformed(fmt.Errorf("%s: %w", imageReferencesPath, err))
 	}
-	return variant{arch: cmp.Or(releaseArch[arch], arch), files: slices.Delete(files, i, i+1), refs: refs}, nil
+	return platform{arch: cmp.Or(releaseArch[arch], arch), files: slices.Delete(files, i, i+1), refs: refs}, nil
 }
 
-func (rel *release) addComponents(v variant) error {
+func (rel *release) addComponents(v platform) error {
 	for _, tag := range v.refs.Spec.Tags {
 		ref, err := tag.image()
 		if err != nil {
@@ -193,7 +193,7 @@ func (rel *release) addComponents(v variant) error {
 	return nil
 }
 
-func (rel *release) addComponent(v variant, file string, role payload.Role, c payload.Component) {
+func (rel *release) addComponent(v platform, file string, role payload.Role, c payload.Component) {
 	if i := slices.IndexFunc(rel.Release.Components, func(have payload.Component) bool { return have.Name == c.Name }); i >= 0 {
 		if rel.Release.Components[i].Image == c.Image {
 			return
