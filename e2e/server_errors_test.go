@@ -18,6 +18,7 @@ func TestOneStatusGivesOneResultEverywhere(t *testing.T) {
 	l.Upstream.Seed("quay.io/shop/web:1")
 	user.Write("pod.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: a, image: mirror.test/shop/web:1}]}")
 	user.Write("channel.yaml", "releases: [{channel: stable-4.18}]")
+	user.Write("follow.yaml", "follow: [{repository: quay.io/shop/web, range: 1.x}]")
 	refuse := lab.Refuse(http.StatusBadRequest, "UNKNOWN")
 	l.Upstream.Inject(lab.Is("", lab.KindManifest, lab.KindTags, lab.KindOther), refuse)
 	mirror.Inject(lab.Is("", lab.KindManifest), refuse)
@@ -30,6 +31,7 @@ func TestOneStatusGivesOneResultEverywhere(t *testing.T) {
 		"list --release quay.io/shop/web:1",
 		"list --catalog quay.io/shop/web:1",
 		"list --config channel.yaml --update-graph https://quay.io/graph",
+		"list --config follow.yaml",
 		"audit pod.yaml --to mirror.test --check-mirror",
 	} {
 		got := user.Run(append(strings.Fields(command), "-o", "json")...)
@@ -49,8 +51,10 @@ func TestChartThatTheLockLacksIsBadInput(t *testing.T) {
 	user := cli.New(t, l)
 	l.Upstream.Seed("quay.io/shop/web:1")
 	user.Write("lock.json", user.Want(0, "lock", "--image", "quay.io/shop/web:1").Stdout)
-	got := user.Want(2, "sync", "--chart", "oci://quay.io/charts/web:1.0.0", "--lock", "lock.json", "--to", "mirror.test")
-	if !strings.Contains(got.Stderr, "the lock has no digest") {
-		t.Error(got)
+	for _, chart := range []string{"oci://quay.io/charts/web:1.0.0", "oci://quay.io/charts/web:1.x", "oci://quay.io/charts/web"} {
+		got := user.Want(2, "sync", "--chart", chart, "--lock", "lock.json", "--to", "mirror.test")
+		if !strings.Contains(got.Stderr, "the lock has no digest") {
+			t.Error(got)
+		}
 	}
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/rewrite"
 )
 
 func (a *app) auditCommand() *cobra.Command {
-	var opts pipeline.AuditOptions
+	var opts release.AuditOptions
 	cmd := &cobra.Command{
 		Use:   "audit [FILES] [--cluster]",
 		Short: "Find what still refers to upstream, and what has drifted",
@@ -47,12 +47,15 @@ The cluster is only read, and its Secrets are not.`,
 				return nil
 			})
 			a.addSources(args)
-			perform(a, cmd, task[pipeline.Audited]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Audited, error) {
-					if a.output == formatName && r.To == "" && r.Lock == "" {
-						return nil, pipeline.Usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
+			perform(a, cmd, task[release.AuditResult]{
+				do: func(ctx context.Context, env release.Env) (*release.AuditResult, error) {
+					s := a.settings
+					if a.output == formatName && s.To == "" && s.Lock == "" {
+						return nil, usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
 					}
-					return r.Audit(ctx, opts)
+					opts.Env, opts.Paths, opts.Cluster, opts.Options, opts.Helm = env, config.Strings(s.Sources), s.Cluster, s.Options, s.Helm.Options()
+					opts.Target, opts.Lock = s.Target(), release.Lock(s.Lock)
+					return release.Audit(ctx, opts)
 				},
 				print:   a.printAudit,
 				summary: summariseAudit,
@@ -74,7 +77,7 @@ The cluster is only read, and its Secrets are not.`,
 	return cmd
 }
 
-func (a *app) printAudit(w io.Writer, result *pipeline.Audited) {
+func (a *app) printAudit(w io.Writer, result *release.AuditResult) {
 	if a.output == formatName {
 		printLacking(w, result.Images)
 		return
@@ -166,7 +169,7 @@ func abridge(value string) string {
 	return value
 }
 
-func summariseAudit(c *ui.Console, result *pipeline.Audited, end ending) {
+func summariseAudit(c *ui.Console, result *release.AuditResult, end ending) {
 	sayWaivers(c, result.Waivers)
 	partly := ""
 	if end.exit == exitFailed {
@@ -184,7 +187,7 @@ func summariseAudit(c *ui.Console, result *pipeline.Audited, end ending) {
 	}
 }
 
-func describeVerdicts(result *pipeline.Audited) string {
+func describeVerdicts(result *release.AuditResult) string {
 	images, counts := map[payload.Ref]bool{}, map[rewrite.State]int{}
 	for _, v := range result.Images {
 		images[v.Image] = true

@@ -5,14 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/install"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) configCommand() *cobra.Command {
-	var out string
+	var opts release.ConfigureOptions
 	cmd := &cobra.Command{
 		Use:   "config [LOCKS] --to HOST[/PATH]",
 		Short: "Write one node configuration for all the releases in a mirror",
@@ -23,16 +21,18 @@ any syncs that were not published to cover those too.
 Two releases that send one upstream repository to different places are refused.`,
 		Example: `  relmirror config --to mirror.example/k8s --out node-config`,
 		Run: func(cmd *cobra.Command, args []string) {
-			perform(a, cmd, task[pipeline.Configured]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Configured, error) {
-					// The configuration file's out is sync's.
-					r.Out = config.Path(out)
-					return r.Configure(ctx, args)
+			perform(a, cmd, task[release.ConfigureResult]{
+				do: func(ctx context.Context, env release.Env) (*release.ConfigureResult, error) {
+					opts.Env, opts.Target, opts.Waive = env, a.settings.Target(), a.settings.Waive
+					for _, name := range args {
+						opts.Locks = append(opts.Locks, release.Lock(name))
+					}
+					return release.Configure(ctx, opts)
 				},
-				summary: func(c *ui.Console, result *pipeline.Configured, end ending) {
+				summary: func(c *ui.Console, result *release.ConfigureResult, end ending) {
 					if end.exit == exitOK {
 						c.Say("wrote the configuration for %s to %s", ui.Count(len(result.Releases)+len(args), "release"), result.Out)
-						c.Say("next: %s", install.NodeStep(result.Out))
+						saySteps(c, result.Steps)
 					}
 				},
 			})
@@ -40,7 +40,8 @@ Two releases that send one upstream repository to different places are refused.`
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	f.StringVar(&out, "out", "relmirror-config", "write the configuration to `DIR`")
+	// The configuration file's out is sync's, so this one is no setting.
+	f.StringVar(&opts.Out, "out", "relmirror-config", "write the configuration to `DIR`")
 	a.fallbackFlag(f)
 	a.accessFlags(f)
 	a.outputFlag(f)

@@ -9,9 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/diff"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 const formatMarkdown outputFormat = "markdown"
@@ -34,16 +33,18 @@ It exits 0 whether or not anything changed.`,
 			return nil
 		},
 		Run: func(cmd *cobra.Command, args []string) {
-			perform(a, cmd, task[diff.Diff]{
-				do: func(ctx context.Context, r *pipeline.Run) (*diff.Diff, error) { return r.Diff(ctx, args[0], args[1]) },
-				print: func(w io.Writer, d *diff.Diff) {
+			perform(a, cmd, task[release.DiffResult]{
+				do: func(ctx context.Context, env release.Env) (*release.DiffResult, error) {
+					return release.Diff(ctx, release.DiffOptions{Env: env, Old: release.Lock(args[0]), New: release.Lock(args[1])})
+				},
+				print: func(w io.Writer, d *release.DiffResult) {
 					if a.output == formatMarkdown {
 						printDiffMarkdown(w, d)
 					} else {
 						printDiffTable(w, d)
 					}
 				},
-				summary: func(c *ui.Console, d *diff.Diff, _ ending) { c.Say("%s", describeDiff(d)) },
+				summary: func(c *ui.Console, d *release.DiffResult, _ ending) { c.Say("%s", describeDiff(d)) },
 			})
 		},
 	}
@@ -52,17 +53,17 @@ It exits 0 whether or not anything changed.`,
 	return cmd
 }
 
-func describeDiff(d *diff.Diff) string {
-	n := map[diff.Kind]int{}
+func describeDiff(d *release.DiffResult) string {
+	n := map[release.ChangeKind]int{}
 	for _, c := range d.Changes {
 		n[c.Kind]++
 	}
 	return fmt.Sprintf("%d added, %d removed, %d changed, %d moved upstream, %d unchanged; %s to transfer",
-		n[diff.Added], n[diff.Removed], n[diff.Changed], n[diff.Moved], d.Unchanged, ui.Bytes(d.Bytes))
+		n[release.ImageAdded], n[release.ImageRemoved], n[release.ImageChanged], n[release.ImageMoved], d.Unchanged, ui.Bytes(d.Bytes))
 }
 
 // describeVersion gives "TAG@DIGEST" with the digest cut short.
-func describeVersion(v *diff.Version) string {
+func describeVersion(v *release.ImageVersion) string {
 	if v == nil {
 		return ""
 	}
@@ -70,14 +71,14 @@ func describeVersion(v *diff.Version) string {
 }
 
 // commits returns the source commits that a change spans, if it is a component's and they differ.
-func commits(c diff.Change) (older, newer string, ok bool) {
+func commits(c release.Change) (older, newer string, ok bool) {
 	if c.Old == nil || c.New == nil || c.Old.Commit == "" || c.New.Commit == "" {
 		return "", "", false
 	}
 	return c.Old.Commit, c.New.Commit, c.Old.Commit != c.New.Commit
 }
 
-func printDiffTable(w io.Writer, d *diff.Diff) {
+func printDiffTable(w io.Writer, d *release.DiffResult) {
 	var rows [][]string
 	for _, c := range d.Changes {
 		span := ""
@@ -91,7 +92,7 @@ func printDiffTable(w io.Writer, d *diff.Diff) {
 
 var githubComparison = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/compare/\w+\.\.\.\w+$`)
 
-func printDiffMarkdown(w io.Writer, d *diff.Diff) {
+func printDiffMarkdown(w io.Writer, d *release.DiffResult) {
 	// Names come from labels in images, and must not break out of their cell.
 	code := func(text string) string {
 		if text = strings.NewReplacer("`", "", "|", "", "\n", " ").Replace(text); text == "" {

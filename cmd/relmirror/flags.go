@@ -34,8 +34,8 @@ func (a *app) outputFlag(f *pflag.FlagSet, more ...outputFormat) {
 	offer(f, "output", formats...)
 }
 
-// movedOutputFlag is outputFlag for the commands that copy, whose table is not printed unasked.
-func (a *app) movedOutputFlag(f *pflag.FlagSet) {
+// copyOutputFlag is outputFlag for the commands that copy, whose table is not printed unasked.
+func (a *app) copyOutputFlag(f *pflag.FlagSet) {
 	a.outputFlag(f)
 	f.Lookup("output").Usage = "print each image's outcome in this `FORMAT`: table (as --dry-run does) or json"
 }

@@ -11,17 +11,19 @@ const module = "github.com/relmirror/relmirror/"
 
 // TestImportDirections holds the table in docs/architecture.md, for all that each package pulls in.
 func TestImportDirections(t *testing.T) {
+	const verbs = "mirror/release"
 	mayImport := map[string][]string{
 		"payload": {"payload"},
 		"mirror":  {"mirror", "payload"},
 		"rewrite": {"rewrite", "payload"},
-		"cmd":     {"cmd", "mirror", "rewrite", "payload"},
+		verbs:     {verbs, "mirror", "rewrite", "payload"},
+		"cmd":     {"cmd", verbs, "mirror", "rewrite", "payload"},
 	}
 	// Large libraries stay in the packages that need them, so that a program that only copies does not link them.
 	confined := map[string][]string{
-		"helm.sh/":                              {"payload/helm", "cmd/"},
-		"sigs.k8s.io/kustomize/":                {"payload/kustomize", "cmd/"},
-		"k8s.io/client-go/":                     {"payload/helm", "payload/cluster", "cmd/"},
+		"helm.sh/":                              {"payload/helm", verbs, "cmd/"},
+		"sigs.k8s.io/kustomize/":                {"payload/kustomize", verbs, "cmd/"},
+		"k8s.io/client-go/":                     {"payload/helm", "payload/cluster", verbs, "cmd/"},
 		"github.com/distribution/distribution/": {},
 	}
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`,
@@ -29,7 +31,12 @@ func TestImportDirections(t *testing.T) {
 	if err != nil || len(out) == 0 {
 		t.Fatalf("go list: %v", err)
 	}
-	top := func(pkg string) string { return strings.Split(strings.TrimPrefix(pkg, module), "/")[0] }
+	top := func(pkg string) string {
+		if pkg = strings.TrimPrefix(pkg, module); strings.HasPrefix(pkg, verbs) {
+			return verbs
+		}
+		return strings.Split(pkg, "/")[0]
+	}
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
 		pkg := strings.TrimPrefix(fields[0], module)

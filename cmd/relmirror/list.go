@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
 func (a *app) listCommand() *cobra.Command {
-	var opts pipeline.ListOptions
+	var opts release.FindOptions
 	cmd := &cobra.Command{
 		Use:   "list [SOURCES]",
 		Short: "Print every image and where it was found",
@@ -28,12 +28,18 @@ Kustomize trees. Local sources need no network.`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
 			perform(a, cmd, task[payload.Inventory]{
-				do: func(ctx context.Context, r *pipeline.Run) (*payload.Inventory, error) { return r.List(ctx, opts) },
+				do: func(ctx context.Context, env release.Env) (_ *payload.Inventory, err error) {
+					if opts.Input, err = a.settings.Input(a.media); err != nil {
+						return nil, err
+					}
+					opts.Env, opts.Target = env, a.settings.Target()
+					return release.Find(ctx, opts)
+				},
 				print: func(w io.Writer, inv *payload.Inventory) {
 					switch {
 					case a.output == formatName:
 						printNames(w, inv.Images)
-					case opts.Why != "":
+					case opts.Only != "":
 						printReasons(w, inv.Images)
 					default:
 						printInventory(w, inv)
@@ -47,7 +53,7 @@ Kustomize trees. Local sources need no network.`,
 	a.sourceFlags(f)
 	a.outputFlag(f, formatName)
 	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if a reference is unresolved or foreign")
-	f.StringVar((*string)(&opts.Why), "why", "", "explain each match of `IMAGE`, a name or a pattern")
+	f.StringVar((*string)(&opts.Only), "why", "", "explain each match of `IMAGE`, a name or a pattern")
 	return cmd
 }
 

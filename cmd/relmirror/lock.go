@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -23,14 +23,24 @@ copy, see the same images; or to diff, to see what a refresh would change.`,
   relmirror diff relmirror-out/lock.json lock.json`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[pipeline.Locked]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Locked, error) { return r.Resolve(ctx) },
+			var encoded []byte
+			perform(a, cmd, task[payload.Lock]{
+				do: func(ctx context.Context, env release.Env) (*payload.Lock, error) {
+					input, err := a.settings.Input(a.media)
+					if err != nil {
+						return nil, err
+					}
+					lock, err := release.Resolve(ctx, release.ResolveOptions{Env: env, Input: input, Target: a.settings.Target()})
+					if err == nil {
+						encoded, err = lock.Encode()
+					}
+					return lock, err
+				},
 				// The writer is buffered, and reports its error when it is flushed.
-				print: func(w io.Writer, locked *pipeline.Locked) { _, _ = w.Write(locked.Encoded) },
-				summary: func(c *ui.Console, locked *pipeline.Locked, _ ending) {
-					content := locked.Lock.Content
-					sayWaivers(c, content.Waivers)
-					c.Say("locked %s, %s in all", ui.Count(len(content.Images), "image"), ui.Bytes(payload.Size(content.Images)))
+				print: func(w io.Writer, _ *payload.Lock) { _, _ = w.Write(encoded) },
+				summary: func(c *ui.Console, lock *payload.Lock, _ ending) {
+					sayWaivers(c, lock.Content.Waivers)
+					c.Say("locked %s, %s in all", ui.Count(len(lock.Content.Images), "image"), ui.Bytes(payload.Size(lock.Content.Images)))
 				},
 			})
 		},

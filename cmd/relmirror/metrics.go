@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/metrics"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 // writeMetrics records a sync for --metrics-file. A dry run is not one, and must not pass for a success.
-func (a *app) writeMetrics(s *pipeline.Synced, opts pipeline.SyncOptions, end ending) error {
+func (a *app) writeMetrics(s *release.SyncResult, opts release.SyncOptions, end ending) error {
 	if a.metricsFile == "" || opts.DryRun {
 		return nil
 	}

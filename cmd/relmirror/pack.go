@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) packCommand() *cobra.Command {
-	var opts pipeline.PackOptions
+	var opts release.PackOptions
 	cmd := &cobra.Command{
 		Use:        "pack [SOURCES] --media DIR",
 		SuggestFor: []string{"save", "export"},
@@ -28,9 +29,15 @@ run it again to continue.`,
   relmirror pack deploy/ --media /mnt/usb/update --since relmirror-out/lock.json`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[pipeline.Packed]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Packed, error) { return r.Pack(ctx, opts) },
-				print: func(w io.Writer, p *pipeline.Packed) {
+			perform(a, cmd, task[release.PackResult]{
+				do: func(ctx context.Context, env release.Env) (_ *release.PackResult, err error) {
+					if opts.Input, err = a.settings.Input(a.media); err != nil {
+						return nil, err
+					}
+					opts.Env, opts.Target = env, a.settings.Target()
+					return release.Pack(ctx, opts)
+				},
+				print: func(w io.Writer, p *release.PackResult) {
 					if p.DryRun || a.output == formatTable {
 						printPacked(w, p)
 					}
@@ -42,7 +49,7 @@ run it again to continue.`,
 	f := cmd.Flags()
 	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
 	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
-	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one(&opts.VolumeSize))
+	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one((*config.Size)(&opts.VolumeSize)))
 	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `BASE`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
 	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
@@ -51,7 +58,7 @@ run it again to continue.`,
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
-	a.movedOutputFlag(f)
+	a.copyOutputFlag(f)
 	a.sourceFlags(f)
 	return cmd
 }
@@ -62,7 +69,7 @@ func (a *app) mediaFlags(f *pflag.FlagSet) {
 	f.StringVar(&a.media.KeyFile, "media-key", "", "refuse media that the public key in this PEM `FILE` did not sign")
 }
 
-func printPacked(w io.Writer, p *pipeline.Packed) {
+func printPacked(w io.Writer, p *release.PackResult) {
 	var rows [][]string
 	for _, img := range p.Images {
 		rows = append(rows, []string{img.Source.String(), outcomeWord(img.Outcome, p.DryRun), ui.Bytes(img.Bytes)})
@@ -70,9 +77,9 @@ func printPacked(w io.Writer, p *pipeline.Packed) {
 	printTable(w, []string{"IMAGE", "OUTCOME", "TRANSFER"}, rows)
 }
 
-func summarisePack(c *ui.Console, p *pipeline.Packed, end ending) {
+func summarisePack(c *ui.Console, p *release.PackResult, end ending) {
 	sayWaivers(c, p.Waivers)
-	moved := describeMoved(p.Moved, p.Media, p.DryRun, end)
+	totals := describeTotals(p.Totals, p.Media, p.DryRun, end)
 	size := ui.Bytes(p.Size)
 	if p.Volumes > 0 {
 		size += " in " + ui.Count(p.Volumes, "volume")
@@ -85,17 +92,17 @@ func summarisePack(c *ui.Console, p *pipeline.Packed, end ending) {
 	}
 	switch {
 	case p.DryRun:
-		c.Say("would pack %s; nothing was written", moved)
+		c.Say("would pack %s; nothing was written", totals)
 		c.Say("the release would take %s", size)
 	case p.Committed:
 		if p.Repaired > 0 {
 			c.Say("found %s", ui.Count(p.Repaired, "damaged piece"))
 		}
-		c.Say("packed %s", moved)
+		c.Say("packed %s", totals)
 		c.Say("the release takes %s", size)
 		c.Say("next: check the copy that you carry with relmirror verify --media; inside, run relmirror sync --media or relmirror serve")
 	default:
-		c.Say("incomplete: got %s", moved)
+		c.Say("incomplete: got %s", totals)
 		c.Say("%s does not hold this release yet; settle the above and run the same command again to continue", p.Media)
 	}
 }

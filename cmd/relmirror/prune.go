@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
-	var opts pipeline.PruneOptions
+	var opts release.PruneOptions
 	cmd := &cobra.Command{
 		Use:   "prune --to HOST[/PATH] --name NAME --keep N",
 		Short: "Delete what only old releases hold",
@@ -30,8 +30,11 @@ relmirror did not write, or --protect reaches. With both --keep and
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[pipeline.Pruned]{
-				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Pruned, error) { return r.Prune(ctx, opts) },
+			perform(a, cmd, task[release.PruneResult]{
+				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
+					opts.Env, opts.Target = env, a.settings.Target()
+					return release.Prune(ctx, opts)
+				},
 				print:   printPlan,
 				summary: summarisePrune,
 			})
@@ -45,8 +48,8 @@ relmirror did not write, or --protect reaches. With both --keep and
 		opts.OlderThan, err = parseAge(value)
 		return err
 	})
-	f.StringArrayVar(&opts.Protect, "protect", nil, "spare what this `LOCK` or release record names (repeatable)")
-	f.BoolVar(&opts.Yes, "yes", false, "delete; without it, only the plan is printed")
+	f.Func("protect", "spare what this `LOCK` or release record names (repeatable)", many(&opts.Protect))
+	f.BoolVar(&opts.Delete, "yes", false, "delete; without it, only the plan is printed")
 	a.accessFlags(f)
 	a.outputFlag(f)
 	return cmd
@@ -68,7 +71,7 @@ func parseAge(value string) (time.Duration, error) {
 	return age, nil
 }
 
-func printPlan(w io.Writer, p *pipeline.Pruned) {
+func printPlan(w io.Writer, p *release.PruneResult) {
 	var rows [][]string
 	for _, d := range p.Deletions {
 		what := "manifest"
@@ -83,7 +86,7 @@ func printPlan(w io.Writer, p *pipeline.Pruned) {
 	printTable(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
 }
 
-func summarisePrune(c *ui.Console, p *pipeline.Pruned, _ ending) {
+func summarisePrune(c *ui.Console, p *release.PruneResult, _ ending) {
 	if p.Unrecorded > 0 {
 		c.Say("left alone: %s of this name that no record explains, from runs that failed or published nothing", ui.Count(p.Unrecorded, "keep tag"))
 	}

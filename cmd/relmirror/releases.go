@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) releasesCommand() *cobra.Command {
@@ -24,10 +24,12 @@ a lock is.`,
   relmirror releases --to mirror.example/k8s --name nightly -o name`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[pipeline.Listed]{
-				do:    func(ctx context.Context, r *pipeline.Run) (*pipeline.Listed, error) { return r.Releases(ctx) },
+			perform(a, cmd, task[release.RecordsResult]{
+				do: func(ctx context.Context, env release.Env) (*release.RecordsResult, error) {
+					return release.Records(ctx, release.RecordsOptions{Env: env, Target: a.settings.Target()})
+				},
 				print: a.printReleases,
-				summary: func(c *ui.Console, listed *pipeline.Listed, _ ending) {
+				summary: func(c *ui.Console, listed *release.RecordsResult, _ ending) {
 					if len(listed.Releases) == 0 {
 						c.Say("no releases; sync --publish makes one")
 					}
@@ -43,7 +45,7 @@ a lock is.`,
 	return cmd
 }
 
-func (a *app) printReleases(w io.Writer, listed *pipeline.Listed) {
+func (a *app) printReleases(w io.Writer, listed *release.RecordsResult) {
 	var rows [][]string
 	for _, r := range listed.Releases {
 		if a.output == formatName {

@@ -10,23 +10,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/diff"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
 var results = map[string]reflect.Type{
 	"list":     reflect.TypeFor[payload.Inventory](),
-	"sync":     reflect.TypeFor[pipeline.Synced](),
-	"rewrite":  reflect.TypeFor[pipeline.Rewritten](),
-	"pack":     reflect.TypeFor[pipeline.Packed](),
-	"serve":    reflect.TypeFor[pipeline.Served](),
-	"verify":   reflect.TypeFor[pipeline.Verified](),
-	"audit":    reflect.TypeFor[pipeline.Audited](),
-	"diff":     reflect.TypeFor[diff.Diff](),
-	"releases": reflect.TypeFor[pipeline.Listed](),
-	"config":   reflect.TypeFor[pipeline.Configured](),
-	"prune":    reflect.TypeFor[pipeline.Pruned](),
+	"sync":     reflect.TypeFor[release.SyncResult](),
+	"rewrite":  reflect.TypeFor[release.RewriteResult](),
+	"pack":     reflect.TypeFor[release.PackResult](),
+	"serve":    reflect.TypeFor[release.ServeResult](),
+	"verify":   reflect.TypeFor[release.VerifyResult](),
+	"audit":    reflect.TypeFor[release.AuditResult](),
+	"diff":     reflect.TypeFor[release.DiffResult](),
+	"releases": reflect.TypeFor[release.RecordsResult](),
+	"config":   reflect.TypeFor[release.ConfigureResult](),
+	"prune":    reflect.TypeFor[release.PruneResult](),
 }
 
 // jsonFields returns the fields that encoding/json writes for a struct.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) rewriteCommand() *cobra.Command {
@@ -24,10 +24,16 @@ its digests; without, each keeps its own tag and digest.`,
   relmirror rewrite deploy/ --to mirror.example/k8s --lock lock.json --out out`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[pipeline.Rewritten]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Rewritten, error) { return r.Rewrite(ctx) },
+			perform(a, cmd, task[release.RewriteResult]{
+				do: func(ctx context.Context, env release.Env) (*release.RewriteResult, error) {
+					input, err := a.settings.Input(a.media)
+					if err != nil {
+						return nil, err
+					}
+					return release.Rewrite(ctx, release.RewriteOptions{Env: env, Input: input, Target: a.settings.Target(), Out: string(a.settings.Out)})
+				},
 				// The writer is buffered, and reports its error when it is flushed.
-				print: func(w io.Writer, result *pipeline.Rewritten) {
+				print: func(w io.Writer, result *release.RewriteResult) {
 					_, _ = io.WriteString(w, result.Text)
 					_, _ = w.Write(result.Base64)
 				},
@@ -44,7 +50,7 @@ its digests; without, each keeps its own tag and digest.`,
 	return cmd
 }
 
-func (a *app) summariseRewrite(c *ui.Console, result *pipeline.Rewritten, end ending) {
+func (a *app) summariseRewrite(c *ui.Console, result *release.RewriteResult, end ending) {
 	sayWaivers(c, result.Waivers)
 	switch {
 	case a.settings.Out == "":

@@ -7,8 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // An app is one invocation of the program.
@@ -22,12 +23,15 @@ type app struct {
 	configFile string
 	// patternArgs are the places of the arguments that --deep took for patterns.
 	patternArgs map[int]bool
-	media       pipeline.MediaInput
+	media       release.Media
 
 	display     ui.Options
 	output      outputFormat
 	metricsFile string
-	exit        int
+	console     *ui.Console
+	// warnings are those of the command's work that are not shown yet.
+	warnings payload.Problems
+	exit     int
 }
 
 func (a *app) root() *cobra.Command {

@@ -3,15 +3,16 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var opts pipeline.ServeOptions
+	var opts release.ServeOptions
 	cmd := &cobra.Command{
 		Use:   "serve DIR [BASE...]",
 		Short: "Serve air-gap media as a read-only registry",
@@ -30,9 +31,15 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 				a.settings.To, a.settings.Out = "", ""
 				return nil
 			})
-			perform(a, cmd, task[pipeline.Served]{
-				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Served, error) { return r.Serve(ctx, opts) },
-				summary: func(c *ui.Console, _ *pipeline.Served, _ ending) { c.Say("stopped") },
+			perform(a, cmd, task[release.ServeResult]{
+				do: func(ctx context.Context, env release.Env) (*release.ServeResult, error) {
+					s := a.settings
+					opts.Env, opts.Media, opts.Options, opts.Helm = env, a.media, s.Options, s.Helm.Options()
+					opts.Target, opts.Out = s.Target(), string(s.Out)
+					opts.Ready = func(served release.ServeResult) { a.announce(served, opts.Out) }
+					return release.Serve(ctx, opts)
+				},
+				summary: func(c *ui.Console, _ *release.ServeResult, _ ending) { c.Say("stopped") },
 			})
 		},
 	}
@@ -40,8 +47,8 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	f.StringVar(&opts.Listen, "listen", "127.0.0.1:5000", "listen on `ADDR`; :5000 is every address")
 	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", one(&s.To))
 	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", one(&s.Out))
-	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, pipeline.TLSAuto, pipeline.TLSOn, pipeline.TLSOff))
-	offer(f, "tls", pipeline.TLSAuto, pipeline.TLSOn, pipeline.TLSOff)
+	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, release.TLSAuto, release.TLSOn, release.TLSOff))
+	offer(f, "tls", release.TLSAuto, release.TLSOn, release.TLSOff)
 	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
 	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
 	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")
@@ -53,4 +60,17 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	a.scanFlags(f)
 	a.outputFlag(f)
 	return cmd
+}
+
+// announce tells, once the server listens, what other commands tell at their end.
+func (a *app) announce(served release.ServeResult, out string) {
+	a.console.Problems(a.warnings)
+	a.warnings = nil
+	if served.CAFile != "" {
+		a.console.Say("clients must trust %s", served.CAFile)
+	}
+	if out != "" {
+		a.console.Say("wrote the manifests and configuration for this server to %s", out)
+	}
+	a.console.Say("serving %s at %s, listening on %s; Ctrl-C stops", strings.Join(a.media.Dirs, " and "), served.URL, served.Address)
 }

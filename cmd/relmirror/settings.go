@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -35,7 +34,7 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 			return
 		}
 		if slices.Contains(neverFromEnv, f.Name) {
-			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: pipeline.CodeUsage,
+			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: codeUsage,
 				Message: fmt.Sprintf("%s is ignored: --%s counts on the command line only", name, f.Name)})
 			return
 		}
@@ -48,8 +47,16 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 	return problems
 }
 
+// Codes of the problems that the command reports itself, as package release does.
+const (
+	codeUsage  payload.Code = "usage"
+	codeFailed payload.Code = "failed"
+)
+
+func usagef(format string, args ...any) error { return usageProblems(fmt.Errorf(format, args...)) }
+
 func usageProblems(err error) payload.Problems {
-	return payload.AsProblems(err, payload.BadInput, pipeline.CodeUsage)
+	return payload.AsProblems(err, payload.BadInput, codeUsage)
 }
 
 // loadSettings fills a.settings from the configuration file, then the environment and the flags.
@@ -75,12 +82,12 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	}
 	// audit has a use for --namespace without a cluster.
 	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" {
-		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: pipeline.CodeUsage,
+		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: codeUsage,
 			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "a chart's namespace is helm.namespace in " + config.FileName})
 	}
 	// The command will not run, so this is the only chance to tell of a mistake in the mirror's name.
 	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {
-		_, err := a.settings.Mirror()
+		_, err := a.settings.Target().Mirror()
 		problems = append(problems, usageProblems(err)...)
 	}
 	return problems
@@ -93,7 +100,7 @@ func (a *app) unreadConfig(problems payload.Problems) payload.Problems {
 	if unread := err == nil && a.configFile == ""; !unread || problems.Worst() < payload.Finding {
 		return nil
 	}
-	return payload.Problems{{Severity: payload.Warning, Code: pipeline.CodeUsage,
+	return payload.Problems{{Severity: payload.Warning, Code: codeUsage,
 		Message: "the settings in " + config.FileName + " were not read", Hint: "to use them, add -c " + config.FileName}}
 }
 

@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) syncCommand() *cobra.Command {
-	var opts pipeline.SyncOptions
+	var opts release.SyncOptions
 	cmd := &cobra.Command{
 		Use:        "sync [SOURCES] --to HOST[/PATH]",
 		SuggestFor: []string{"mirror", "copy", "push", "load", "import"},
@@ -39,29 +39,38 @@ that stops earlier may have added images and new tags. Run it again to continue.
   relmirror sync -c relmirror.yaml --name nightly --publish 2026-03-01`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[pipeline.Synced]{
-				do: func(ctx context.Context, r *pipeline.Run) (*pipeline.Synced, error) { return r.Sync(ctx, opts) },
-				print: func(w io.Writer, s *pipeline.Synced) {
+			perform(a, cmd, task[release.SyncResult]{
+				do: func(ctx context.Context, env release.Env) (_ *release.SyncResult, err error) {
+					s := a.settings
+					if opts.Input, err = s.Input(a.media); err != nil {
+						return nil, err
+					}
+					opts.Env, opts.Target, opts.Out, opts.OverwriteTags = env, s.Target(), string(s.Out), s.OverwriteTags
+					opts.Publish.Floats, opts.Publish.IncludeSecrets = s.Float, s.IncludeSecrets
+					return release.Sync(ctx, opts)
+				},
+				print: func(w io.Writer, s *release.SyncResult) {
 					fmt.Fprint(w, s.Missing)
 					if s.DryRun || a.output == formatTable {
-						printMoved(w, s.Moved, s.DryRun)
+						printTotals(w, s.Totals, s.DryRun)
 					}
 				},
-				summary: func(c *ui.Console, s *pipeline.Synced, end ending) {
+				changes: sayMovedTags,
+				summary: func(c *ui.Console, s *release.SyncResult, end ending) {
 					summariseSync(c, s, opts.Shard, end)
 					if s.Committed && len(a.media.Dirs) > 0 {
 						c.Say("next: %s is the receipt; carry it out, and pack the next release with it as --since", filepath.Join(s.Out, "lock.json"))
 					}
 				},
-				finally: func(s *pipeline.Synced, end ending) error { return a.writeMetrics(s, opts, end) },
+				finally: func(s *release.SyncResult, end ending) error { return a.writeMetrics(s, opts, end) },
 			})
 		},
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+pipeline.DefaultOut+"\")", one(&a.settings.Out))
+	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+release.DefaultOut+"\")", one(&a.settings.Out))
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
-	a.movedOutputFlag(f)
+	a.copyOutputFlag(f)
 	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.resolveFlags(f)
@@ -73,9 +82,9 @@ that stops earlier may have added images and new tags. Run it again to continue.
 		return err
 	})
 	// An empty version is a script's unset variable, and must not pass for a run that publishes nothing.
-	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", one(&opts.Publish))
+	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", one(&opts.Publish.Version))
 	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commas(instead(&a.settings.Float)))
-	f.BoolVar(&opts.Force, "force", false, "publish even if the version exists with other content")
+	f.BoolVar(&opts.Publish.Force, "force", false, "publish even if the version exists with other content")
 	a.toggle(f, "include-secrets", "let the record, which every node can read, hold secrets and Helm values", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
 	a.sourceFlags(f)
@@ -92,9 +101,9 @@ func parseShard(value string) (mirror.Shard, error) {
 	return mirror.Shard{Index: index, Count: count}, nil
 }
 
-func printMoved(w io.Writer, moved pipeline.Moved, dryRun bool) {
+func printTotals(w io.Writer, totals release.Totals, dryRun bool) {
 	var rows [][]string
-	for _, img := range moved.Images {
+	for _, img := range totals.Images {
 		rows = append(rows, []string{img.Source.String(), img.Target, outcomeWord(img.Outcome, dryRun), ui.Bytes(img.Bytes)})
 	}
 	printTable(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
@@ -107,8 +116,8 @@ func outcomeWord(outcome mirror.Outcome, dryRun bool) string {
 	return string(outcome)
 }
 
-// describeMoved gives "184 images to X (12 copied, 172 already present), 1.4 GB in 38s".
-func describeMoved(m pipeline.Moved, where string, dryRun bool, end ending) string {
+// describeTotals gives "184 images to X (12 copied, 172 already present), 1.4 GB in 38s".
+func describeTotals(m release.Totals, where string, dryRun bool, end ending) string {
 	copied, took := "copied", " in "+end.took.Round(100*time.Millisecond).String()
 	if dryRun {
 		copied, took = "to copy", " to transfer"
@@ -120,27 +129,41 @@ func describeMoved(m pipeline.Moved, where string, dryRun bool, end ending) stri
 	return fmt.Sprintf("%s to %s (%s), %s%s", ui.Count(m.Copied+m.Present, "image"), where, counts, ui.Bytes(m.BytesCopied), took)
 }
 
-func summariseSync(c *ui.Console, s *pipeline.Synced, shard mirror.Shard, end ending) {
+func sayMovedTags(c *ui.Console, s *release.SyncResult) {
+	verb := "moved"
+	if s.DryRun {
+		verb = "would move"
+	}
+	for _, m := range s.MovedTags {
+		c.Say("%s %s from %s to %s", verb, m.Tag, m.From, m.To)
+	}
+}
+
+func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end ending) {
 	sayWaivers(c, s.Waivers)
-	moved := describeMoved(s.Moved, s.Mirror, s.DryRun, end)
+	totals := describeTotals(s.Totals, s.Mirror, s.DryRun, end)
 	switch {
 	case s.Missing != "":
 		c.Say("nothing was written")
 	case s.DryRun:
-		c.Say("would mirror %s; nothing was written", moved)
+		c.Say("would mirror %s; nothing was written", totals)
 	case shard.Count > 0:
 		c.Say("shard %d/%d copied %s in %s; when all shards are done, run again without --shard to publish",
 			shard.Index, shard.Count, ui.Bytes(s.BytesCopied), end.took.Round(100*time.Millisecond))
 	case s.Committed:
-		c.Say("mirrored %s", moved)
-		if s.Record != nil {
-			c.Say("published %s as %s", s.Record, s.Record.Ref)
+		c.Say("mirrored %s", totals)
+		if r := s.Record; r != nil {
+			c.Say("published %s %s as %s", r.Name, r.Version, r.Ref)
 		}
-		for _, step := range s.Steps {
-			c.Say("next: %s", step)
-		}
+		saySteps(c, s.Steps)
 	default:
-		c.Say("incomplete: got %s", moved)
+		c.Say("incomplete: got %s", totals)
 		c.Say("%s was not written; settle the above and run the same command again to continue", s.Out)
+	}
+}
+
+func saySteps(c *ui.Console, steps []string) {
+	for _, step := range steps {
+		c.Say("next: %s", step)
 	}
 }

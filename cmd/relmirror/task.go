@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -31,9 +31,11 @@ const (
 // A task is a command's work and the ways to show its result. Only do is required.
 type task[T any] struct {
 	// do may return a result beside an error. A nil result is not shown.
-	do func(context.Context, *pipeline.Run) (*T, error)
+	do func(context.Context, release.Env) (*T, error)
 	// print writes the result to standard output in any format but JSON, which is the result itself.
 	print func(io.Writer, *T)
+	// changes names on standard error what the work changed, also if it was interrupted.
+	changes func(*ui.Console, *T)
 	// summary ends standard error.
 	summary func(*ui.Console, *T, ending)
 	// finally runs whatever the outcome. The result may be nil.
@@ -63,16 +65,15 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 	ctx, started := cmd.Context(), time.Now()
 	problems := a.loadSettings(cmd)
 	console := ui.New(a.stderr, a.display)
+	a.console = console
 	defer tellOfSlowStop(ctx, console)()
 	var result *T
 	var interrupted bool
 	if problems.Worst() < payload.BadInput {
-		run := a.newRun(ctx, console)
 		var err error
-		result, err = t.do(ctx, run)
-		run.Close()
+		result, err = t.do(ctx, a.env(ctx))
 		console.EndProgress()
-		problems = append(problems, run.Problems(err)...)
+		problems = slices.Concat(problems, a.warnings, payload.AsProblems(err, payload.Failure, codeFailed))
 		// A signal that came too late to stop anything does not take back a success.
 		interrupted = ctx.Err() != nil && problems.Worst() >= payload.Failure
 	}
@@ -84,7 +85,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 	problems = append(problems, a.unreadConfig(problems)...)
 	end := ending{exit: exitCode(problems, interrupted), took: time.Since(started)}
 	fail := func(err error) {
-		problems = append(problems, payload.AsProblems(err, payload.Failure, pipeline.CodeFailed)...)
+		problems = append(problems, payload.AsProblems(err, payload.Failure, codeFailed)...)
 		end.exit = exitCode(problems, interrupted)
 	}
 	if t.finally != nil {
@@ -94,6 +95,9 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 		FormatVersion: reportFormat, Command: cmd.Name(), ExitCode: end.exit, Seconds: end.took.Round(time.Millisecond).Seconds(),
 		Result: result, Problems: append(payload.Problems{}, problems...),
 	}))
+	if result != nil && t.changes != nil {
+		t.changes(console, result)
+	}
 	console.Problems(problems)
 	if interrupted {
 		console.Log.Warn("interrupted; run the same command again to continue")
@@ -129,18 +133,20 @@ func printResult[T any](a *app, t task[T], r report[T]) error {
 	return nil
 }
 
-func (a *app) newRun(ctx context.Context, console *ui.Console) *pipeline.Run {
-	return &pipeline.Run{
-		Settings:  a.settings,
-		Media:     a.media,
-		Stdin:     interruptible{ctx, a.stdin},
-		Log:       console.Log,
-		Tell:      console.Problems,
-		UserAgent: "relmirror/" + buildVersion(),
-		Progress: func(p mirror.Progress) {
-			console.Progress(ui.Totals{Images: p.Images, ImagesDone: p.ImagesDone, Bytes: p.Bytes, BytesDone: p.BytesDone})
-		},
+// env connects a verb to the settings and the terminal.
+func (a *app) env(ctx context.Context) release.Env {
+	env := a.settings.Env()
+	env.Stdin, env.Logger, env.UserAgent = interruptible{ctx, a.stdin}, a.console.Log, "relmirror/"+buildVersion()
+	env.Warn = func(p payload.Problem) { a.warnings = append(a.warnings, p) }
+	env.Progress = func(p mirror.Progress) {
+		a.console.Progress(ui.Totals{Images: p.Images, ImagesDone: p.ImagesDone, Bytes: p.Bytes, BytesDone: p.BytesDone})
 	}
+	// Kustomize writes notes on deprecated fields to os.Stderr, which would break a JSON log. A cluster's
+	// login plugin may prompt there, though.
+	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil && !a.settings.Cluster {
+		os.Stderr = null
+	}
+	return env
 }
 
 // interruptible lets Ctrl-C end a read from a terminal or a silent pipe.

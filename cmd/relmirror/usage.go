@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -24,7 +23,7 @@ func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
 	// Below the first line, cobra lists the commands that may have been meant.
 	message, suggestions, _ := strings.Cut(err.Error(), "\n")
 	hint := cmp.Or(commandHint(message, suggestions), usageHint(cmd, err), "see "+cmd.CommandPath()+" --help")
-	problems := payload.Problems{{Severity: payload.BadInput, Code: pipeline.CodeUsage, Message: message, Hint: hint}}
+	problems := payload.Problems{{Severity: payload.BadInput, Code: codeUsage, Message: message, Hint: hint}}
 
 	// Parsing stopped at the mistake, which may come before these flags.
 	formats := pflag.NewFlagSet("", pflag.ContinueOnError)

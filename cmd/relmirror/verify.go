@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relmirror/relmirror/cmd/relmirror/internal/pipeline"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
+	"github.com/relmirror/relmirror/mirror/release"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
-	var rehash bool
+	var opts release.VerifyOptions
 	cmd := &cobra.Command{
 		Use:   "verify --lock LOCK | --media DIR",
 		Short: "Check that every manifest and blob is there",
@@ -26,8 +26,11 @@ With --media, hash every file of air-gap media. pack --repair mends that.`,
   relmirror verify --media /mnt/usb/shop`,
 		Args: noArgs("name a lock with --lock, or media with --media"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[pipeline.Verified]{
-				do:      func(ctx context.Context, r *pipeline.Run) (*pipeline.Verified, error) { return r.Verify(ctx, rehash) },
+			perform(a, cmd, task[release.VerifyResult]{
+				do: func(ctx context.Context, env release.Env) (*release.VerifyResult, error) {
+					opts.Env, opts.Lock, opts.Target, opts.Media = env, release.Lock(a.settings.Lock), a.settings.Target(), a.media
+					return release.Verify(ctx, opts)
+				},
 				print:   printAffected,
 				summary: summariseVerify,
 			})
@@ -43,11 +46,11 @@ With --media, hash every file of air-gap media. pack --repair mends that.`,
 	a.accessFlags(f)
 	a.transferFlags(f)
 	a.outputFlag(f)
-	f.BoolVar(&rehash, "rehash", false, "read and hash every byte in the registry")
+	f.BoolVar(&opts.Rehash, "rehash", false, "read and hash every byte in the registry")
 	return cmd
 }
 
-func printAffected(w io.Writer, v *pipeline.Verified) {
+func printAffected(w io.Writer, v *release.VerifyResult) {
 	var rows [][]string
 	for _, p := range v.Defects {
 		rows = append(rows, []string{p.Image, string(p.Code), p.Message})
@@ -55,7 +58,7 @@ func printAffected(w io.Writer, v *pipeline.Verified) {
 	printTable(w, []string{"IMAGE", "STATE", "PIECE"}, rows)
 }
 
-func summariseVerify(c *ui.Console, v *pipeline.Verified, end ending) {
+func summariseVerify(c *ui.Console, v *release.VerifyResult, end ending) {
 	what := ui.Count(v.Images, "image") + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
 	switch {
 	case len(v.Defects) > 0:

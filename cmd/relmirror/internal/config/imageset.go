@@ -205,12 +205,6 @@ func isImageSet(root *yaml.Node) bool {
 	return kind != nil && kind.Value == imageSetKind
 }
 
-// IsImageSet reports whether a file is an ImageSetConfiguration.
-func IsImageSet(data []byte) bool {
-	var doc yaml.Node
-	return bytes.Contains(data, []byte(imageSetKind)) && yaml.Unmarshal(data, &doc) == nil && len(doc.Content) > 0 && isImageSet(doc.Content[0])
-}
-
 func (d *decoder) imageSet(root *yaml.Node) Settings {
 	s := Settings{File: d.file}
 	if version := lookup(root, "apiVersion"); version == nil || version.Value != imageSetVersion {

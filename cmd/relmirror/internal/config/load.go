@@ -50,7 +50,7 @@ func (d *decoder) parse() *yaml.Node {
 		return nil
 	}
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	for documents := yaml.NewDecoder(bytes.NewReader(payload.Text(data))); ; {
 		var doc yaml.Node
 		switch err := documents.Decode(&doc); {
 		case errors.Is(err, io.EOF):

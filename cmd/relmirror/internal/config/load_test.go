@@ -28,11 +28,11 @@ func TestFormat1(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := s.Mirror()
+	m, err := s.Target().Mirror()
 	if err != nil {
 		t.Fatal(err)
 	}
-	cached := s.Locate(payload.Repo{Host: "docker.io", Path: "library/nginx"})
+	cache := s.SourceMirrors[0]
 	for name, c := range map[string][2]any{
 		"mirror": {m, payload.Mirror{Host: "mirror.example", Path: "k8s", Layout: "host", Owner: "shop",
 			Map: []payload.MapRule{{Source: "ghcr.io/acme", Target: "acme"}}}},
@@ -43,7 +43,7 @@ func TestFormat1(t *testing.T) {
 		"vars":          {s.Vars, map[string]string{"TAG": "4.10"}},
 		"waive":         {s.Waive, []payload.WaiveRule{{Code: "unresolved", File: "job.yaml", Line: 12, Reason: "set by the pipeline"}}},
 		"sizes":         {[]int64{int64(s.LimitRate), s.Limits.Effective().FileSize}, []int64{10e6, 1 << 30}},
-		"source mirror": {cached.String(), "cache.example/hub/library/nginx"},
+		"source mirror": {cache.Upstream.String() + "=" + cache.Mirror.String(), "docker.io=cache.example/hub"},
 	} {
 		if !reflect.DeepEqual(c[0], c[1]) {
 			t.Errorf("%s: got %v, want %v", name, c[0], c[1])

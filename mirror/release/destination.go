@@ -1,0 +1,191 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/mirror/registry"
+	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/output"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
+)
+
+// A destination is the mirror and the output folder of a sync, with what earlier runs left in them.
+type destination struct {
+	to     payload.Mirror
+	client *registry.Client
+	out    *output.Folder
+	// history and lastOutput wait for reads that run beside the gathering.
+	history    func() (history, error)
+	lastOutput func() []payload.Image
+}
+
+func openDestination(ctx context.Context, s *session, opts SyncOptions) (d destination, err error) {
+	if d.to, err = opts.Target.Mirror(); err != nil {
+		return d, err
+	}
+	if err := opts.Publish.validate(opts.commits(), s.report); err != nil {
+		return d, err
+	}
+	if d.client, err = s.client(); err != nil {
+		return d, err
+	}
+	d.out = output.NewFolder(cmp.Or(opts.Out, DefaultOut), s.env.Logger)
+	s.atEnd(d.out.Close)
+	// It is taken before any tag is resolved, so that of two overlapping runs the later one's view wins.
+	if opts.commits() && d.out.IsOutput() {
+		if err := d.out.Acquire(ctx); err != nil {
+			return d, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	d.history = sync.OnceValues(func() (history, error) { return readHistory(ctx, d.client, d.to, opts) })
+	d.lastOutput = sync.OnceValue(d.out.LastImages)
+	var reads sync.WaitGroup
+	reads.Go(func() { _, _ = d.history() }) // admit reports the error.
+	reads.Go(func() { d.lastOutput() })
+	s.atEnd(func() {
+		cancel()
+		reads.Wait()
+	})
+	return d, nil
+}
+
+// previous returns the images of the last runs to the same place, as far as they are known.
+func (d destination) previous() []payload.Image {
+	h, _ := d.history() // admit reports the error.
+	return slices.Concat(d.lastOutput(), h.newestImages())
+}
+
+func (d destination) nameOf(ref payload.Ref) string {
+	return payload.Ref{Repo: d.to.Repo(ref.Repo), Tag: d.to.Tag(ref.Repo, ref.Tag), Digest: ref.Digest}.String()
+}
+
+// admit makes every check that comes before the first write. The publisher is nil if the run must stop.
+func (d destination) admit(ctx context.Context, opts SyncOptions, t transfer, rel inventory.Release, rep *report.Report) (inventory.Release, *publisher, error) {
+	if opts.Shard.Count > 0 && rel.Pins == nil {
+		return rel, nil, report.Usagef("shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
+	}
+	h, err := d.history()
+	if err != nil {
+		return rel, nil, err
+	}
+	rep.Add(h.problems...)
+	if opts.commits() {
+		d.out.Admit(rel, d.to, rep, output.LockName)
+	}
+	pub := newPublisher(h, d.to, opts)
+	if err := pub.check(ctx, rel, rep); err != nil {
+		return rel, nil, err
+	}
+	// Whether a published version has this run's content depends on the digests.
+	rel, ok, err := t.admit(ctx, rel, d.to, pub.republishes(), rep)
+	if ok && pub.republishes() {
+		err = pub.checkSameContent(rel)
+	}
+	if !ok || err != nil {
+		return rel, nil, err
+	}
+	return rel, pub, nil
+}
+
+// completeDelta makes sure that the mirror has what media leaves out, and mounts it where it is needed.
+// If the mirror does not, it writes nothing and returns the list of what is missing.
+func (d destination) completeDelta(ctx context.Context, t transfer, rel inventory.Release) (_ transfer, missing string, _ error) {
+	m, ok := t.source.(*media.Media)
+	if !ok {
+		return t, "", nil
+	}
+	located, err := m.Locate(ctx, d.client, d.to, rel.Images)
+	if err != nil {
+		return t, "", err
+	}
+	if located.Missing != nil {
+		list, err := located.Missing.MarshalText()
+		if err != nil {
+			return t, "", err
+		}
+		return t, string(list), report.At(m.Dir(), payload.Finding, payload.CodeMissing,
+			fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", d.to, someOf(located.Incomplete)),
+			"add its base as another --media; or, if that was imported under another --to, first bring it here with sync --from and its lock.json; "+
+				"or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST")
+	}
+	// Media may have been carried in for the very blob that the mirror has lost under a manifest it still has.
+	t.source, t.opts.Repair = located, true
+	if t.opts.DryRun {
+		return t, "", nil
+	}
+	return t, "", located.Mount(ctx)
+}
+
+// render makes the output for the copied release. others are the releases that its configuration must also cover.
+func (d destination) render(ctx context.Context, target Target, rel inventory.Release, others []*payload.Lock, rep *report.Report) (output.Output, error) {
+	endpoint, err := d.client.Endpoint(ctx, d.to.Host)
+	if err == nil {
+		err = checkImagePolicies(ctx, rel, mirror.Relocate(d.client, d.to.Repo), rep)
+	}
+	// After a failure the output is made only to show its findings, and the mirror need not answer for that.
+	if err != nil && rep.Worst() < payload.Failure {
+		return output.Output{}, err
+	}
+	to := target.output(d.to, endpoint.CA, endpoint.PlainHTTP)
+	to.Others = others
+	out, err := output.Render(ctx, rel, to, rep)
+	rep.Advise(out.Notes...)
+	return out, err
+}
+
+// checkImagePolicies reports the signatures that a copied release needs, and that neither the copy nor mirror has.
+func checkImagePolicies(ctx context.Context, rel inventory.Release, mirror payload.Reader, rep *report.Report) error {
+	if rep.Worst() >= payload.Failure {
+		return nil // The signatures of an image that failed were never looked for.
+	}
+	problems, err := openshift.CheckImagePolicies(ctx, &rel.Inventory, mirror)
+	rep.Add(problems...)
+	return err
+}
+
+// commitGrace is how long a commit may go on after an interrupt.
+const commitGrace = 20 * time.Second
+
+// commit moves the tags, replaces the output and publishes the record, and notes in result how far it got.
+func (d destination) commit(ctx context.Context, rel inventory.Release, copied *mirror.Result, out output.Output, pub *publisher, rep *report.Report, result *SyncResult) error {
+	files, err := out.WithLock()
+	if err != nil {
+		return err
+	}
+	staged, err := pub.stage(ctx, rel, out.Lock)
+	if err != nil {
+		return err
+	}
+	// Once begun, the commit outlasts an interrupt, since stopping would leave some tags on the old release and
+	// some on the new, or all on one that is not listed.
+	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })()
+	moveTags := func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return copied.Commit(graced)
+	}
+	published, err := pub.publish(graced, staged, out.Lock, func() error {
+		if err := d.out.Write(ctx, files, rep, moveTags); err != nil {
+			return err
+		}
+		result.Committed, result.Files, result.Steps = true, output.Paths(files), output.Steps(result.Out, rel.Sources, files)
+		return nil
+	})
+	if result.MovedTags = published.Moves; published.Record != nil {
+		result.Record = new(recordOf(published.Record))
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+const (
+	codePullFails   payload.Code = "pull-fails"
+	codeNoMirrorSet payload.Code = "no-mirror-set"
+)
+
+// A Judge decides whether images come from a mirror.
+type Judge struct {
+	Mirror payload.Mirror
+	// Locked is what the mirror should hold. It is empty without a lock.
+	Locked         payload.Inventory
+	AllowedSources []payload.Pattern
+	// Check, if set, asks the mirror for an image.
+	Check  func(context.Context, payload.Ref) error
+	Report *report.Report
+}
+
+// Serves reports whether repo is in the mirror, or the lock has images of it.
+func (j Judge) Serves(repo payload.Repo) bool {
+	return j.Mirror.Holds(repo) || slices.ContainsFunc(j.Locked.Images, func(img payload.Image) bool { return img.Source.Repo == repo })
+}
+
+// Verdicts returns the state of each image of survey that is neither excluded nor waived.
+func (j Judge) Verdicts(ctx context.Context, survey *payload.Survey) ([]rewrite.Verdict, error) {
+	j.leaveOut(survey)
+	opts := rewrite.AuditOptions{Mirror: j.Mirror, Locked: j.Locked.Images, Check: j.Check}
+	if len(j.AllowedSources) > 0 || len(j.Locked.Releases) > 0 {
+		opts.Foreign = j.foreign
+	}
+	verdicts, problems, err := rewrite.Audit(ctx, survey, opts)
+	j.Report.Add(problems...)
+	kept := []rewrite.Verdict{}
+	for _, v := range verdicts {
+		// Where a cluster has mirror sets, they are how its pulls are redirected.
+		if len(survey.Redirects) > 0 && v.State == rewrite.StateRedirected && v.Via == rewrite.ViaLock {
+			j.Report.Add(payload.Image{Source: v.Image}.Problem(payload.Warning, codeNoMirrorSet, "the lock covers it, and none of the mirror sets does",
+				"apply config/openshift from the output of the sync that wrote the lock"))
+		}
+		if j.report(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept, err
+}
+
+// leaveOut removes excluded images, and the guesses that the lock knows to be no images.
+func (j Judge) leaveOut(survey *payload.Survey) {
+	dropped, excluded := source.ByName(j.Locked.Dropped), map[payload.Ref]bool{}
+	survey.Uses = slices.DeleteFunc(survey.Uses, func(use payload.Use) bool {
+		if _, seen := excluded[use.Image]; !seen {
+			excluded[use.Image] = j.Report.Excludes(use.Image, use.Origin)
+		}
+		_, isDropped := dropped[use.Image]
+		return excluded[use.Image] || (isDropped && use.Guess)
+	})
+}
+
+// foreign judges an image as a sync does. The mirror itself is always an allowed source.
+func (j Judge) foreign(img payload.Image) (payload.Problem, bool) {
+	allowed := j.AllowedSources
+	if j.Mirror.Holds(img.Source.Repo) {
+		allowed = nil
+	}
+	for _, p := range openshift.CheckForeign([]payload.Image{img}, j.Locked.Releases, allowed) {
+		reason, waived := j.Report.Waives(p)
+		// The lock's waivers name places in the release's files, which a cluster does not have.
+		if i := slices.IndexFunc(j.Locked.Waivers, func(w payload.Waiver) bool { return w.Code == p.Code && sameImage(w.Image, img.Source) }); i >= 0 {
+			reason, waived = j.Locked.Waivers[i].Reason, true
+		}
+		if !waived {
+			return p, true
+		}
+		j.Report.AddWaivers(payload.Waiver{Code: p.Code, Image: p.Image, Origins: p.Origins, Reason: reason})
+	}
+	return payload.Problem{}, false
+}
+
+// sameImage reports whether ref is the named image, as it was or pinned since.
+func sameImage(name string, ref payload.Ref) bool {
+	return name == ref.String() || name == (payload.Ref{Repo: ref.Repo, Tag: ref.Tag}).String()
+}
+
+// report records what there is to say about v. It returns false if v is a finding that is waived.
+func (j Judge) report(v rewrite.Verdict) bool {
+	p := payload.Problem{Severity: payload.Finding, Code: payload.Code(v.State), Image: v.Image.String(), Message: v.Reason, Hint: v.Hint}
+	if !v.State.IsFinding() {
+		if !v.PullFails() {
+			return true
+		}
+		p.Severity, p.Code, p.Message = payload.Warning, codePullFails, "it is "+string(v.State)+", and a node cannot pull it"
+		p.Hint = "--check-mirror tells whether the mirror has it; if so, check the node's mirror configuration, CA and credentials"
+	}
+	for _, use := range v.Uses {
+		p.Origins = append(p.Origins, use.Origin)
+	}
+	if first := v.Uses[0]; first.Object != "" {
+		p.Message += fmt.Sprintf(" (%s)", strings.Join(append([]string{first.Object}, first.Owners...), " < "))
+	}
+	_, waived := j.Report.Waives(p)
+	j.Report.Add(p)
+	return !waived
+}

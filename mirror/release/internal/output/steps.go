@@ -1,0 +1,107 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// written is an output folder with its files.
+type written struct {
+	dir   string
+	files []payload.Document
+}
+
+// Steps returns a line of advice for each part of files, the output of sources in the folder out. A command
+// ends its line, can be pasted into a POSIX shell, and applies no hook that warnOfHooks warns of.
+func Steps(out string, sources *payload.Sources, files []payload.Document) (steps []string) {
+	o := written{out, files}
+	switch {
+	case o.hasHooks("manifests"):
+		steps = append(steps, fmt.Sprintf("install from %s, leaving out the hooks named above", o.path("manifests")))
+	case o.has("manifests"):
+		steps = append(steps, fmt.Sprintf("install from %s, which names only the mirror", o.path("manifests")))
+	}
+	for _, build := range sources.Builds {
+		if name := source.RenderedDir + build.Path; o.hasHooks(name) {
+			steps = append(steps, fmt.Sprintf("take the hooks named above out of the Kustomize build %s before you use it", o.path(name)))
+		} else {
+			steps = append(steps, "install a Kustomize build: kubectl apply -f "+listItem(o.path(name)))
+		}
+	}
+	for _, chart := range sources.Charts {
+		steps = append(steps, o.chartSteps(chart)...)
+	}
+	if o.has("config") {
+		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull nothing upstream", filepath.Join(out, "config")))
+	}
+	return steps
+}
+
+func (o written) chartSteps(chart payload.Chart) []string {
+	dir := "charts/" + chart.Name
+	helm := fmt.Sprintf("install the chart %s: helm install %s %s --values %s", chart.Name,
+		word(cmp.Or(chart.ReleaseName, chart.Name)), word(o.path(dir+"/chart.tgz")), listItem(o.path(dir+"/values.yaml")))
+	where := ""
+	if chart.Namespace != "" {
+		helm += " --namespace " + word(chart.Namespace)
+		// kubectl's own --namespace refuses the objects that name another.
+		where = fmt.Sprintf(", from a context whose namespace is %s", chart.Namespace)
+	}
+	// The other two folders of a rendering, hooks and upgrade, are no part of an installation.
+	var folders string
+	for _, folder := range []string{"crds", "charts", "templates"} {
+		if name := source.RenderedDir + chart.Name + "/" + folder; o.has(name) && !o.hasHooks(name) {
+			folders += " -f " + listItem(o.path(name))
+		}
+	}
+	if folders == "" {
+		return []string{helm}
+	}
+	return []string{helm, fmt.Sprintf("or without Helm, and so without the chart's hooks%s: kubectl apply -R%s", where, folders)}
+}
+
+func within(file payload.Document, name string) bool {
+	return file.Path == name || strings.HasPrefix(file.Path, name+"/")
+}
+
+func (o written) has(name string) bool {
+	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) })
+}
+
+func (o written) hasHooks(name string) bool {
+	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) && len(laterHooks(file)) > 0 })
+}
+
+// path spells a file of the output so that no program takes it for a flag.
+func (o written) path(name string) string {
+	path := filepath.Join(o.dir, name)
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+// word quotes text as one argument for a shell.
+func word(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// listItem is word for kubectl's -f and helm's --values, which read their argument as a line of CSV.
+func listItem(text string) string {
+	if strings.ContainsAny(text, `,"`) {
+		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	}
+	return word(text)
+}

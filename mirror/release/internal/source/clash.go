@@ -1,0 +1,76 @@
+package source
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// withoutClashes leaves one file or chart for each path of the output, and reports the others.
+func withoutClashes(y Yield) Yield {
+	consumed := map[string]bool{}
+	for _, name := range y.Consumed {
+		consumed[name] = true
+	}
+	if len(consumed) > 0 {
+		y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return consumed[files.RealPath(f.Name)] })
+	}
+	o := owners{byPath: map[string]string{}}
+	y.Builds = slices.DeleteFunc(y.Builds, func(f File) bool { return !o.claim(RenderedDir+f.Path, f.Name) })
+	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return !o.claim(f.Path, f.Name) })
+	for _, f := range y.Files {
+		for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {
+			if file, taken := o.byPath[dir]; taken {
+				o.refuse(f.Name, file, dir, fileHint)
+			}
+		}
+	}
+	y.Charts = o.distinct(y.Charts)
+	y.Report(o.problems...)
+	return y
+}
+
+const fileHint = "name a directory that holds both, or rename one"
+
+// owners knows which source has each path of the output.
+type owners struct {
+	byPath   map[string]string
+	problems payload.Problems
+}
+
+// claim reports false if the path is taken, by the same file under another name or by a different one.
+func (o *owners) claim(path, name string) bool {
+	earlier, taken := o.byPath[path]
+	if !taken {
+		o.byPath[path] = name
+	} else if files.RealPath(earlier) != files.RealPath(name) {
+		o.refuse(name, earlier, path, fileHint)
+	}
+	return !taken
+}
+
+func (o *owners) refuse(name, other, path, hint string) {
+	o.problems = append(o.problems, report.At(name, payload.BadInput, report.CodeOutput,
+		fmt.Sprintf("it and %s would both be %s in the output", other, path), hint))
+}
+
+// distinct keeps the first chart of each name. It also refuses two that would be one artifact in the mirror.
+func (o *owners) distinct(charts []Chart) (kept []Chart) {
+	for _, c := range charts {
+		sameName := slices.IndexFunc(kept, func(other Chart) bool { return other.Name == c.Name })
+		switch {
+		case slices.ContainsFunc(kept, func(other Chart) bool { return other.Source == c.Source && !slices.Equal(other.Archive, c.Archive) }):
+			o.problems = append(o.problems, report.At(c.Place, payload.BadInput, payload.CodeUnreadable,
+				fmt.Sprintf("another chart is also %s at version %s, with other content: change the version of one", path.Base(c.Source.Repo.Path), c.Source.Tag), ""))
+		case sameName >= 0:
+			o.refuse(c.Place, kept[sameName].Place, "charts/"+c.Name, "list them under charts in relmirror.yaml, each with a name of its own")
+		default:
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}

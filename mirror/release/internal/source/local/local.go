@@ -1,0 +1,190 @@
+// Package local reads the files and folders that a user names.
+package local
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
+	"github.com/relmirror/relmirror/mirror/release/internal/outdir"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// A Path is a file, a folder, or "-" for standard input. Links are followed, and whatever is left out is reported.
+type Path string
+
+// Key implements [source.Source].
+func (p Path) Key() string { return string(p) }
+
+// Read implements [source.Source].
+func (p Path) Read(ctx context.Context, env source.Env) (source.Yield, error) {
+	w := &walker{env: env, root: filepath.Clean(string(p))}
+	w.Paths = []string{string(p)}
+	w.out, _ = os.Stat(env.Out) // It need not exist yet.
+	for _, name := range env.Skip {
+		if info, err := os.Stat(name); err == nil {
+			w.skip = append(w.skip, info)
+		}
+	}
+	switch info, err := os.Stat(string(p)); {
+	case p == files.Stdin && env.IsCredential(files.Stdin):
+		w.Report(secrets.LeftOut("standard input"))
+	case p == files.Stdin:
+		w.file(entry{name: files.Stdin, path: "stdin.yaml"}, 0)
+	case err != nil:
+		w.Report(report.At(string(p), payload.BadInput, payload.CodeUnreadable, files.Cause(err).Error(), absentHint(string(p))))
+	default:
+		w.visit(ctx, entry{name: w.root, path: rootPath(string(p))}, info, nil)
+	}
+	return w.Yield, nil
+}
+
+// rootPath is where `cp -r NAME manifests/` would put a source.
+func rootPath(name string) string {
+	if base := filepath.Base(name); base != ".." && base != string(filepath.Separator) {
+		return base
+	}
+	return "."
+}
+
+// absentHint tells a mistyped path from something that is no path at all.
+func absentHint(name string) string {
+	_, notRef := payload.ParseRef(strings.TrimPrefix(strings.TrimPrefix(name, "oci://"), "docker://"))
+	switch {
+	case strings.HasPrefix(name, "https://") || strings.HasPrefix(name, "http://"):
+		return "arguments are local paths: download a manifest first, or pipe it to -; name a remote chart with --chart"
+	case notRef == nil && strings.ContainsAny(name, ":@"):
+		return "arguments are local paths: name an image with --image, and a remote chart with --chart"
+	}
+	return "check the path"
+}
+
+// An entry is a file or a folder: its name on this machine, and its path in the output.
+type entry struct{ name, path string }
+
+type walker struct {
+	source.Yield
+	env  source.Env
+	root string
+	skip []fs.FileInfo
+	out  fs.FileInfo
+}
+
+func (w *walker) visit(ctx context.Context, e entry, info fs.FileInfo, parents []fs.FileInfo) {
+	switch {
+	case w.env.Credentials.Include(info):
+		w.Report(secrets.LeftOut(e.name))
+	case info.IsDir() && media.Exists(e.name):
+		w.skipMedia(e.name, len(parents) == 0)
+	// Looking into a pipe would use it up.
+	case !info.IsDir() && !info.Mode().IsRegular():
+		w.file(e, 0)
+	case w.open(e.name, info):
+	case info.IsDir():
+		w.directory(ctx, e, append(parents, info))
+	default:
+		w.file(e, info.Mode().Perm())
+	}
+}
+
+// open reports whether the path is a source of another kind, and if so yields that.
+func (w *walker) open(name string, info fs.FileInfo) bool {
+	for _, kind := range w.env.Kinds {
+		if kind.Open == nil {
+			continue
+		}
+		if further := kind.Open(name, info); further != nil {
+			w.Further = append(w.Further, further)
+			return true
+		}
+	}
+	return false
+}
+
+func (w *walker) file(e entry, mode fs.FileMode) {
+	data, err := w.env.Files.Read(e.name)
+	if err != nil {
+		w.Report(report.UnreadableAt(e.name, err)...)
+		return
+	}
+	file := source.File{Document: payload.Document{Path: e.path, Mode: mode, Data: data}, Name: e.name, Root: w.root}
+	w.Files = append(w.Files, file)
+	w.Report(checkNoSettings(file)...)
+}
+
+func (w *walker) directory(ctx context.Context, dir entry, parents []fs.FileInfo) {
+	children, err := os.ReadDir(dir.name)
+	if err != nil {
+		w.Report(report.At(dir.name, payload.BadInput, payload.CodeUnreadable, files.Cause(err).Error(), "check its permissions"))
+	}
+	for _, child := range children {
+		if ctx.Err() != nil {
+			return
+		}
+		e := entry{name: filepath.Join(dir.name, child.Name()), path: path.Join(dir.path, child.Name())}
+		info, err := os.Stat(e.name)
+		if err != nil {
+			w.brokenLink(e.name, err)
+		} else if info.IsDir() && (os.SameFile(info, w.out) || outdir.Dir(e.name).IsOutput()) {
+			w.skipOutput(outdir.Dir(e.name))
+		} else if reason := w.reasonToSkip(info, parents); reason != "" {
+			w.Report(report.At(e.name, payload.Note, report.CodeSkipped, "not scanned: "+reason, ""))
+		} else {
+			w.visit(ctx, e, info, parents)
+		}
+	}
+}
+
+// skipOutput warns if more than relmirror's own files go unscanned with an output folder.
+func (w *walker) skipOutput(dir outdir.Dir) {
+	if name, found := dir.Foreign(); found {
+		w.Report(report.At(string(dir), payload.Warning, report.CodeSkipped, fmt.Sprintf("not scanned: it is an output folder, but also holds %s", name),
+			"if that is part of the release, name it as a source, and keep the output in a folder of its own"))
+	} else {
+		w.Report(report.At(string(dir), payload.Note, report.CodeSkipped, "not scanned: it is an output folder", ""))
+	}
+}
+
+// skipMedia refuses media that was named as a source, since a scan would find no release in it.
+func (w *walker) skipMedia(dir string, named bool) {
+	severity := payload.Warning
+	if named {
+		severity = payload.BadInput
+	}
+	w.Report(report.At(dir, severity, report.CodeSkipped, "not scanned: it is air-gap media",
+		"to read its release, give it to sync as --media, or to another command as --lock"))
+}
+
+// brokenLink stops the run only for what may have been a manifest.
+func (w *walker) brokenLink(name string, err error) {
+	severity := payload.Warning
+	if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		severity = payload.BadInput
+	}
+	w.Report(report.At(name, severity, payload.CodeUnreadable, "cannot be followed: "+files.Cause(err).Error(), "mend or remove the link"))
+}
+
+func (w *walker) reasonToSkip(info fs.FileInfo, parents []fs.FileInfo) string {
+	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
+	switch {
+	case slices.ContainsFunc(w.skip, same):
+		return "this run reads it as settings, a lock, a chart or media"
+	case slices.ContainsFunc(parents, same):
+		return "it links to a directory that contains it"
+	case slices.Contains([]string{".git", ".hg", ".svn"}, info.Name()):
+		return "it belongs to version control"
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return "it is not a regular file"
+	}
+	return ""
+}

@@ -1,0 +1,37 @@
+package local
+
+import (
+	"bytes"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// checkNoSettings reports a configuration file among the sources, since a scan finds only some of the
+// images that it stands for. One that was named as a source is refused.
+func checkNoSettings(f source.File) payload.Problems {
+	var message string
+	switch {
+	case isImageSet(payload.Text(f.Data)):
+		message = "an ImageSetConfiguration is no source: read as one, its releases and operators are not taken"
+	case filepath.Base(f.Name) == "relmirror.yaml":
+		message = "a relmirror.yaml is no source: read as one, its sources and settings are not taken"
+	default:
+		return nil
+	}
+	severity := payload.Warning
+	if f.Name == f.Root {
+		severity = payload.BadInput
+	}
+	return payload.Problems{report.At(f.Name, severity, report.CodeUsage, message, "give it with -c")}
+}
+
+func isImageSet(text []byte) bool {
+	const kind = "ImageSetConfiguration"
+	var object struct{ Kind string }
+	return bytes.Contains(text, []byte(kind)) && yaml.Unmarshal(text, &object) == nil && object.Kind == kind
+}

@@ -1,0 +1,83 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
+	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+)
+
+const codeMedia payload.Code = "media"
+
+// Media loads a release that [Pack] wrote, with no network.
+type Media struct {
+	// Dirs are one release, or a delta and its bases.
+	Dirs []string
+	// KeyFile, if set, holds the public key that must have signed it.
+	KeyFile string
+}
+
+func (in Media) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+	m, rel, err := in.replay(ctx, s, env)
+	return rel, func(context.Context) (transfer, error) { return fromCopy(m), nil }, err
+}
+
+// replay loads the release, unless the media's files are visibly missing or wrong.
+func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.Media, inventory.Release, error) {
+	m, err := in.open(s)
+	if err != nil {
+		return nil, inventory.Release{}, err
+	}
+	var problems payload.Problems
+	for _, damage := range m.Check() {
+		if len(damage.Images) > 0 {
+			damage.Problem.Message += "; it affects " + someOf(damage.Images)
+		}
+		problems = append(problems, damage.Problem)
+	}
+	if problems != nil {
+		return nil, inventory.Release{}, problems
+	}
+	rel, err := storedRelease{name: m.Dir(), lock: m.Lock(), sources: m.Sources()}.replay(ctx, env, s.report)
+	return m, rel, err
+}
+
+// open returns the media, which stays open until the session ends.
+func (in Media) open(s *session) (*media.Media, error) {
+	key, err := files.Parse("--media-key", in.KeyFile, media.ParsePublicKey)
+	if err != nil {
+		return nil, err
+	}
+	m, err := media.Open(in.Dirs, media.OpenOptions{Key: key, Limits: s.env.Limits})
+	if err != nil {
+		return nil, err
+	}
+	s.atEnd(func() { m.Close() })
+	if m.Unfinished() {
+		s.report.Add(report.At(m.Dir(), payload.Warning, codeMedia, "a later pack into it did not finish, so it still holds the release from before",
+			"if you need the later one, run that pack again"))
+	}
+	if len(in.Dirs) > 1 {
+		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "this is the release; the other media serve as its bases", ""))
+	}
+	if m.Signed() && key == nil {
+		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "it is signed, and the signature was not checked", "give the public key as --media-key"))
+	}
+	return m, nil
+}
+
+// someOf names the first few images.
+func someOf(images []payload.Ref) string {
+	const shown = 3
+	list := strings.Join(convert(images[:min(shown, len(images))], payload.Ref.String), ", ")
+	if len(images) > shown {
+		list += fmt.Sprintf(" and %d more", len(images)-shown)
+	}
+	return list
+}

@@ -1,0 +1,63 @@
+package release
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// toRepair returns how to load the release of a repair, which is the media's own wherever its tags have moved
+// since. If the options change nothing about it, it returns that release itself, to be restored as it stands.
+func (o PackOptions) toRepair(s *session) (Loader, *storedRelease, error) {
+	sources, isSources := o.From.(Sources)
+	if o.From != nil && (!isSources || sources.Lock != "") {
+		return o.From, nil, nil
+	}
+	stored, err := s.openDir(o.Dir)
+	switch {
+	case err != nil && isSources:
+		return sources, nil, nil
+	case err != nil:
+		problems := report.Unreadable(err)
+		problems[0].Hint = "the media's own lock cannot be read, so name the sources as the first pack did"
+		return nil, nil, problems
+	case isSources:
+		return repairedSources{sources, stored.lock}, nil, nil
+	case stored.sources != nil && reflect.ValueOf(o.Options).IsZero() && source.HelmOptions(o.Helm).IsZero():
+		return nil, &stored, nil
+	}
+	return Lock(o.Dir), nil, nil
+}
+
+// repairedSources are sources whose tags are pinned by the lock of the media under repair.
+type repairedSources struct {
+	Sources
+	lock *payload.Lock
+}
+
+func (r repairedSources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+	env.Pins = source.NewPins(r.lock)
+	env.Pins.Hint = "the media holds another release: repair that with no sources named, and then pack this one"
+	return r.Sources.load(ctx, s, env)
+}
+
+// restore packs the media's own release again. The first pack proved it, with options that this run need not know.
+func restore(ctx context.Context, s *session, env source.Env, opts PackOptions, write media.WriteOptions, stored storedRelease) (*PackResult, error) {
+	locked := stored.lock.Content
+	rel := inventory.Release{
+		Inventory: payload.Inventory{Images: locked.Images, Catalogs: locked.Catalogs}, Sources: stored.sources, Pins: source.NewPins(stored.lock),
+	}
+	if err := warnOfSecrets(ctx, rel.Sources, env, s.report); err != nil {
+		return nil, err
+	}
+	t, err := lockedContent(s, env, rel).transfer(ctx, s.env, rel, opts.VerifyKeys)
+	if err != nil {
+		return nil, err
+	}
+	return writeMedia(ctx, s, opts.Dir, write, t, rel, func(inventory.Release) (payload.Inventory, error) { return locked, nil })
+}

@@ -1,0 +1,157 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/relmirror/relmirror/mirror/registry"
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
+	"github.com/relmirror/relmirror/mirror/release/internal/output"
+	"github.com/relmirror/relmirror/mirror/release/internal/record"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
+)
+
+// A Record describes one published release.
+type Record struct {
+	Name      string    `json:"name"`
+	Version   string    `json:"version"`
+	Published time.Time `json:"published"`
+	// Ref names the record wherever a [Lock] is accepted.
+	Ref payload.Ref `json:"record"`
+	// Floats are the floating tags that point at it.
+	Floats []string `json:"floats,omitempty"`
+}
+
+func recordOf(r *record.Record) Record {
+	return Record{Name: r.Name, Version: r.Version, Published: r.Published, Ref: r.Ref, Floats: r.Floats}
+}
+
+// connectTo returns a target's mirror, and the client that reaches it.
+func (s *session) connectTo(target Target) (payload.Mirror, *registry.Client, error) {
+	to, err := target.Mirror()
+	if err != nil {
+		return to, nil, err
+	}
+	client, err := s.client()
+	return to, client, err
+}
+
+// RecordsOptions are the options of [Records].
+type RecordsOptions struct {
+	Env Env
+	// Target is the mirror. Without a Name, the releases of every name are listed.
+	Target Target
+}
+
+// A RecordsResult holds the releases in order of name, and then oldest first.
+type RecordsResult struct {
+	Releases []Record `json:"releases"`
+}
+
+// Records lists the releases that are published in a mirror.
+func Records(ctx context.Context, opts RecordsOptions) (_ *RecordsResult, err error) {
+	s := begin(opts.Env, payload.Options{})
+	defer s.end(&err)
+	to, client, err := s.connectTo(opts.Target)
+	if err != nil {
+		return nil, err
+	}
+	contents, err := record.In(client, to).Releases(ctx, opts.Target.Name)
+	if err != nil {
+		return nil, err
+	}
+	s.report.Add(contents.Warnings...)
+	return &RecordsResult{Releases: convert(contents.Records, recordOf)}, nil
+}
+
+// ConfigureOptions are the options of [Configure].
+type ConfigureOptions struct {
+	Env    Env
+	Target Target
+	// Locks are those of further syncs to the same registry, which were not published.
+	Locks []Lock
+	// Waive accepts findings.
+	Waive []payload.WaiveRule
+	// Out is the folder for the configuration.
+	Out string
+}
+
+// A ConfigureResult says what [Configure] wrote.
+type ConfigureResult struct {
+	Out      string   `json:"out"`
+	Releases []Record `json:"releases"`
+	Files    []string `json:"files"`
+	// Steps tell a person how to use Out.
+	Steps []string `json:"-"`
+}
+
+// Configure writes one node configuration that covers every release in a mirror.
+func Configure(ctx context.Context, opts ConfigureOptions) (_ *ConfigureResult, err error) {
+	s := begin(opts.Env, payload.Options{Waive: opts.Waive})
+	defer s.end(&err)
+	to, client, err := s.connectTo(opts.Target)
+	if err != nil {
+		return nil, err
+	}
+	folder := output.NewFolder(opts.Out, s.env.Logger)
+	defer folder.Close()
+	if files.Exists(folder.Join(output.LockName)) {
+		return nil, report.Usagef("%s holds the output of a sync, which this would replace: give --out another folder", opts.Out)
+	}
+	locks, records, err := locksToCover(ctx, s, client, to, opts.Locks)
+	if err != nil {
+		return nil, err
+	}
+	result := &ConfigureResult{Out: opts.Out, Releases: convert(records, recordOf)}
+	endpoint, err := client.Endpoint(ctx, to.Host)
+	if err != nil {
+		return result, err
+	}
+	// The first lock names the objects that all owners share. An empty one keeps that from depending on who has published.
+	to.Owner = payload.DefaultOwner
+	locks = append([]*payload.Lock{{Placement: &payload.Placement{Mirror: to}}}, locks...)
+	docs, problems := rewrite.Config(locks, opts.Target.output(to, endpoint.CA, endpoint.PlainHTTP).Config)
+	if s.report.Add(problems...); s.report.Blocks() {
+		return result, nil
+	}
+	// The list of copies belongs to one run.
+	docs = slices.DeleteFunc(docs, func(f payload.Document) bool { return f.Path == output.MappingName })
+	if err := folder.Write(ctx, docs, s.report, ctx.Err); err != nil {
+		return result, err
+	}
+	result.Files, result.Steps = output.Paths(docs), output.Steps(opts.Out, &payload.Sources{}, docs)
+	return result, nil
+}
+
+// locksToCover returns the named locks, and then those of the mirror's records, newest first.
+func locksToCover(ctx context.Context, s *session, client *registry.Client, to payload.Mirror, names []Lock) ([]*payload.Lock, []*record.Record, error) {
+	locks, err := s.openLocks(ctx, names...)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, lock := range locks {
+		if lock.Placement == nil || lock.Placement.Mirror.Host != to.Host {
+			return nil, nil, report.Usagef("%s is not the lock of a sync to %s", names[i], to.Host)
+		}
+	}
+	records := record.In(client, to)
+	contents, err := records.Releases(ctx, "")
+	if err == nil {
+		err = records.ReadLocks(ctx, contents.Records)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s.report.Add(contents.Warnings...)
+	for _, r := range slices.Backward(contents.Records) {
+		locks = append(locks, r.Lock)
+	}
+	if len(locks) == 0 {
+		err = fmt.Errorf("%s has no published release: publish one with sync --publish, or name locks", to)
+	}
+	return locks, contents.Records, err
+}

@@ -1,0 +1,183 @@
+package release
+
+import (
+	"context"
+	"slices"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/catalog"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/deep"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/follow"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/live"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/local"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/ocp"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
+	"github.com/relmirror/relmirror/payload/openshift"
+)
+
+// Sources loads a release from its own files and from upstream.
+type Sources struct {
+	// Paths are files and folders, recognised by their content, or "-" for standard input.
+	Paths    []string
+	Images   []Image
+	Charts   []Chart
+	Follow   []Follow
+	Catalogs []Catalog
+	// OpenShift are release payloads. ReleaseKeys, files with OpenPGP public keys, and the URLs of
+	// SignatureStores replace each payload's own.
+	OpenShift                    []OpenShift
+	ReleaseKeys, SignatureStores []string
+	// Cluster takes the images that the objects of the cluster in [Env.Kubernetes] name.
+	Cluster bool
+	// DeepOperators also takes the images that are compiled into operators, and Deep those compiled into the
+	// images that match a pattern.
+	DeepOperators bool
+	Deep          []payload.Pattern
+	// Lock, if set, gives tags the digests that they had in an earlier run.
+	Lock Lock
+}
+
+// An Image is one that is named directly.
+type Image struct {
+	Ref payload.Ref
+	// Tags are further tags for it in the mirror.
+	Tags []string
+	// Origin is where it was named, for messages and the lock.
+	Origin payload.Origin
+}
+
+// A Chart is a Helm chart with options of its own.
+type Chart struct {
+	// Location is a directory, an archive, oci://HOST/PATH[:VERSION] or https://REPOSITORY/NAME[:VERSION].
+	Location string
+	// Name names the chart's folders in the output. It defaults to the chart's own.
+	Name    string
+	Options HelmOptions
+}
+
+// Follow selects tags of an upstream repository. A tag must pass each of Range and Pattern that is set.
+type Follow struct {
+	Repository payload.Repo
+	// Range is a semantic version range, such as ">=1.28 <2". Pattern is a regular expression for the whole
+	// tag; in a tag that is no plain version, its first group is the version.
+	Range, Pattern string
+	// Newest, unless it is zero, keeps only that many of the highest versions.
+	Newest int
+	Origin payload.Origin
+}
+
+// Validate reports a range or a pattern that is malformed.
+func (f Follow) Validate() error {
+	_, err := follow.Rule(f).Select(nil)
+	return err
+}
+
+// OpenShift names release payloads. Exactly one of its first four fields is set.
+type OpenShift struct {
+	Image   payload.Ref
+	Channel openshift.Channel
+	Nightly openshift.Nightly
+	// Through selects the update from the oldest release of these channels to the newest.
+	Through []openshift.Channel
+	Origin  payload.Origin
+}
+
+// A Catalog is an operator catalog, and what to take from it.
+type Catalog struct {
+	olm.Selection
+	// Name names the CatalogSource and the ClusterCatalog. Tag is a further tag for the catalog in the mirror.
+	Name, Tag string
+	Origin    payload.Origin
+}
+
+func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+	switch {
+	case len(src.roots(s.env)) > 0:
+	case src.searches():
+		return inventory.Release{}, nil, report.Usagef("--deep looks into the images of other sources, and none was named; a lock, a record or media already has what it found")
+	default:
+		return inventory.Release{}, nil, errNoSources
+	}
+	if src.Lock != "" {
+		stored, err := s.open(ctx, string(src.Lock))
+		if err != nil {
+			return inventory.Release{}, nil, err
+		}
+		env.Pins = source.NewPins(stored.lock)
+	}
+	return src.read(ctx, s, env)
+}
+
+func (src Sources) searches() bool { return src.DeepOperators || len(src.Deep) > 0 }
+
+// read gathers the sources and finds their images, once env has any pins.
+func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ content, _ error) {
+	env.Credentials = slices.Concat(env.Credentials, secrets.Files{Mixed: src.ReleaseKeys}.Identify())
+	env.Skip = append(slices.Clip(env.Skip), string(src.Lock))
+	for _, c := range src.Charts {
+		env.Skip = append(append(env.Skip, c.Location), c.Options.Values...)
+	}
+	gathered, scanned, err := gather(ctx, env, s.report, src.roots(s.env)...)
+	if err != nil {
+		return rel, nil, err
+	}
+	if src.searches() && !gathered.Partial {
+		inside, err := source.Gather(ctx, env, deep.Search{Operators: src.DeepOperators, Patterns: src.Deep, InText: scanned.InText, Sources: *gathered.Stored()})
+		if err != nil {
+			return rel, nil, err
+		}
+		s.report.Add(inside.Problems...)
+		gathered = source.Join(gathered, inside)
+	}
+	rel = inventory.Select(gathered, scanned, env, s.report)
+	inventory.WarnOfUnusedRules(rel, gathered.Excluded, s.report)
+	artifacts := gathered.Artifacts
+	return rel.Pinned(env.InMirror, s.report), func(context.Context) (transfer, error) { return s.fromUpstream(artifacts) }, nil
+}
+
+// roots returns the sources that are named directly.
+func (src Sources) roots(env Env) (roots []source.Source) {
+	for _, path := range src.Paths {
+		roots = append(roots, local.Path(path))
+	}
+	for _, c := range src.Charts {
+		roots = append(roots, chart.Source{Location: c.Location, Name: c.Name, Options: source.HelmOptions(c.Options)})
+	}
+	for _, rule := range src.Follow {
+		roots = append(roots, follow.Rule(rule))
+	}
+	if len(src.OpenShift) > 0 {
+		entries := convert(src.OpenShift, func(e OpenShift) ocp.Entry { return ocp.Entry(e) })
+		roots = append(roots, ocp.Selection{Entries: entries, KeyFiles: src.ReleaseKeys, Stores: src.SignatureStores})
+	}
+	if len(src.Catalogs) > 0 {
+		roots = append(roots, catalog.Catalogs(convert(src.Catalogs, func(c Catalog) catalog.Entry { return catalog.Entry(c) })))
+	}
+	if src.Cluster {
+		roots = append(roots, live.Cluster(env.Kubernetes))
+	}
+	if len(src.Images) > 0 {
+		roots = append(roots, source.Known{Images: convert(src.Images, Image.listed)})
+	}
+	return roots
+}
+
+func (img Image) listed() payload.Image {
+	origin := img.Origin
+	origin.Role, origin.Why = payload.RoleListed, "it was named as an image"
+	return payload.Image{Source: img.Ref, Tags: img.Tags, Origins: []payload.Origin{origin}}
+}
+
+// convert returns what to makes of each item. The result is never nil, so JSON has a list for it.
+func convert[From, To any](items []From, to func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = to(item)
+	}
+	return converted
+}

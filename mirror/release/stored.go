@@ -1,0 +1,119 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/catalog"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/openshift"
+)
+
+// A Lock names what an earlier run left: a lock file, an output folder, media, or the reference of a release
+// record. As a [Loader] it gives that release again, and reads its images from upstream.
+type Lock string
+
+// A Replica is a [Lock] whose images are read from the mirror that they were copied to.
+type Replica string
+
+func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+	stored, err := s.open(ctx, string(l))
+	if err != nil {
+		return inventory.Release{}, nil, err
+	}
+	rel, err := stored.replay(ctx, env, s.report)
+	return rel, lockedContent(s, env, rel), err
+}
+
+// lockedContent reads a locked release from upstream, and makes again what upstream never had.
+func lockedContent(s *session, env source.Env, rel inventory.Release) content {
+	return func(ctx context.Context) (transfer, error) {
+		charts, err := chart.Artifacts(rel.Sources.Charts...)
+		if err != nil {
+			return transfer{}, err
+		}
+		t, err := s.fromUpstream(charts)
+		if err != nil {
+			return t, err
+		}
+		catalogs, problems := catalog.Rebuild(ctx, env, t.source, rel.Inventory)
+		s.report.Add(problems...)
+		t.opts.Artifacts = append(t.opts.Artifacts, catalogs...)
+		return t, ctx.Err()
+	}
+}
+
+func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ content, _ error) {
+	stored, err := s.open(ctx, string(r))
+	if err != nil {
+		return rel, nil, err
+	}
+	placement := stored.lock.Placement
+	if placement == nil {
+		return rel, nil, report.Usagef("%s names no mirror to read from: use --lock to read its images from upstream", r)
+	}
+	// The targets know better than the layout where a repository is: in a replica, a reference that already
+	// named the original mirror was not mapped again.
+	placed := map[payload.Repo]payload.Repo{}
+	for _, t := range placement.Targets {
+		placed[t.Source.Repo] = t.Repo
+	}
+	rel, err = stored.replay(ctx, env, s.report)
+	return rel, func(context.Context) (transfer, error) {
+		upstream, err := s.upstream()
+		return fromCopy(mirror.Relocate(upstream, func(repo payload.Repo) payload.Repo { return cmp.Or(placed[repo], placement.Mirror.Repo(repo)) })), err
+	}, err
+}
+
+// A storedRelease is what an earlier run left.
+type storedRelease struct {
+	name string // for messages
+	lock *payload.Lock
+	// sources is nil for a bare lock, which has images and no files.
+	sources *payload.Sources
+}
+
+// replay finds the release's images again, with this run's values and variables added to its own, and takes
+// each from the lock. Finding again is what makes the output equal that of a direct run.
+func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.Report) (inventory.Release, error) {
+	locked := r.lock.Content
+	if platforms := env.Options.Platforms; len(platforms) > 0 && !slices.Equal(platforms, locked.Options.Platforms) {
+		return inventory.Release{}, report.Usagef("%s fixes the platforms of its images: give --platform to the run that makes it", r.name)
+	}
+	env.Options, env.Pins = inventory.MergeOptions(locked.Options, env.Options), source.NewPins(r.lock)
+	rep.UseRules(env.Options)
+	rep.Add(openshift.CheckStoredSignatures(&locked)...)
+	gathered, scanned, err := gather(ctx, env, rep, r.source())
+	if err != nil {
+		return inventory.Release{}, err
+	}
+	if r.sources == nil {
+		rep.AddWaivers(locked.Waivers...)
+	} else {
+		rep.AddWaivers(inventory.WaivedUpstream(locked.Waivers)...)
+	}
+	rel := inventory.Select(gathered, scanned, env, rep)
+	if r.sources == nil {
+		rel.Dropped, rel.Substitutions = locked.Dropped, locked.Substitutions
+	}
+	return rel.AsLocked(r.name, env.InMirror, rep).Final(rep), nil
+}
+
+func (r storedRelease) source() source.Known {
+	if r.sources == nil {
+		locked := r.lock.Content
+		return source.Known{Images: locked.Images, Releases: locked.Releases, Catalogs: locked.Catalogs}
+	}
+	asFile := func(doc payload.Document) source.File { return source.File{Document: doc} }
+	return source.Known{
+		Files: convert(r.sources.Documents, asFile), Builds: convert(r.sources.Builds, asFile),
+		Images: r.sources.Images, Releases: r.sources.Releases, Catalogs: r.sources.Catalogs,
+		Further: convert(r.sources.Charts, func(c payload.Chart) source.Source { return chart.Stored(c) }),
+	}
+}
