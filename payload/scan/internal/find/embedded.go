@@ -137,7 +137,7 @@ func (w *walker) decoded(t *splice.Text, hash *tree.Node, p place) {
 		text, encode, err := splice.Decode(t.Data)
 		if err != nil {
 			if !errors.Is(err, splice.ErrBinary) {
-				w.notScanned(t.All(), p, payload.Warning, err.Error())
+				w.notScanned(t.All(), p, err.Error())
 			}
 			return
 		}
@@ -172,7 +172,7 @@ func (w *walker) inflate(t *splice.Text, p place) *splice.Text {
 			w.exceed(t.All(), "an embedded value decodes to more bytes", limit, "--max-decoded-size")
 			return nil
 		case err != nil:
-			w.notScanned(t.All(), p, payload.Warning, "its gzip data is damaged: "+err.Error())
+			w.notScanned(t.All(), p, "its gzip data is damaged: "+err.Error())
 			return nil
 		}
 		t, w.inflated = inner, w.inflated+int64(len(inner.Data))
@@ -206,7 +206,7 @@ func (w *walker) dataURL(s splice.Span, hash *tree.Node, p place) bool {
 	}
 	t, ok := decodePayload(s.From(len(header)+1), strings.HasSuffix(header, ";base64"))
 	if !ok {
-		w.notScanned(s, p, payload.Warning, "the data URL does not decode")
+		w.notScanned(s, p, "the data URL does not decode")
 		return true
 	}
 	w.decoded(t, hash, place{role: payload.RoleConfig, sample: p.sample})
@@ -235,15 +235,15 @@ func (w *walker) ignitionResource(n, source *tree.Node, p place) bool {
 	}
 	inIgnition := (p.name == "contents" && p.parentName == "files") || (p.parentName == "config" && (p.name == "merge" || p.name == "append" || p.name == "replace"))
 	if scheme, _, remote := strings.Cut(url.String(), "://"); remote && inIgnition {
-		w.notScanned(url, p, payload.Warning, "Ignition fetches this content over "+scheme+" when the machine starts")
+		w.notScanned(url, p, "Ignition fetches this content over "+scheme+" when the machine starts")
 		return true
 	}
 	return false
 }
 
-func (w *walker) notScanned(at splice.Span, p place, severity payload.Severity, why string) {
+func (w *walker) notScanned(at splice.Span, p place, why string) {
 	w.out.Problems = append(w.out.Problems, payload.Problem{
-		Severity: severity, Code: CodeNotScanned, Origins: []payload.Origin{w.origin(at, p)},
+		Severity: payload.Warning, Code: CodeNotScanned, Origins: []payload.Origin{w.origin(at, p)},
 		Message: "not scanned: " + why, Hint: "name any image that it holds with --image",
 	})
 }
