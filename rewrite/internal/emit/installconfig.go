@@ -24,10 +24,10 @@ func installConfig(p *plan, out *output) {
 	for _, r := range p.routes {
 		sources = append(sources, digestSource{r.source.String(), []string{r.target.String()}, policy})
 	}
-	fragment := installFragment{TrustBundle: string(p.CA), DigestSources: sources}
+	head := installFragment{TrustBundle: string(p.CA), DigestSources: sources[:1]}
 	comment := "Add this to install-config.yaml, and the mirror's credentials to its pullSecret.\n"
 	if p.oldestInstaller().before(sinceDigestSources) {
-		fragment.DigestSources, fragment.ContentSources = nil, sources
+		head.DigestSources, head.ContentSources = nil, sources[:1]
 		comment += "It redirects pulls by digest. Once the cluster is up, apply config/openshift-legacy/icsp.yaml,\n" +
 			"and the files of config/openshift/ other than idms.yaml and itms.yaml."
 	} else {
@@ -39,6 +39,19 @@ func installConfig(p *plan, out *output) {
 An installer before 4.21 drops sourcePolicy and allows fallback. One source cannot have two policies, so on
 such a cluster apply configuration made with --allow-fallback.`
 	}
-	writeYAML(out, "config/install-config.yaml", comment, fragment)
+	body, err := encodeFragment(head, sources[1:])
+	out.encoded("config/install-config.yaml", comment, body, err)
 	explainInstaller(p, out)
+}
+
+// encodeFragment adds the further sources one at a time, because the encoder needs some kilobytes for each that it holds.
+func encodeFragment(head installFragment, further []digestSource) ([]byte, error) {
+	body, err := dumpYAML(head)
+	for i := 0; i < len(further) && err == nil; i++ {
+		// The list comes last and is not indented, so a list of one continues it.
+		var item []byte
+		item, err = dumpYAML(further[i : i+1])
+		body = append(body, item...)
+	}
+	return body, err
 }
