@@ -59,6 +59,9 @@ func Exists(root *os.Root, name string) bool {
 	return err == nil
 }
 
+// Sync flushes a file or a folder. It is a variable so that tests can watch it, and make it fail.
+var Sync = (*os.File).Sync
+
 // Write creates a file in place of any other, and syncs it. A crash may leave a
 // part of it, so rename it into place afterwards, as [Replace] does.
 func Write(root *os.Root, name string, data []byte, mode fs.FileMode) error {
@@ -70,7 +73,7 @@ func Write(root *os.Root, name string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	_, err = f.Write(data)
-	return errors.Join(err, f.Sync(), f.Close())
+	return errors.Join(err, Sync(f), f.Close())
 }
 
 // Replace writes a file atomically, by way of a temporary file in the folder scratch. When it returns, the
@@ -97,7 +100,7 @@ func SyncDir(root *os.Root, name string) error {
 	}
 	defer dir.Close()
 	// Some network and FUSE file systems sync files only.
-	if err := dir.Sync(); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+	if err := Sync(dir); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return fmt.Errorf("syncing %s: %w", name, err)
 	}
 	return nil

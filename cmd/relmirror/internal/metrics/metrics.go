@@ -69,7 +69,7 @@ func Write(path string, run Run) error {
 // lastSucceeded returns the name in the file and the time of its last success, if it has them.
 func lastSucceeded(path string) (name string, at float64) {
 	data, _ := os.ReadFile(path)
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(string(payload.Text(data))) {
 		if _, err := fmt.Sscanf(line, lastSuccess+"{name=%q} %f", &name, &at); err == nil {
 			return name, at
 		}

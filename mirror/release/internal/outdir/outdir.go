@@ -11,14 +11,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/disk"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -58,7 +57,7 @@ func (d Dir) owned() ([]string, error) {
 	}
 	var list fileList
 	if err == nil {
-		err = json.Unmarshal(data, &list)
+		err = json.Unmarshal(payload.Text(data), &list)
 	}
 	if list.FormatVersion > listFormat {
 		err = payload.ErrNewerFormat
@@ -96,8 +95,8 @@ type Staged struct {
 	names    []string
 }
 
-// Stage writes the files that differ from the present ones out of sight and syncs them, so that a full or
-// failing disk shows before anything is replaced. Earlier files named in keep stay although files lacks them. The caller holds the lock.
+// Stage writes the changed files to a staging folder and syncs them, so that a full or failing disk shows before
+// anything is replaced. Earlier files that are named in keep stay, although files lacks them. The caller holds the lock.
 func (d Dir) Stage(files []payload.Document, keep ...string) (*Staged, error) {
 	s := &Staged{}
 	for _, f := range files {
@@ -160,18 +159,11 @@ func (s *Staged) unchanged(f payload.Document, mode fs.FileMode) bool {
 }
 
 func (s *Staged) write(name string, data []byte, mode fs.FileMode) error {
-	f, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
+	err := disk.Write(s.root, name, data, mode)
 	// The umask must not change a source's mode. File systems without modes refuse, which is harmless.
-	_ = f.Chmod(mode)
-	return errors.Join(err, syncFile(f), f.Close())
+	_ = s.root.Chmod(name, mode)
+	return err
 }
-
-// syncFile is a variable so that tests can watch it, and make it fail.
-var syncFile = (*os.File).Sync
 
 // syncFolders makes it durable that the named files were added or removed, by syncing each folder above them.
 func (s *Staged) syncFolders(names ...string) error {
@@ -179,7 +171,11 @@ func (s *Staged) syncFolders(names ...string) error {
 	for _, name := range names {
 		for dir := path.Dir(name); !synced[dir]; dir = path.Dir(dir) {
 			synced[dir] = true
-			if err := s.syncFolder(dir); err != nil {
+			if _, err := s.root.Stat(dir); err != nil {
+				continue // It was removed with its last file.
+			}
+			// A folder may be writable and not readable.
+			if err := disk.SyncDir(s.root, dir); err != nil && !errors.Is(err, fs.ErrPermission) {
 				return err
 			}
 		}
@@ -187,24 +183,10 @@ func (s *Staged) syncFolders(names ...string) error {
 	return nil
 }
 
-func (s *Staged) syncFolder(name string) error {
-	dir, err := s.root.Open(name)
-	if err != nil {
-		return nil // It went with its last file, or may be written and not read.
-	}
-	defer dir.Close()
-	err = syncFile(dir)
-	// Windows, and some network file systems, cannot sync a folder.
-	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
-}
-
 // Commit puts the staged files in place and removes relmirror's files that are no longer part of the output.
 // When it returns, the output survives a power cut.
 func (s *Staged) Commit() error {
-	// Until the end the list names both generations, so that a run after a crash still owns each file.
+	// Until the end the list names the old files and the new, so that a run after a crash may replace any of them.
 	both := slices.Concat(s.previous, s.names)
 	slices.Sort(both)
 	if err := s.writeList(slices.Compact(both)); err != nil {
@@ -259,14 +241,7 @@ func (s *Staged) writeList(names []string) error {
 	if err != nil {
 		return err
 	}
-	const staged = stagingDir + "/list"
-	if err := s.write(staged, append(data, '\n'), 0o644); err != nil {
-		return err
-	}
-	if err := s.root.Rename(staged, listFile); err != nil {
-		return err
-	}
-	return s.syncFolder(stateDir)
+	return disk.Replace(s.root, stagingDir, listFile, append(data, '\n'), 0o644)
 }
 
 // Close discards whatever is still staged.

@@ -104,8 +104,10 @@ func TestFileListFormats(t *testing.T) {
 	d := outdir.Dir(t.TempDir())
 	must(t, os.Mkdir(d.Join(".relmirror"), 0o755))
 	must(t, os.WriteFile(d.Join("lock.json"), nil, 0o644))
-	must(t, os.WriteFile(d.Join(".relmirror/files.json"), []byte(`{"formatVersion": 1, "files": ["lock.json"]}`), 0o644))
-	must(t, d.Check([]string{"lock.json"}))
+	for _, byteOrderMark := range []string{"", "\uFEFF"} {
+		must(t, os.WriteFile(d.Join(".relmirror/files.json"), []byte(byteOrderMark+`{"formatVersion": 1, "files": ["lock.json"]}`), 0o644))
+		must(t, d.Check([]string{"lock.json"}))
+	}
 	must(t, os.WriteFile(d.Join(".relmirror/files.json"), []byte(`{"formatVersion": 2}`), 0o644))
 	if err := d.Check(nil); !errors.Is(err, payload.ErrNewerFormat) {
 		t.Errorf("got %v", err)

@@ -9,15 +9,16 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/relmirror/relmirror/mirror/internal/disk"
 	"github.com/relmirror/relmirror/payload"
 )
 
 var twoFiles = []payload.Document{{Path: "lock.json", Data: []byte("1")}, {Path: "manifests/app/pod.yaml", Data: []byte("2")}}
 
 func replaceSync(t *testing.T, with func(*os.File) error) {
-	original := syncFile
-	t.Cleanup(func() { syncFile = original })
-	syncFile = with
+	original := disk.Sync
+	t.Cleanup(func() { disk.Sync = original })
+	disk.Sync = with
 }
 
 func TestStageSyncsTheFilesAndCommitTheirFolders(t *testing.T) {
@@ -45,7 +46,7 @@ func TestStageSyncsTheFilesAndCommitTheirFolders(t *testing.T) {
 	staged, err := d.Stage(twoFiles)
 	wantSynced(err, stagedName(0), stagedName(1), stagingDir)
 	defer staged.Close()
-	wantSynced(staged.Commit(), "manifests/app", "manifests", ".", stagingDir+"/list", stateDir)
+	wantSynced(staged.Commit(), "manifests/app", "manifests", ".", stagingDir+"/files.json.new", stateDir)
 }
 
 // A network file system, or a thinly provisioned disk, reports that it is full only when a file is synced.

@@ -69,11 +69,12 @@ func distinct(places []payload.Origin) []payload.Origin {
 
 var secretSetting = regexp.MustCompile(`(?im)^[^#\n]*(password|passphrase|token|(api|access|secret)_?key)"?[ \t]*[:=][ \t]*["']?[^\s"'#{,]`)
 
-// inValues goes by the names of settings. That would be too rash for a chart's defaults, which are published.
+// inValues finds secrets in the user's values by their keys, such as password. A chart's own defaults are public,
+// so they are not searched in this way.
 func inValues(dir string, chart payload.Chart) (found []payload.Origin) {
 	const what = "a password or token in a chart's values"
 	for _, values := range chart.Values {
-		if secretSetting.Match(values.Data) {
+		if secretSetting.Match(payload.Text(values.Data)) {
 			found = append(found, payload.Origin{File: values.Path, Why: what})
 		}
 	}

@@ -168,3 +168,16 @@ func TestChartsAndBuildsAreSearched(t *testing.T) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
+
+func TestAPasswordInUTF16ValuesIsFound(t *testing.T) {
+	values, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte("password: hunter2"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var empty bytes.Buffer
+	gzip.NewWriter(&empty).Close()
+	got := find(t, payload.Sources{Charts: []payload.Chart{{Name: "shop", Archive: empty.Bytes(), Values: []payload.Document{{Path: "prod.yaml", Data: values}}}}})
+	if !slices.Equal(got, []string{"prod.yaml: a password or token in a chart's values"}) {
+		t.Errorf("got %q", got)
+	}
+}

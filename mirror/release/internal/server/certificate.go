@@ -17,6 +17,10 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/relmirror/relmirror/mirror/internal/certs"
+	"github.com/relmirror/relmirror/mirror/internal/disk"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // The files of a generated identity.
@@ -35,14 +39,14 @@ type Identity struct {
 
 // Load reads a certificate and its key. If the chain ends in a self-signed certificate, that is the CA.
 func Load(certFile, keyFile string) (*Identity, error) {
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	pair, err := certs.ReadKeyPair(certFile, keyFile)
 	if err != nil {
 		return nil, err
 	}
 	id := &Identity{Certificate: pair}
 	last, err := x509.ParseCertificate(pair.Certificate[len(pair.Certificate)-1])
 	if err == nil && bytes.Equal(last.RawIssuer, last.RawSubject) {
-		id.CA = encode("CERTIFICATE", last.Raw)
+		id.CA = certs.Encode(last.Raw)
 	}
 	return id, err
 }
@@ -57,18 +61,15 @@ func (id *Identity) Check(host string) error {
 }
 
 // Generated returns the identity kept in dir, so that nodes go on trusting a restarted server.
-// If there is none, it makes one for hosts. The authority's key is thrown away: it can vouch for nothing else.
+// If there is none, it makes one for hosts. The CA's key is thrown away, so the CA can sign nothing else.
 func Generated(dir string, hosts []string) (*Identity, error) {
 	keyFile := filepath.Join(dir, keyName)
 	if _, err := os.Stat(keyFile); errors.Is(err, fs.ErrNotExist) {
 		identity, err := generate(hosts)
+		if err == nil {
+			err = writeFile(dir, keyName, identity, 0o600)
+		}
 		if err != nil {
-			return nil, err
-		}
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return nil, err
-		}
-		if err := os.WriteFile(keyFile, identity, 0o600); err != nil {
 			return nil, err
 		}
 	}
@@ -77,10 +78,22 @@ func Generated(dir string, hosts []string) (*Identity, error) {
 		return nil, fmt.Errorf("%s: %w", keyFile, err)
 	}
 	id.CAFile = filepath.Join(dir, caName)
-	if have, _ := os.ReadFile(id.CAFile); !bytes.Equal(have, id.CA) { // A file that cannot be read is written again.
-		err = os.WriteFile(id.CAFile, id.CA, 0o644)
+	if have, _ := os.ReadFile(id.CAFile); !bytes.Equal(payload.Text(have), id.CA) { // A file that cannot be read is written again.
+		err = writeFile(dir, caName, id.CA, 0o644)
 	}
 	return id, err
+}
+
+func writeFile(dir, name string, data []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return disk.Replace(root, ".", name, data, mode)
 }
 
 // generate returns a certificate, its authority and its key, in PEM.
@@ -110,11 +123,8 @@ func generate(hosts []string) ([]byte, error) {
 	caDER, caErr := x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey)
 	leafDER, leafErr := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
 	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	return slices.Concat(encode("CERTIFICATE", leafDER), encode("CERTIFICATE", caDER), encode("PRIVATE KEY", keyDER)), errors.Join(caErr, leafErr, keyErr)
-}
-
-func encode(kind string, der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	return slices.Concat(certs.Encode(leafDER), certs.Encode(caDER), keyPEM), errors.Join(caErr, leafErr, keyErr)
 }
 
 // OwnHosts returns the names and addresses by which this machine may be reached.

@@ -170,3 +170,17 @@ func TestGeneratedIdentityIsTrustedAndKept(t *testing.T) {
 	}
 	conn.Close()
 }
+
+func TestACertificateMayHaveAByteOrderMark(t *testing.T) {
+	pair, err := generate([]string{"boot.test"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(t.TempDir(), "server.pem")
+	if err := os.WriteFile(file, append([]byte("\uFEFF"), pair...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if id, err := Load(file, file); err != nil || id.Check("boot.test") != nil || len(id.CA) == 0 {
+		t.Errorf("got %v", err)
+	}
+}
