@@ -1,6 +1,8 @@
 package find
 
 import (
+	"cmp"
+	"encoding/base64"
 	"slices"
 	"strings"
 
@@ -20,7 +22,11 @@ func (f *File) Secrets(data []byte) []payload.Origin {
 	if what, offset := secret.InText(text); what != "" {
 		return []payload.Origin{{File: f.Path, Line: 1 + strings.Count(text[:offset], "\n"), Why: what}}
 	}
-	if what := secret.InFile(f.Path, text); what != "" {
+	// A file may be one key or pull secret in base64. Of any other file, this decodes too little to match.
+	const largestEncoded = 32 << 10
+	decoded, _ := base64.StdEncoding.DecodeString(text[:min(len(text), largestEncoded)])
+	encoded, _ := secret.InText(string(decoded))
+	if what := cmp.Or(encoded, secret.InFile(f.Path, text)); what != "" {
 		return []payload.Origin{{File: f.Path, Why: what}}
 	}
 	return nil
@@ -53,7 +59,7 @@ func (w *walker) holdsData(n *tree.Node) bool {
 			switch {
 			case w.inTemplate && shape.IsTemplate(key+value.Value):
 				templated = true
-			case secret.IsLiteral(value.Value):
+			case value.HasText() && secret.IsLiteral(w.field(value).String()): // A Template's parameter may have a value.
 				literal, named = true, named || secret.IsName(key)
 			}
 		}

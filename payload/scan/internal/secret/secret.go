@@ -52,15 +52,14 @@ func InText(text string) (what string, offset int) {
 }
 
 var (
-	dotEnv       = regexp.MustCompile(`^\.env(\.|$)`)
-	otherEnv     = regexp.MustCompile(`\.env(\.|$)|^\.(envrc|npmrc|pypirc)$`)
-	sampleName   = regexp.MustCompile(`example|sample|template|dist`)
-	assignment   = regexp.MustCompile(`(?m)(?:^|\r)[ \t]*(?:export +)?([\w/][\w./:-]*) *=([^\r\n]*)`)
-	imageSetting = regexp.MustCompile(`(?i)(image|tag|version|registry|repository|repo|digest)$`)
-	login        = regexp.MustCompile(`(?m)^(?:[^#\n]*\s)?password\s+(\S+)`)
-	webToken     = regexp.MustCompile(`^\s*eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+\s*$`)
-	keyStore     = regexp.MustCompile(`\.(p12|pfx|jks|jceks|keystore|keytab)$`)
-	trustStore   = regexp.MustCompile(`trust|cacerts`)
+	dotEnv     = regexp.MustCompile(`^(secrets?|credentials)?\.env(\.|$)`)
+	otherEnv   = regexp.MustCompile(`\.env(\.|$)|^\.(envrc|npmrc|pypirc)$`)
+	sampleName = regexp.MustCompile(`\b(example|sample|template|dist)\b`)
+	assignment = regexp.MustCompile(`(?m)(?:^|\r)[ \t]*(?:export +)?([\w/][\w./:-]*) *=([^\r\n]*)`)
+	login      = regexp.MustCompile(`(?m)^(?:[^#\n]*\s)?password\s+(\S+)`)
+	webToken   = regexp.MustCompile(`^\s*eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+\s*$`)
+	keyStore   = regexp.MustCompile(`\.(p12|pfx|jks|jceks|keystore|keytab)$`)
+	trustStore = regexp.MustCompile(`trust|cacerts`)
 )
 
 // InFile recognises the files that programs keep secrets in, by their name and their whole content.
@@ -68,7 +67,7 @@ func InFile(name, content string) string {
 	name = strings.ToLower(path.Base(name))
 	switch {
 	case strings.TrimSpace(content) == "":
-	case dotEnv.MatchString(name) && !sampleName.MatchString(name) && (assignsMoreThanImages(content) || assignsSecret(content)):
+	case dotEnv.MatchString(name) && !sampleName.MatchString(name) && !choosesOnlyImages(content):
 		return "a .env file"
 	// Kustomize's params.env and the like mostly hold settings.
 	case otherEnv.MatchString(name) && assignsSecret(content):
@@ -84,9 +83,15 @@ func InFile(name, content string) string {
 	return ""
 }
 
-// assignsMoreThanImages is false for the .env of a Compose file that only chooses its images.
-func assignsMoreThanImages(content string) bool {
-	return slices.ContainsFunc(assignment.FindAllStringSubmatch(content, -1), func(match []string) bool { return !imageSetting.MatchString(match[1]) })
+// imageLine matches a line that sets an image or a part of one, a comment that assigns nothing else, or both.
+var imageLine = regexp.MustCompile(`(?i)^[\s#]*((export +)?\w*(image|tag|version|registry|repository|repo|digest) *= *` +
+	`["']?[\w./:${}-]*(@sha\d+:\w+)?["']?\s*)?(#[^=]*)?$`)
+
+// choosesOnlyImages reports whether a .env file is like that of a Compose file which only chooses its images.
+// Any line that it does not understand may be a secret.
+func choosesOnlyImages(content string) bool {
+	lines := strings.FieldsFunc(content, func(r rune) bool { return r == '\n' || r == '\r' })
+	return !slices.ContainsFunc(lines, func(line string) bool { return !imageLine.MatchString(line) })
 }
 
 func assignsSecret(content string) bool {
@@ -111,8 +116,10 @@ func isDERKey(content string) bool {
 }
 
 var (
-	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|[_.-]pass|token|secret|credentials?|(api|access|secret|private)[_.-]?key)$`)
+	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|[_.-](pass|pwd?|key)|token|secret|credentials?|(api|access|secret|private)key)$`)
 	standIn    = regexp.MustCompile(`(?i)^(ENC\[|<.*>$|\*+$|\.\.\.$|x{3,}$|redacted$|true$|false$)`)
+	// dollarWord matches a password such as $ecret1. A variable without braces is written in one case.
+	dollarWord = regexp.MustCompile(`^\$\w*([a-z]\w*[A-Z\d]|[A-Z]\w*[a-z])\w*$`)
 	// exampleWord matches the passwords that documentation puts in example URLs.
 	exampleWord = regexp.MustCompile(`(?i)^(my|your)?[_-]?(pass(word|wd)?|pwd|token)$|%s`)
 	urlLogin    = regexp.MustCompile(`://[^\s/:@]*:([^\s/@]+)@`)
@@ -128,7 +135,7 @@ func IsLiteral(value string) bool {
 		return false
 	}
 	placeholder, ok := shape.PlaceholderAt(value, 0)
-	return !ok || placeholder.End < len(value)
+	return !ok || placeholder.End < len(value) || placeholder.DefaultEnd > 0 || dollarWord.MatchString(value)
 }
 
 // HasURLPassword reports whether text holds a URL with a password.
