@@ -45,7 +45,10 @@ func (w *walker) handleBaseOrPrefix(s segments, at splice.Span, n *tree.Node, p 
 	name, l := shape.Cut(s.String()), p.label
 	isSetting := p.role == payload.RoleEnv || p.role == payload.RoleArg
 	switch {
-	case p.evidence == required, w.object.isWorkflow(): // A workflow's base image is the one that a build starts from.
+	case p.evidence == required:
+		return false
+	// In a workflow, and as the plain BASE_IMAGE of a Dockerfile or a script, a base image is what a build starts from.
+	case w.object.isWorkflow(), l.Base && l.Stem == "base" && p.inText && w.object.kind == "":
 		return false
 	case plausible && p.evidence == named && (strings.HasSuffix(name.Name, "/") || strings.HasSuffix(name.Name, "-") || name.IsOwner()):
 		w.base(s, at, n, p, false, prefixOnly)

@@ -86,6 +86,9 @@
 - {group: upgrade.cattle.io, kind: Plan, path: spec.upgrade, join: "{image}:{$.spec.version}"}
 - {group: upgrade.cattle.io, kind: Plan, path: spec.prepare, join: "{image}:{$.spec.version}"}
 
+# KubeVirt
+- {group: kubevirt.io, path: "**.containerDisk.image", is: image}
+
 # Argo CD's image updater
 - path: '**.annotations["argocd-image-updater.argoproj.io/image-list"]'
   is: notImage
