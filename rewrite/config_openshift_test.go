@@ -97,6 +97,12 @@ func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
 	}
 }
 
+func TestOperatorsAloneGetANoteOnOlderInstallers(t *testing.T) {
+	lock := placed(mirror("m.test", payload.LayoutPath), images("quay.io/x/index:v4.20")...)
+	lock.Content.Catalogs = []payload.Catalog{{Name: "x", Source: lock.Content.Images[0].Source}}
+	configure(t, rewrite.ConfigOptions{}, lock).told(payload.Note, rewrite.CodeNodeSetup, "forbid fallback", "before 4.21")
+}
+
 func TestEveryRetainedReleaseStaysMapped(t *testing.T) {
 	red, blue := mirror("m.test", payload.LayoutPath), mirror("m.test", payload.LayoutPath)
 	red.Owner, blue.Owner = "red", "blue"

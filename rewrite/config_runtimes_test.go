@@ -79,7 +79,8 @@ registry:
 	e.want("config/talos/registries.yaml", talosReset+`machine: {registries: {mirrors: {docker.io: &e {endpoints: ["http://192.0.2.1:9001"]}, "192.0.2.1:9001": *e}}}`)
 	e.want("config/docker/daemon.json", `{registry-mirrors: ["http://192.0.2.1:9001"], insecure-registries: ["192.0.2.1:9001"]}`)
 	e.told(payload.Note, rewrite.CodeNodeSetup, "OpenShift")
-	if len(e.problems) != 1 {
+	e.told(payload.Note, rewrite.CodeNodeSetup, "talos", "removes any other registry mirrors")
+	if len(e.problems) != 2 {
 		t.Errorf("fallback is allowed, and got %v", e.problems)
 	}
 }

@@ -2,8 +2,11 @@ package emit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/blang/semver/v4"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 // The first OpenShift versions whose installer knows a field of install-config.yaml. Earlier ones drop it.
@@ -58,7 +61,13 @@ func explainInstaller(p *plan, out *output) {
 	const files = "OpenShift's mirror sets and install-config.yaml"
 	oldest := p.oldestInstaller()
 	switch {
-	case p.AllowFallback || oldest.release == "":
+	case p.AllowFallback:
+	case oldest.release == "":
+		// Without a catalog, nothing says that the cluster is OpenShift.
+		if slices.ContainsFunc(p.locks, func(l *payload.Lock) bool { return len(l.Content.Catalogs) > 0 }) {
+			out.note(CodeSetup, files+" forbid fallback to upstream with NeverContactSource, which an installer before 4.21 drops",
+				"if such an installer was given any of these repositories, pass --allow-fallback: its mirror set would conflict with these")
+		}
 	case oldest.before(sinceSourcePolicy):
 		out.note(CodeFallback, fmt.Sprintf("%s allow fallback to upstream, so that they work on release %s: an installer before 4.21 drops "+
 			"sourcePolicy, and NeverContactSource beside its own mirror set would stop the machine config operator", files, oldest.release), "")

@@ -59,6 +59,7 @@ func talos(p *plan, out *output) {
 	}
 	var file talosFile
 	file.Machine.Registries = registries
+	out.note(CodeSetup, path+" removes any other registry mirrors from a machine: give those again as a second --patch", "")
 	body, err := dumpYAML(file)
 	out.encoded(path, `A patch for every machine: talosctl patch machineconfig --patch @registries.yaml
 It replaces all of machine.registries.mirrors, so that it can be applied again. If you have other mirrors there,

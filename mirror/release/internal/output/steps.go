@@ -39,7 +39,7 @@ func Steps(out string, sources *payload.Sources, files []payload.Document) (step
 		steps = append(steps, o.chartSteps(chart)...)
 	}
 	if o.has("config") {
-		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull nothing upstream", filepath.Join(out, "config")))
+		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror", filepath.Join(out, "config")))
 	}
 	return steps
 }
@@ -57,7 +57,9 @@ func (o written) chartSteps(chart payload.Chart) []string {
 	// The other two folders of a rendering, hooks and upgrade, are no part of an installation.
 	var folders string
 	for _, folder := range []string{"crds", "charts", "templates"} {
-		if name := source.RenderedDir + chart.Name + "/" + folder; o.has(name) && !o.hasHooks(name) {
+		if name := source.RenderedDir + chart.Name + "/" + folder; o.hasHooks(name) {
+			return []string{helm}
+		} else if o.has(name) {
 			folders += " -f " + listItem(o.path(name))
 		}
 	}
