@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"github.com/relmirror/relmirror/mirror/registry/internal/keychain"
+	"github.com/relmirror/relmirror/mirror/internal/keychain"
 	"github.com/relmirror/relmirror/mirror/registry/internal/token"
 	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/relmirror/relmirror/mirror"
-	"github.com/relmirror/relmirror/mirror/registry/internal/keychain"
+	"github.com/relmirror/relmirror/mirror/internal/keychain"
 	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -58,9 +58,6 @@ type Options struct {
 	// The default discards them.
 	Logger *slog.Logger
 }
-
-// UsualAuthFiles returns the credential files that a client reads after [Options.AuthFiles]. They need not exist.
-func UsualAuthFiles() []string { return keychain.UsualFiles() }
 
 // A Client talks to registries. It is safe for concurrent use.
 type Client struct {

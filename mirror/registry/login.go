@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relmirror/relmirror/mirror/registry/internal/keychain"
+	"github.com/relmirror/relmirror/mirror/internal/keychain"
 	"github.com/relmirror/relmirror/mirror/registry/internal/token"
 	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 )

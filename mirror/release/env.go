@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/internal/keychain"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
@@ -140,7 +141,7 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		Kinds: kinds, Options: in.Options, Limits: env.Limits, Jobs: env.Connections, Helm: source.HelmOptions(in.Helm), Files: s.files,
 		Skip: slices.Concat(env.SettingsFiles, in.Helm.Values),
 		Credentials: secrets.Files{
-			Secret:   slices.Concat(env.AuthFiles, registry.UsualAuthFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
+			Secret:   slices.Concat(env.AuthFiles, keychain.UsualFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
 			Mixed:    slices.Concat(env.CAFiles, env.SettingsFiles, in.VerifyKeys, []string{os.Getenv("SSL_CERT_FILE")}),
 			CertDirs: env.CertDirs,
 		}.Identify(),
