@@ -227,10 +227,10 @@ func TestSyncDuringPruneLosesNothingOrFailsLoudly(t *testing.T) {
 		holdAt func(*http.Request) bool
 		exit   int
 	}{
-		"before its notice": {func(r *http.Request) bool {
+		"before its intent": {func(r *http.Request) bool {
 			return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/_prune_red_")
 		}, 0},
-		"after its notice": {deletesImage, 1},
+		"after its intent": {deletesImage, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -47,12 +47,12 @@ func TestRecordFormat1Opens(t *testing.T) {
 }
 
 // testdata/notice-1 is what a prune of record-1 left when it was killed. It knew the registry as mirror.test.
-func TestPruneNoticeFormat1IsHeededUnderAnyHostName(t *testing.T) {
+func TestPruneIntentFormat1IsHeededUnderAnyHostName(t *testing.T) {
 	o := newOCPLab(t)
 	mirror := o.Mirror(t, lab.MirrorOptions{Host: "alias.test"})
-	const shelf, sync = "alias.test/relmirror-releases:", "sync --to alias.test --name bank --publish 1 --image quay.io/shop/web:1"
-	putSample(t, mirror, shelf+"shop_1.0", fileText(t, "testdata/record-1/manifest.json"), "record-1/lock.json", "record-1/sources.tar")
-	putSample(t, mirror, shelf+"_prune_shop_HBCNBUQOITRHQSS5T5CDIUKRHY", fileText(t, "testdata/notice-1/manifest.json"), "notice-1/notice.json")
+	const repo, sync = "alias.test/relmirror-releases:", "sync --to alias.test --name bank --publish 1 --image quay.io/shop/web:1"
+	putSample(t, mirror, repo+"shop_1.0", fileText(t, "testdata/record-1/manifest.json"), "record-1/lock.json", "record-1/sources.tar")
+	putSample(t, mirror, repo+"_prune_shop_HBCNBUQOITRHQSS5T5CDIUKRHY", fileText(t, "testdata/notice-1/manifest.json"), "notice-1/notice.json")
 	o.Upstream.Seed("quay.io/shop/web:1")
 	o.contains(o.do(0, "releases --to alias.test").Stdout, "!shop")
 	o.contains(o.do(1, sync).Stderr, `a prune of "shop" is deleting alias.test/shop/web@`)

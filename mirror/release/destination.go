@@ -13,6 +13,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/output"
+	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/openshift"
@@ -23,8 +24,8 @@ type destination struct {
 	to     payload.Mirror
 	client *registry.Client
 	out    *output.Folder
-	// history and lastOutput wait for reads that run beside the gathering.
-	history    func() (history, error)
+	// publisher and lastOutput wait for reads that run while the sources are gathered.
+	publisher  func() (publisher, error)
 	lastOutput func() []payload.Image
 }
 
@@ -47,10 +48,10 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	d.history = sync.OnceValues(func() (history, error) { return readHistory(ctx, d.client, d.to, opts) })
+	d.publisher = sync.OnceValues(func() (publisher, error) { return newPublisher(ctx, d.client, d.to, opts) })
 	d.lastOutput = sync.OnceValue(d.out.LastImages)
 	var reads sync.WaitGroup
-	reads.Go(func() { _, _ = d.history() }) // admit reports the error.
+	reads.Go(func() { _, _ = d.publisher() }) // preflight reports the error.
 	reads.Go(func() { d.lastOutput() })
 	s.atEnd(func() {
 		cancel()
@@ -61,40 +62,38 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 
 // previous returns the images of the last runs to the same place, as far as they are known.
 func (d destination) previous() []payload.Image {
-	h, _ := d.history() // admit reports the error.
-	return slices.Concat(d.lastOutput(), h.newestImages())
+	pub, _ := d.publisher() // preflight reports the error.
+	return slices.Concat(d.lastOutput(), pub.NewestImages())
 }
 
 func (d destination) nameOf(ref payload.Ref) string {
 	return payload.Ref{Repo: d.to.Repo(ref.Repo), Tag: d.to.Tag(ref.Repo, ref.Tag), Digest: ref.Digest}.String()
 }
 
-// admit makes every check that comes before the first write. The publisher is nil if the run must stop.
-func (d destination) admit(ctx context.Context, opts SyncOptions, t transfer, rel inventory.Release, rep *report.Report) (inventory.Release, *publisher, error) {
+// preflight makes every check that comes before the first write. The publisher is nil if the run must stop.
+func (d destination) preflight(ctx context.Context, opts SyncOptions, t transfer, rel inventory.Release, rep *report.Report) (inventory.Release, *publisher, error) {
 	if opts.Shard.Count > 0 && rel.Pins == nil {
 		return rel, nil, report.Usagef("shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
 	}
-	h, err := d.history()
+	pub, err := d.publisher()
 	if err != nil {
 		return rel, nil, err
 	}
-	rep.Add(h.problems...)
 	if opts.commits() {
 		d.out.Admit(rel, d.to, rep, output.LockName)
 	}
-	pub := newPublisher(h, d.to, opts)
-	if err := pub.check(ctx, rel, rep); err != nil {
+	if err := pub.check(ctx, rel, opts.Publish.IncludeSecrets, rep); err != nil {
 		return rel, nil, err
 	}
 	// Whether a published version has this run's content depends on the digests.
-	rel, ok, err := t.admit(ctx, rel, d.to, pub.republishes(), rep)
-	if ok && pub.republishes() {
-		err = pub.checkSameContent(rel)
+	rel, ok, err := t.preflight(ctx, rel, d.to, pub.Republishes(), rep)
+	if ok && pub.Republishes() {
+		err = pub.CheckSameContent(placedLock(rel.Inventory, d.to), rel.Sources)
 	}
 	if !ok || err != nil {
 		return rel, nil, err
 	}
-	return rel, pub, nil
+	return rel, &pub, nil
 }
 
 // completeDelta makes sure that the mirror has what media leaves out, and mounts it where it is needed.
@@ -162,9 +161,11 @@ func (d destination) commit(ctx context.Context, rel inventory.Release, copied *
 	if err != nil {
 		return err
 	}
-	staged, err := pub.stage(ctx, rel, out.Lock)
-	if err != nil {
-		return err
+	var staged *record.Record
+	if !pub.denied {
+		if staged, err = pub.Stage(ctx, out.Lock, rel.Sources); err != nil {
+			return err
+		}
 	}
 	// Once begun, the commit outlasts an interrupt, since stopping would leave some tags on the old release and
 	// some on the new, or all on one that is not listed.
@@ -177,7 +178,7 @@ func (d destination) commit(ctx context.Context, rel inventory.Release, copied *
 		}
 		return copied.Commit(graced)
 	}
-	published, err := pub.publish(graced, staged, out.Lock, func() error {
+	published, err := pub.Publish(graced, staged, func() error {
 		if err := d.out.Write(ctx, files, rep, moveTags); err != nil {
 			return err
 		}

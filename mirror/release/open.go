@@ -56,10 +56,9 @@ func (s *session) openRecord(ctx context.Context, ref payload.Ref) (storedReleas
 			Message: fmt.Sprintf("there is no release record %s", ref), Hint: listHint(at)}
 	}
 	if err == nil {
-		err = rec.ReadLock(ctx, client)
+		stored.lock, err = rec.ReadLock(ctx, client)
 	}
 	if err == nil {
-		stored.lock = rec.Lock
 		stored.sources, err = rec.ReadSources(ctx, client)
 	}
 	if err != nil {

@@ -100,7 +100,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 		return nil, err
 	}
 	// A list of missing blobs is valid for one release only, so every image is resolved before comparing with it.
-	rel, ok, err := t.admit(ctx, rel, to, write.Since.Missing != nil, s.report)
+	rel, ok, err := t.preflight(ctx, rel, to, write.Since.Missing != nil, s.report)
 	if !ok {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ type Record struct {
 }
 
 func recordOf(r *record.Record) Record {
-	return Record{Name: r.Name, Version: r.Version, Published: r.Published, Ref: r.Ref, Floats: r.Floats}
+	return Record{Name: r.Name, Version: r.Version, Published: r.Created, Ref: r.Ref, Floats: r.Floats}
 }
 
 // connectTo returns a target's mirror, and the client that reaches it.
@@ -60,7 +60,7 @@ func Records(ctx context.Context, opts RecordsOptions) (_ *RecordsResult, err er
 	if err != nil {
 		return nil, err
 	}
-	contents, err := record.In(client, to).Releases(ctx, opts.Target.Name)
+	contents, err := record.NewStore(client, to).Releases(ctx, opts.Target.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func locksToCover(ctx context.Context, s *session, client *registry.Client, to p
 			return nil, nil, report.Usagef("%s is not the lock of a sync to %s", names[i], to.Host)
 		}
 	}
-	records := record.In(client, to)
+	records := record.NewStore(client, to)
 	contents, err := records.Releases(ctx, "")
 	if err == nil {
 		err = records.ReadLocks(ctx, contents.Records)

@@ -74,7 +74,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	}
 	t.opts.DryRun, t.opts.Rehash, t.opts.Shard, t.opts.OverwriteTags = opts.DryRun, opts.Repair, opts.Shard, opts.OverwriteTags
 	t.opts.Known = append(t.opts.Known, dst.previous()...)
-	rel, pub, err := dst.admit(ctx, opts, t, rel, s.report)
+	rel, pub, err := dst.preflight(ctx, opts, t, rel, s.report)
 	if pub == nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 		result.MovedTags = slices.Concat(copied.Moves, result.MovedTags)
 		result.Totals = totals(rel, copied.Stats, s.report.Waivers(), dst.nameOf)
 		if opts.commits() && !result.Committed {
-			pub.recordAttempt(ctx, copied, s.env.Logger)
+			pub.recordFailure(ctx, copied, s.env.Logger)
 		}
 	}()
 	if opts.Shard.Count > 0 {
@@ -101,7 +101,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	}
 
 	// Rewrite and prove.
-	out, err := dst.render(ctx, opts.Target, rel, pub.otherLocks(), s.report)
+	out, err := dst.render(ctx, opts.Target, rel, pub.OtherLocks(), s.report)
 	if err != nil || opts.DryRun || s.report.Blocks() {
 		return result, err
 	}

@@ -52,9 +52,9 @@ func (t transfer) resolve(ctx context.Context, rel inventory.Release, rep *repor
 	return rel.Resolved(result, rep), nil
 }
 
-// admit decides whether the input is good enough to start writing for. If it is not, the images are still
+// preflight decides whether the input is good enough to start copying. If it is not, the images are still
 // looked up, so that one run shows all problems. With mustResolve, every image must resolve first.
-func (t transfer) admit(ctx context.Context, rel inventory.Release, to payload.Mirror, mustResolve bool, rep *report.Report) (_ inventory.Release, ok bool, err error) {
+func (t transfer) preflight(ctx context.Context, rel inventory.Release, to payload.Mirror, mustResolve bool, rep *report.Report) (_ inventory.Release, ok bool, err error) {
 	_, collisions := payload.Place(rel.Images, to)
 	// Two names for one image are no collision, which only their digests can tell.
 	doubtful := len(collisions) > 0 || rel.Partial || rep.Worst() == payload.BadInput

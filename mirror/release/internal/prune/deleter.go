@@ -14,81 +14,102 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A deleter deletes only what its notice announces, and only while that stands.
+// A deleter deletes only what its intent names, and only while that intent is stored.
 type deleter struct {
-	store     record.Store
-	shelf     *record.Shelf
-	notice    record.Notice
-	announced map[payload.Ref]bool
+	*Pruner
+	intent record.PruneIntent
 
-	mu   sync.Mutex
-	gone map[payload.Ref]bool
+	mu      sync.Mutex
+	deleted map[payload.Ref]bool
 }
 
-func newDeleter(p *Pruner, notice record.Notice) *deleter {
-	w := &deleter{store: p.store, shelf: p.shelf, notice: notice, announced: map[payload.Ref]bool{}, gone: map[payload.Ref]bool{}}
-	for _, ref := range notice.Deleting {
-		w.announced[ref] = true
+func (d *deleter) run(ctx context.Context, plan *Plan) error {
+	intended := map[payload.Ref]bool{}
+	for _, ref := range d.intent.Deleting {
+		intended[ref] = true
 	}
-	return w
-}
-
-func (w *deleter) sweepAll(ctx context.Context, sweeps []*sweep) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
-	for _, s := range sweeps {
-		group.Go(func() error { return w.sweep(ctx, s) })
+	for _, p := range plan.repos {
+		group.Go(func() error { return d.deleteImages(groupCtx, p, intended) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return d.deleteRecords(ctx, plan)
 }
 
-func (w *deleter) sweep(ctx context.Context, s *sweep) error {
+func (d *deleter) deleteImages(ctx context.Context, p *repoPlan, intended map[payload.Ref]bool) error {
 	// Skipping one manifest could leave an index without its children, so the repository waits for the next prune.
-	if slices.ContainsFunc(s.manifests, func(d digest.Digest) bool { return !w.announced[payload.Ref{Repo: s.repo, Digest: d}] }) {
+	if slices.ContainsFunc(p.manifests, func(m digest.Digest) bool { return !intended[payload.Ref{Repo: p.repo, Digest: m}] }) {
 		return nil
 	}
-	for _, d := range s.manifests {
-		err := w.delete(ctx, payload.Ref{Repo: s.repo, Digest: d})
-		if errors.Is(err, errors.ErrUnsupported) {
+	for _, m := range p.manifests {
+		if err := d.delete(ctx, payload.Ref{Repo: p.repo, Digest: m}); errors.Is(err, errors.ErrUnsupported) {
 			return ErrDeletionOff
-		}
-		if err != nil {
+		} else if err != nil {
 			return err
 		}
 	}
-	for _, tag := range s.tags {
-		ref := payload.Ref{Repo: s.repo, Tag: tag}
-		now, err := w.store.Head(ctx, ref)
-		if err == nil && now.Digest == s.tagged[tag] && w.announced[ref] {
-			err = w.delete(ctx, ref)
+	for _, tag := range p.tags {
+		ref := payload.Ref{Repo: p.repo, Tag: tag}
+		now, err := d.registry.Head(ctx, ref)
+		if err == nil && now.Digest == p.unneededTags[tag] && intended[ref] {
+			err = d.delete(ctx, ref)
 		}
-		// Where tags can be neither deleted nor moved, they go with their manifest once nothing holds it.
+		// Where tags can be neither deleted nor moved, they stay until their manifest is deleted.
 		if errors.Is(err, errors.ErrUnsupported) {
 			return nil
 		}
-		if ignoreAbsent(err) != nil {
+		if record.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *deleter) delete(ctx context.Context, ref payload.Ref) error {
-	stands, err := w.shelf.Stands(ctx, w.notice)
+func (d *deleter) delete(ctx context.Context, ref payload.Ref) error {
+	stored, err := d.records.HasIntent(ctx, d.intent)
 	switch {
 	case err != nil:
-	case !stands:
+	case !stored:
 		return ErrTakenOver
 	case ref.Tag != "":
-		err = record.Untag(ctx, w.store, ref)
+		err = record.Untag(ctx, d.registry, ref)
 	default:
-		err = w.store.Delete(ctx, ref)
+		err = d.registry.Delete(ctx, ref)
 	}
-	if ignoreAbsent(err) != nil {
+	if record.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", ref, err)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.gone[ref] = true
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.deleted[ref] = true
+	return nil
+}
+
+// deleteRecords deletes each dropped record, or only unpublishes it while one of its tags is left. Without the
+// record, a later prune would take that tag for another tool's.
+func (d *deleter) deleteRecords(ctx context.Context, plan *Plan) error {
+	left := map[payload.Ref]digest.Digest{}
+	for _, p := range plan.repos {
+		for tag, m := range p.droppedTags {
+			if ref := (payload.Ref{Repo: p.repo, Tag: tag}); !d.deleted[ref] && !d.deleted[payload.Ref{Repo: p.repo, Digest: m}] {
+				left[ref] = m
+			}
+		}
+	}
+	hasTagLeft := func(t payload.Target) bool {
+		return slices.ContainsFunc(record.Tags(t), func(tag payload.Ref) bool { return left[tag] == t.Digest })
+	}
+	for _, r := range plan.records {
+		drop := d.records.Delete
+		if slices.ContainsFunc(r.Lock.Placement.Targets, hasTagLeft) {
+			drop = d.records.Unpublish
+		}
+		if err := drop(ctx, r); err != nil {
+			return err
+		}
+	}
 	return nil
 }

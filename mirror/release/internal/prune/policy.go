@@ -1,9 +1,13 @@
-// Package prune deletes from a mirror what only the old releases of one name hold.
+// Package prune deletes from a mirror what only the old releases of one name hold. Start with [New].
+//
+// Its tests are those of package record, since the two share an in-memory registry.
 package prune
 
 import (
 	"slices"
 	"time"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
@@ -12,7 +16,7 @@ import (
 // stagedFor is how long a staged record is taken to belong to a sync that is still running, or will be tried again.
 const stagedFor = 24 * time.Hour
 
-// A Policy says which releases of a name may go. A release goes only if every part allows it.
+// A Policy says which releases of a name may be deleted. Every part of it must allow that.
 type Policy struct {
 	Name string
 	// Keep retains the newest releases. The newest of all always stays.
@@ -32,25 +36,23 @@ func (p Policy) protects(r *record.Record) bool {
 	})
 }
 
-// dropped picks from a mirror's records, which are oldest first. A release that a floating tag names stays.
-func (p Policy) dropped(records []*record.Record, unfinished record.Notices) map[*record.Record]bool {
-	drop := map[*record.Record]bool{}
+// expired returns the records to delete, from those of a mirror, which are oldest first. damaged are the records
+// that other prunes have begun to delete. A record that a floating tag names always stays.
+func (p Policy) expired(records []*record.Record, damaged []digest.Digest) map[*record.Record]bool {
+	expired := map[*record.Record]bool{}
 	newer := 0
 	for _, r := range slices.Backward(records) {
-		if r.Name != p.Name {
-			continue
-		}
-		age := p.Now.Sub(r.Published)
-		switch {
-		case unfinished.Cover(r):
-			drop[r] = true
-		case r.Listed:
-			drop[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
+		switch age := p.Now.Sub(r.Created); {
+		case r.Name != p.Name:
+		case slices.Contains(damaged, r.Digest()):
+			expired[r] = true
+		case r.Published:
+			expired[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
 			newer++
 		default:
-			drop[r] = (r.Retired || (age >= stagedFor && !r.Held)) && !p.protects(r)
+			expired[r] = (r.Retired || (age >= stagedFor && !r.Held)) && !p.protects(r)
 		}
-		drop[r] = drop[r] && len(r.Floats) == 0
+		expired[r] = expired[r] && len(r.Floats) == 0
 	}
-	return drop
+	return expired
 }

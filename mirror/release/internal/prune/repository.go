@@ -3,7 +3,6 @@ package prune
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,167 +11,188 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
 
-// attachmentTag matches cosign's tags and the referrers fallback tag, which belong to the subject that they spell.
+// attachmentTag matches cosign's tags and the referrers fallback tag, which contain the digest of their subject.
 var attachmentTag = regexp.MustCompile(`^(sha256|sha512)-([0-9a-f]{64,128})(\.\w+)?$`)
 
-// A survey compares one repository with the records, to find what only dropped releases hold.
-type survey struct {
-	store record.Store
-	list  lister
-	repo  payload.Repo
-	owner string
-	// dropped is what the dropped releases wrote, retained what the others need, and kept that and what is protected.
-	dropped, retained, kept *holdings
-	pins                    pins
-
-	tags map[string]digest.Digest // as they are now
-	// held is every manifest that something which stays reaches.
-	held map[digest.Digest]bool
-	// shared are the digests that a keep tag holds which is not ours to delete.
-	shared map[digest.Digest]bool
-}
-
-// A sweep is what to delete in one repository, in order.
-type sweep struct {
+// A repoPlan is what to delete in one repository, in order.
+type repoPlan struct {
 	repo payload.Repo
-	// manifests go with all their tags.
+	// manifests are deleted with all their tags.
 	manifests []digest.Digest
-	// tags are ours on manifests that stay.
+	// tags are removed from manifests that stay.
 	tags []string
-	// tagged has the digest of each tag that the dropped releases wrote and no retained one names.
-	tagged map[string]digest.Digest
-	// unexplained adds those that must stay for now, and that no retained record gives their present digest.
-	unexplained map[string]digest.Digest
-	// unrecorded counts the owner's keep tags that no record explains.
+	// droppedTags are as a dropped release wrote them, and as no retained one did. unneededTags are those among
+	// them that nothing which stays relies on.
+	droppedTags, unneededTags map[string]digest.Digest
+	// unrecorded counts the owner's keep tags that are in no record.
 	unrecorded int
 }
 
-func (s *survey) run(ctx context.Context) (*sweep, error) {
-	if err := s.readTags(ctx); err != nil {
-		return nil, fmt.Errorf("%s: %w", s.repo, err)
+func (p *repoPlan) deletions() (all []Deletion) {
+	readable := map[digest.Digest][]string{}
+	for _, tag := range slices.Sorted(maps.Keys(p.unneededTags)) {
+		if _, isKeep := payload.ParseKeepTag(tag); !isKeep {
+			readable[p.unneededTags[tag]] = append(readable[p.unneededTags[tag]], tag)
+		}
 	}
-	result := &sweep{repo: s.repo, tagged: map[string]digest.Digest{}, unexplained: map[string]digest.Digest{}}
-	roots := slices.Collect(maps.Keys(s.kept.children))
-	for d := range s.dropped.children {
-		if s.pins.manifests[d] {
+	for _, d := range p.manifests {
+		all = append(all, Deletion{Ref: payload.Ref{Repo: p.repo, Digest: d}, Tags: readable[d]})
+	}
+	for _, tag := range p.tags {
+		all = append(all, Deletion{Ref: payload.Ref{Repo: p.repo, Tag: tag}})
+	}
+	return all
+}
+
+// A repoPlanner works like a garbage collector: it marks each manifest that something which stays can reach, and
+// plans to delete those of the dropped releases that are not marked.
+type repoPlanner struct {
+	registry record.Registry
+	repo     payload.Repo
+	owner    string
+	// dropped is what the dropped releases copied, and retired what the retired records of other names did.
+	dropped, retired graph
+	// retained is what the other releases need. kept adds what is protected.
+	retained, kept graph
+	pinned         pinnedImages
+
+	tags   map[string]digest.Digest // as they are now
+	marked map[digest.Digest]bool
+}
+
+func (r *repoPlanner) plan(ctx context.Context, listed []string) (*repoPlan, error) {
+	if err := r.resolveTags(ctx, listed); err != nil {
+		return nil, err
+	}
+	plan, roots, shared := r.classifyTags()
+	roots = slices.AppendSeq(roots, maps.Keys(r.kept.children))
+	for d := range r.dropped.children {
+		if r.pinned.manifests[d] {
 			roots = append(roots, d)
 		}
 	}
-	s.held, s.shared = map[digest.Digest]bool{}, map[digest.Digest]bool{}
-	for tag, d := range s.tags {
-		keep, isKeep := payload.ParseKeepTag(tag)
-		ours := slices.Contains(s.dropped.tags[tag], d)
-		if ours && !slices.Contains(s.retained.tags[tag], d) {
-			result.unexplained[tag] = d
-		}
-		switch {
-		case record.IsPlaceholder(d):
-			result.manifests = []digest.Digest{d}
-		case attachmentTag.MatchString(tag), isKeep && keep.Owner == s.owner && s.dropped.attached[d]:
-			// These live and die with their subjects.
-		case ours && s.kept.tags[tag] == nil && !s.dropped.reaches(d, s.pins.images):
-			result.tagged[tag] = d
-		case ours, s.kept.tags[tag] != nil:
-			roots = append(roots, d)
-		default:
-			roots = append(roots, d)
-			s.shared[d] = s.shared[d] || isKeep
-			if isKeep && keep.Owner == s.owner {
-				result.unrecorded++
-			}
-		}
+	r.marked = map[digest.Digest]bool{}
+	if err := r.mark(ctx, roots...); err != nil {
+		return nil, err
 	}
-	for _, d := range roots {
-		if err := s.hold(ctx, d); err != nil {
-			return nil, err
-		}
-	}
-	lists, err := s.settleAttachmentTags(ctx)
+	referrerLists, err := r.markAttachmentTags(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return result, s.choose(ctx, result, lists)
+	plan.manifests = append(plan.manifests, referrerLists...)
+	// In this order, no index outlives the manifests that it lists, and no image its signatures.
+	for _, d := range r.dropped.reachable(slices.Sorted(maps.Keys(r.dropped.children))...) {
+		if r.marked[d] {
+			continue
+		}
+		if present, err := r.head(ctx, payload.Ref{Repo: r.repo, Digest: d}); err != nil {
+			return nil, err
+		} else if present != "" {
+			plan.manifests = append(plan.manifests, d)
+		}
+	}
+	plan.tags = r.removableTags(plan.unneededTags, shared)
+	return plan, nil
 }
 
-func (s *survey) readTags(ctx context.Context) error {
-	names, err := s.list(ctx, s.repo)
-	if err != nil {
-		return err
+// head returns no digest for what is absent.
+func (r *repoPlanner) head(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	d, err := r.registry.Head(ctx, ref)
+	if record.IgnoreNotFound(err) != nil {
+		return "", fmt.Errorf("%s: %w", ref, err)
 	}
-	// An old list may lack tags that are to go, and a notice that lacks them leaves them to the next prune.
-	names = slices.AppendSeq(names, maps.Keys(s.dropped.tags))
-	for subject := range s.dropped.attachments {
+	return d.Digest, nil
+}
+
+func (r *repoPlanner) resolveTags(ctx context.Context, names []string) error {
+	// A cached list may lack the dropped releases' own tags, and then the intent would too.
+	names = slices.AppendSeq(names, maps.Keys(r.dropped.tags))
+	for subject := range r.dropped.attachments {
 		names = append(names, fmt.Sprintf("%s-%.64s", subject.Algorithm(), subject.Encoded())) // Its list of referrers.
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	digests := make([]digest.Digest, len(names))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for i, name := range names {
-		group.Go(func() error {
-			d, err := s.store.Head(ctx, payload.Ref{Repo: s.repo, Tag: name})
-			digests[i] = d.Digest
-			return ignoreAbsent(err)
-		})
-	}
-	err = group.Wait()
-	s.tags = map[string]digest.Digest{}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	digests, err := work.MapUntilError(ctx, names, concurrency, func(ctx context.Context, tag string) (digest.Digest, error) {
+		return r.head(ctx, payload.Ref{Repo: r.repo, Tag: tag})
+	})
+	r.tags = map[string]digest.Digest{}
 	for i, name := range names {
 		if digests[i] != "" {
-			s.tags[name] = digests[i]
+			r.tags[name] = digests[i]
 		}
 	}
 	return err
 }
 
-func ignoreAbsent(err error) error {
-	if errors.Is(err, payload.ErrNotFound) {
-		return nil
+// classifyTags starts the plan, and returns the digests of the tags that must stay. shared are those among them
+// that have a keep tag which is in no record.
+func (r *repoPlanner) classifyTags() (plan *repoPlan, roots []digest.Digest, shared map[digest.Digest]bool) {
+	plan = &repoPlan{repo: r.repo, droppedTags: map[string]digest.Digest{}, unneededTags: map[string]digest.Digest{}}
+	shared = map[digest.Digest]bool{}
+	isPinned := func(d digest.Digest) bool { return r.pinned.roots[d] }
+	for tag, d := range r.tags {
+		keep, isKeep := payload.ParseKeepTag(tag)
+		dropped, kept := slices.Contains(r.dropped.tags[tag], d), r.kept.tags[tag] != nil
+		if dropped && !slices.Contains(r.retained.tags[tag], d) {
+			plan.droppedTags[tag] = d
+		}
+		switch {
+		case record.IsPlaceholder(d):
+			plan.manifests = []digest.Digest{d}
+		case attachmentTag.MatchString(tag), keep.Owner == r.owner && r.dropped.isAttachment[d]:
+			// These stay if their subjects do.
+		case dropped && !kept && !slices.ContainsFunc(r.dropped.reachable(d), isPinned):
+			plan.unneededTags[tag] = d
+		case dropped, kept:
+			roots = append(roots, d)
+		default: // Another tool wrote it, or a sync whose record is retired, or that has none.
+			roots, shared[d] = append(roots, d), shared[d] || (isKeep && r.retired.tags[tag] == nil)
+			if keep.Owner == r.owner {
+				plan.unrecorded++
+			}
+		}
 	}
-	return err
+	return plan, roots, shared
 }
 
-// hold spares a manifest with its children and its attachments.
-func (s *survey) hold(ctx context.Context, d digest.Digest) error {
-	if s.held[d] {
-		return nil
-	}
-	s.held[d] = true
-	children, err := s.childrenOf(ctx, d)
-	if err != nil {
-		return err
-	}
-	for _, below := range slices.Concat(children, s.dropped.attachments[d]) {
-		if err := s.hold(ctx, below); err != nil {
+// mark spares manifests with their children and their attachments.
+func (r *repoPlanner) mark(ctx context.Context, manifests ...digest.Digest) error {
+	for _, d := range manifests {
+		if r.marked[d] {
+			continue
+		}
+		r.marked[d] = true
+		children, err := r.childrenOf(ctx, d)
+		if err == nil {
+			err = r.mark(ctx, slices.Concat(children, r.dropped.attachments[d])...)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *survey) childrenOf(ctx context.Context, d digest.Digest) ([]digest.Digest, error) {
-	for _, known := range []*holdings{s.kept, s.dropped} {
+func (r *repoPlanner) childrenOf(ctx context.Context, d digest.Digest) (children []digest.Digest, err error) {
+	for _, known := range []graph{r.kept, r.dropped} {
 		if children, ok := known.children[d]; ok {
 			return children, nil
 		}
 	}
-	ref := payload.Ref{Repo: s.repo, Digest: d}
-	_, body, err := s.store.Manifest(ctx, ref)
+	ref := payload.Ref{Repo: r.repo, Digest: d}
+	_, body, err := r.registry.Manifest(ctx, ref)
 	var index ocispec.Index
 	if err == nil {
 		err = json.Unmarshal(body, &index)
 	}
-	if ignoreAbsent(err) != nil {
+	if record.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading what %s holds: %w", ref, err)
 	}
-	var children []digest.Digest
 	for _, child := range index.Manifests {
 		if child.Digest.Validate() == nil {
 			children = append(children, child.Digest)
@@ -181,86 +201,67 @@ func (s *survey) childrenOf(ctx context.Context, d digest.Digest) ([]digest.Dige
 	return children, nil
 }
 
-// settleAttachmentTags holds what attachment tags reach, unless we wrote all of it for a subject that goes.
-// It returns the referrers lists that go with their subjects: we wrote those too, though no record has them.
-func (s *survey) settleAttachmentTags(ctx context.Context) (lists []digest.Digest, err error) {
-	// Holding one tag can hold the subject of another, so this goes on until nothing changes.
-	for before := -1; before != len(s.held); {
-		before, lists = len(s.held), nil
-		for _, tag := range slices.Sorted(maps.Keys(s.tags)) {
-			parts, d := attachmentTag.FindStringSubmatch(tag), s.tags[tag]
-			if parts == nil || s.held[d] {
+// markAttachmentTags marks what an attachment tag names, unless its subject is deleted and a dropped release copied
+// all of it. It returns the referrers lists that are deleted with their subjects, which no record names.
+func (r *repoPlanner) markAttachmentTags(ctx context.Context) (referrerLists []digest.Digest, err error) {
+	// Marking one attachment can mark the subject of another, so this repeats until nothing changes.
+	for before := -1; before != len(r.marked); {
+		before, referrerLists = len(r.marked), nil
+		for _, tag := range slices.Sorted(maps.Keys(r.tags)) {
+			parts, d := attachmentTag.FindStringSubmatch(tag), r.tags[tag]
+			if parts == nil || r.marked[d] {
 				continue
 			}
 			subject := digest.NewDigestFromEncoded(digest.Algorithm(parts[1]), parts[2])
-			contents := []digest.Digest{d}
-			if isList := !strings.Contains(tag, "."); isList {
-				if contents, err = s.childrenOf(ctx, d); err != nil {
+			attachments, isList := []digest.Digest{d}, !strings.Contains(tag, ".")
+			if isList {
+				if attachments, err = r.childrenOf(ctx, d); err != nil {
 					return nil, err
 				}
 			}
-			foreign := func(c digest.Digest) bool { return !slices.Contains(s.dropped.attachments[subject], c) }
-			if s.held[subject] || len(contents) == 0 || slices.ContainsFunc(contents, foreign) {
-				if err := s.hold(ctx, d); err != nil {
+			foreign := func(a digest.Digest) bool { return !slices.Contains(r.dropped.attachments[subject], a) }
+			if r.marked[subject] || len(attachments) == 0 || slices.ContainsFunc(attachments, foreign) {
+				if err := r.mark(ctx, d); err != nil {
 					return nil, err
 				}
-			} else if contents[0] != d {
-				lists = append(lists, d)
+			} else if isList {
+				referrerLists = append(referrerLists, d)
 			}
 		}
 	}
-	return lists, nil
+	return referrerLists, nil
 }
 
-func (s *survey) choose(ctx context.Context, result *sweep, lists []digest.Digest) error {
-	var unheld []digest.Digest
-	for d := range s.dropped.children {
-		if s.held[d] {
-			continue
-		}
-		_, err := s.store.Head(ctx, payload.Ref{Repo: s.repo, Digest: d})
-		if ignoreAbsent(err) != nil {
-			return fmt.Errorf("%s@%s: %w", s.repo, d, err)
-		}
-		if err == nil {
-			unheld = append(unheld, d)
-		}
-	}
-	result.manifests = slices.Concat(result.manifests, lists, s.dropped.parentsFirst(unheld))
-	result.tags = s.looseTags(result.tagged)
-	return nil
-}
-
-// looseTags returns those of our tags that can be taken off manifests that stay.
-func (s *survey) looseTags(ours map[string]digest.Digest) (loose []string) {
-	named, vouched := map[digest.Digest]bool{}, map[payload.KeepTag]bool{}
-	for tag, d := range s.tags {
-		if _, goes := ours[tag]; goes || record.IsPlaceholder(d) {
+// removableTags returns those of the unneeded tags that can be taken off manifests which stay.
+func (r *repoPlanner) removableTags(unneeded map[string]digest.Digest, shared map[digest.Digest]bool) (removable []string) {
+	hasReadableTag, hasKeepTag := map[digest.Digest]bool{}, map[payload.KeepTag]bool{}
+	for tag, d := range r.tags {
+		if unneeded[tag] != "" || record.IsPlaceholder(d) {
 			continue
 		}
 		if keep, isKeep := payload.ParseKeepTag(tag); isKeep {
-			vouched[anyOwner(keep)] = true
+			hasKeepTag[withoutOwner(keep)] = true
 		} else {
-			named[d] = true
+			hasReadableTag[d] = true
 		}
 	}
-	for _, tag := range slices.Sorted(maps.Keys(ours)) {
+	for _, tag := range slices.Sorted(maps.Keys(unneeded)) {
 		keep, isKeep := payload.ParseKeepTag(tag)
-		switch d := ours[tag]; {
-		case !s.held[d]:
-			// It goes with its manifest.
-		case isKeep && named[d] && !vouched[anyOwner(keep)]:
-			// A sync moves a tag only off an image that has a keep tag, so the last one stays while such a tag does.
-		case !isKeep && s.shared[d]:
-			// A readable tag on an image that another owner holds without a record may be what that owner pulls.
+		switch d := unneeded[tag]; {
+		case !r.marked[d]:
+			// It is deleted with its manifest.
+		case isKeep && hasReadableTag[d] && !hasKeepTag[withoutOwner(keep)]:
+			// A sync moves a readable tag only off an image that has a keep tag, so the last keep tag must stay.
+		case !isKeep && shared[d]:
+			// Another owner has this image without a record, and may pull it by this tag.
 		default:
-			loose = append(loose, tag)
+			removable = append(removable, tag)
 		}
 	}
-	return loose
+	return removable
 }
 
-func anyOwner(keep payload.KeepTag) payload.KeepTag {
+func withoutOwner(keep payload.KeepTag) payload.KeepTag {
 	keep.Owner = ""
 	return keep
 }

@@ -1,9 +1,9 @@
 package record
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -15,78 +15,84 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// maxLayerSize bounds what a registry can make us hold in memory.
-const maxLayerSize = 2 << 30
+const (
+	format    = 1
+	formatKey = "io.relmirror.format"
 
-// An artifact is an OCI manifest with the bytes that it was read from.
+	// maxLayerSize bounds what a registry can make us hold in memory.
+	maxLayerSize = 2 << 30
+)
+
+// An artifact is an OCI manifest with its encoded form. This file alone knows how one is laid out.
 type artifact struct {
 	ocispec.Manifest
 	descriptor ocispec.Descriptor
 	body       []byte
 }
 
-// A layer is one file of an artifact.
-type layer struct {
+// A blob is the config of an artifact, or one of its layers.
+type blob struct {
 	mediaType, title string
 	data             []byte
 }
 
-// emptyLayer is the layer of an artifact that has no files. It has a media type that records already need,
-// since some registries take only those on a list.
-var emptyLayer = layer{mediaType: lockType, data: ocispec.DescriptorEmptyJSON.Data}
+var (
+	emptyConfig = blob{mediaType: ocispec.MediaTypeEmptyJSON, data: ocispec.DescriptorEmptyJSON.Data}
+	// emptyLayer is the layer of an artifact that has no files. It has a media type that records already need,
+	// since some registries accept only the types on a list.
+	emptyLayer = blob{mediaType: lockType, data: ocispec.DescriptorEmptyJSON.Data}
+)
 
-func (l layer) descriptor() ocispec.Descriptor {
-	d := ocispec.Descriptor{MediaType: l.mediaType, Digest: digest.FromBytes(l.data), Size: int64(len(l.data))}
-	if l.title != "" {
-		d.Annotations = map[string]string{ocispec.AnnotationTitle: l.title}
+func (b blob) descriptor() ocispec.Descriptor {
+	d := ocispec.Descriptor{MediaType: b.mediaType, Digest: digest.FromBytes(b.data), Size: int64(len(b.data))}
+	if b.title != "" {
+		d.Annotations = map[string]string{ocispec.AnnotationTitle: b.title}
 	}
 	return d
 }
 
-// upload stores an artifact's blobs and returns its manifest, which it does not store.
-func (s *Shelf) upload(ctx context.Context, artifactType string, annotations map[string]string, layers ...layer) (artifact, error) {
-	config := layer{mediaType: ocispec.MediaTypeEmptyJSON, data: ocispec.DescriptorEmptyJSON.Data}
+func newArtifact(artifactType string, annotations map[string]string, layers ...blob) artifact {
 	annotations[formatKey] = strconv.Itoa(format)
 	a := artifact{Manifest: ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
-		ArtifactType: artifactType, Config: config.descriptor(), Annotations: annotations,
+		ArtifactType: artifactType, Config: emptyConfig.descriptor(), Annotations: annotations,
 	}}
 	for _, l := range layers {
 		a.Layers = append(a.Layers, l.descriptor())
 	}
-	for _, l := range append(layers, config) {
-		if err := s.putBlob(ctx, l); err != nil {
-			return a, err
+	a.body, _ = json.Marshal(a.Manifest) // Strings and numbers always encode.
+	a.descriptor = blob{mediaType: a.MediaType, data: a.body}.descriptor()
+	return a
+}
+
+// layer returns the first layer of a media type, or the zero descriptor.
+func (a artifact) layer(mediaType string) ocispec.Descriptor {
+	for _, d := range a.Layers {
+		if d.MediaType == mediaType {
+			return d
 		}
 	}
-	err := a.encode()
-	return a, err
+	return ocispec.Descriptor{}
 }
 
-// encode sets the bytes and the descriptor from the manifest.
-func (a *artifact) encode() (err error) {
-	a.body, err = json.Marshal(a.Manifest)
-	a.descriptor = layer{mediaType: a.MediaType, data: a.body}.descriptor()
-	return err
-}
+// errOtherType ends the error about a manifest that is not the artifact which was expected.
+var errOtherType = errors.New("of relmirror's")
 
-func (s *Shelf) putBlob(ctx context.Context, l layer) error {
-	d := l.descriptor()
-	if present, err := s.store.HasBlob(ctx, s.repo, d); present || err != nil {
-		return err
-	}
-	return s.store.PutBlob(ctx, s.repo, d, func(_ context.Context, offset int64) (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(l.data[offset:])), nil
-	})
-}
-
-func readArtifact(ctx context.Context, from payload.Reader, ref payload.Ref) (artifact, error) {
-	var a artifact
-	var err error
+// readArtifact reads an artifact of the given type. what names that type in errors.
+func readArtifact(ctx context.Context, from payload.Reader, ref payload.Ref, artifactType, what string) (a artifact, err error) {
 	if a.descriptor, a.body, err = from.Manifest(ctx, ref); err != nil {
 		return a, err
 	}
-	return a, json.Unmarshal(a.body, &a.Manifest)
+	if err := json.Unmarshal(a.body, &a.Manifest); err != nil {
+		return a, err
+	}
+	if a.ArtifactType != artifactType {
+		return a, fmt.Errorf("not %s %w", what, errOtherType)
+	}
+	if version, _ := strconv.Atoi(a.Annotations[formatKey]); version != format {
+		return a, fmt.Errorf("%s of format %q: %w", what, a.Annotations[formatKey], payload.ErrNewerFormat)
+	}
+	return a, nil
 }
 
 func readLayer(ctx context.Context, from payload.Reader, repo payload.Repo, d ocispec.Descriptor) ([]byte, error) {

@@ -1,7 +1,6 @@
-package record
+package record_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,64 +9,36 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
+	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A link delays each request for a tag by a random time, now and then a very long one. Once it has carried
-// as many as it has left, it is dead, as for a run that was killed.
-type link struct {
-	*memStore
-	latency time.Duration
-	left    int
-
-	mu     sync.Mutex
-	random *rand.Rand
+// stageText stages version 1 of a release that has no image, and one file with the given text.
+func stageText(t *testing.T, c *client, text string) (*record.Publisher, *record.Record, error) {
+	time.Sleep(time.Nanosecond) // Two runs never make the very same record.
+	p := record.NewPublisher(c, red)
+	p.Version = "1"
+	sources := &payload.Sources{Documents: []payload.Document{{Path: "text", Data: []byte(text)}}}
+	staged, err := p.Stage(t.Context(), &payload.Lock{Placement: &payload.Placement{Mirror: red}}, sources)
+	return p, staged, err
 }
 
-func (l *link) carry() error {
-	l.mu.Lock()
-	delay := time.Duration(l.random.Int64N(int64(l.latency)))
-	if l.random.IntN(8) == 0 {
-		delay *= 50
+// publishedText returns the text of version 1, or none if it is not published.
+func publishedText(t *testing.T, registry *memRegistry) string {
+	r, err := record.Open(t.Context(), registry.client(), payload.Ref{Repo: record.Repo(red), Tag: "red_1"})
+	if errors.Is(err, payload.ErrNotFound) {
+		return ""
 	}
-	l.left--
-	dead := l.left < 0
-	l.mu.Unlock()
-	if dead {
-		return payload.ErrUnreachable
-	}
-	time.Sleep(delay)
-	return nil
-}
-
-func (l *link) Manifest(ctx context.Context, ref payload.Ref) (ocispec.Descriptor, []byte, error) {
-	if err := l.carry(); err != nil {
-		return ocispec.Descriptor{}, nil, err
-	}
-	return l.memStore.Manifest(ctx, ref)
-}
-
-func (l *link) PutManifest(ctx context.Context, ref payload.Ref, d ocispec.Descriptor, body []byte) error {
-	if err := l.carry(); err != nil {
-		return err
-	}
-	return l.memStore.PutManifest(ctx, ref, d, body)
-}
-
-func (l *link) Delete(ctx context.Context, ref payload.Ref) error {
-	if err := l.carry(); err != nil {
-		return err
-	}
-	return l.memStore.Delete(ctx, ref)
+	check(t, err)
+	sources, err := r.ReadSources(t.Context(), registry.client())
+	check(t, err)
+	return string(sources.Documents[0].Data)
 }
 
 // A rival is one run in a race for version 1.
 type rival struct {
-	content string
-	// requests is how many it makes before it is killed.
+	text string
+	// requests is how many it makes after it has staged its record, before it is killed.
 	requests    int
 	commitFails bool
 }
@@ -76,25 +47,26 @@ const neverKilled = 1 << 20
 
 // race lets the rivals publish over links drawn from random, and checks what must hold whatever happens:
 // those that commit or succeed have one content, which is the version's. It returns how many succeeded.
-func race(t *testing.T, random *rand.Rand, store *memStore, rivals []rival) (successes int) {
+func race(t *testing.T, random *rand.Rand, registry *memRegistry, rivals ...rival) (successes int) {
 	var mu sync.Mutex
-	committed := map[digest.Digest]bool{}
+	committed := map[string]bool{}
 	var runs sync.WaitGroup
-	for i, r := range rivals {
-		staged, err := In(store, testMirror).Stage(t.Context(), draftOf(r.content, time.Now().Add(time.Duration(i))))
+	for _, r := range rivals {
+		c := registry.client()
+		publisher, staged, err := stageText(t, c, r.text)
 		check(t, err)
-		latency := []time.Duration{time.Millisecond, 30 * time.Millisecond, 100 * time.Millisecond}[random.IntN(3)]
-		far := &link{memStore: store, latency: latency, left: r.requests, random: rand.New(rand.NewPCG(random.Uint64(), 0))}
-		offset := time.Duration(random.Int64N(int64(latency) * 10))
+		latency := pick(random, time.Millisecond, 30*time.Millisecond, 100*time.Millisecond)
+		c.intercept = (&link{latency: latency, fault: killed, after: r.requests, random: rand.New(rand.NewPCG(random.Uint64(), 0))}).slow
+		offset := time.Millisecond + time.Duration(random.Int64N(int64(latency)*10))
 		runs.Go(func() {
 			time.Sleep(offset)
-			_, err := In(far, testMirror).Publish(t.Context(), staged, Publication{Version: "1"}, func() error {
+			_, err := publisher.Publish(t.Context(), staged, func() error {
 				if r.commitFails {
 					return errors.New("a tag cannot be moved")
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				committed[staged.Content] = true
+				committed[r.text] = true
 				return nil
 			})
 			mu.Lock()
@@ -105,23 +77,21 @@ func race(t *testing.T, random *rand.Rand, store *memStore, rivals []rival) (suc
 		})
 	}
 	runs.Wait()
-	listed, err := In(store, testMirror).Release(t.Context(), "red", "1")
-	check(t, err)
-	if len(committed) > 1 || (listed != nil && !committed[listed.Content]) || (listed == nil && successes > 0) {
-		t.Fatalf("%d contents were committed, %d runs succeeded, and the version is %v", len(committed), successes, listed)
+	if published := publishedText(t, registry); len(committed) > 1 || (published == "" && successes > 0) {
+		t.Fatalf("%v were committed, %d runs succeeded, and the version is %q", committed, successes, published)
+	} else if published != "" && !committed[published] {
+		t.Fatalf("%v was committed, and the version is %q", committed, published)
 	}
 	return successes
 }
 
 // inManySchedules calls test in fake time with many seeds, on each kind of registry.
-func inManySchedules(t *testing.T, test func(*testing.T, *rand.Rand, *memStore)) {
-	for _, kind := range []struct{ immutable, noDelete bool }{{}, {noDelete: true}, {immutable: true, noDelete: true}} {
-		t.Run(fmt.Sprintf("%+v", kind), func(t *testing.T) {
+func inManySchedules(t *testing.T, test func(*testing.T, *rand.Rand, *memRegistry)) {
+	for _, q := range []quirks{{}, {noDelete: true}, {immutableTags: true, noDelete: true}} {
+		t.Run(fmt.Sprintf("%+v", q), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				for seed := range uint64(500) {
-					store := newStore()
-					store.immutable, store.noDelete = kind.immutable, kind.noDelete
-					test(t, rand.New(rand.NewPCG(seed, 0)), store)
+					test(t, rand.New(rand.NewPCG(seed, 0)), newRegistry(q))
 				}
 			})
 		})
@@ -129,32 +99,28 @@ func inManySchedules(t *testing.T, test func(*testing.T, *rand.Rand, *memStore))
 }
 
 func TestExactlyOneOfTwoContentsGetsAVersion(t *testing.T) {
-	inManySchedules(t, func(t *testing.T, random *rand.Rand, store *memStore) {
-		if n := race(t, random, store, []rival{{content: "a", requests: neverKilled}, {content: "b", requests: neverKilled}}); n != 1 {
+	inManySchedules(t, func(t *testing.T, random *rand.Rand, registry *memRegistry) {
+		if n := race(t, random, registry, rival{text: "a", requests: neverKilled}, rival{text: "b", requests: neverKilled}); n != 1 {
 			t.Fatalf("%d runs succeeded", n)
 		}
 	})
 }
 
 func TestAtMostOneContentGetsAVersionAmongRunsThatFailOrAreKilled(t *testing.T) {
-	inManySchedules(t, func(t *testing.T, random *rand.Rand, store *memStore) {
+	inManySchedules(t, func(t *testing.T, random *rand.Rand, registry *memRegistry) {
 		rivals := make([]rival, 5)
 		for i := range rivals {
-			rivals[i] = rival{content: fmt.Sprint(random.IntN(3)), requests: 1 + random.IntN(40), commitFails: random.IntN(4) == 0}
+			rivals[i] = rival{text: fmt.Sprint(random.IntN(3)), requests: 1 + random.IntN(50), commitFails: random.IntN(4) == 0}
 		}
-		race(t, random, store, rivals)
+		race(t, random, registry, rivals...)
 	})
 }
 
 func TestARunThatWasKilledAnywhereCanBeRepeated(t *testing.T) {
-	inManySchedules(t, func(t *testing.T, random *rand.Rand, store *memStore) {
-		for _, requests := range []int{random.IntN(12), neverKilled} {
-			staged, err := In(store, testMirror).Stage(t.Context(), draftOf("a", time.Now().Add(time.Duration(requests))))
-			check(t, err)
-			far := &link{memStore: store, latency: time.Millisecond, left: requests, random: random}
-			if _, err := In(far, testMirror).Publish(t.Context(), staged, Publication{Version: "1"}, func() error { return nil }); requests == neverKilled {
-				check(t, err)
-			}
+	inManySchedules(t, func(t *testing.T, random *rand.Rand, registry *memRegistry) {
+		race(t, random, registry, rival{text: "a", requests: random.IntN(25)})
+		if race(t, random, registry, rival{text: "a", requests: neverKilled}) != 1 {
+			t.Fatal("the second run failed")
 		}
 	})
 }

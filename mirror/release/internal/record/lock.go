@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -11,37 +12,38 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // lockReaders bounds how many locks are in memory undecoded.
 const lockReaders = 8
 
-// ReadLock sets r.Lock, placed in the mirror that r was found in.
-func (r *Record) ReadLock(ctx context.Context, from payload.Reader) error {
+// ReadLock returns the release's lock, placed in the mirror that r was found in.
+func (r *Record) ReadLock(ctx context.Context, from payload.Reader) (lock *payload.Lock, err error) {
 	data, err := readLayer(ctx, from, r.Ref.Repo, r.lock)
 	if err == nil {
-		r.Lock, err = payload.DecodeLock(data)
+		lock, err = payload.DecodeLock(data)
 	}
 	if err == nil {
-		err = adopt(r.Lock.Placement, r.Ref.Repo)
+		err = relocate(lock.Placement, r.Ref.Repo)
 	}
 	if err != nil {
-		return fmt.Errorf("the lock of %s (%s): %w", r, r.Ref, err)
+		return nil, fmt.Errorf("the lock of %s (%s): %w", r, r.Ref, err)
 	}
-	return nil
+	return lock, nil
 }
 
-// adopt moves a placement to the mirror whose records are in shelf. After a registry was renamed or
-// replicated, a record still names it as its publisher did, and must not steer a check or a prune there.
-// A record that was copied to some other repository goes on describing the mirror that it names.
-func adopt(p *payload.Placement, shelf payload.Repo) error {
+// relocate moves a placement to the mirror that the record was found in. After a registry is renamed or replicated,
+// its records still name the original, and a prune of the replica must not delete there. A record that was found
+// outside a repository of records keeps the mirror that it names.
+func relocate(p *payload.Placement, foundIn payload.Repo) error {
 	if p == nil {
 		return errors.New("it names no mirror")
 	}
-	found, ok := MirrorOf(shelf)
+	found, ok := MirrorOf(foundIn)
 	if !ok {
 		return nil
 	}
@@ -57,61 +59,86 @@ func adopt(p *payload.Placement, shelf payload.Repo) error {
 }
 
 // ReadLocks sets each record's Lock. The locks share whatever is equal in them, so they must not be changed.
-func (s *Shelf) ReadLocks(ctx context.Context, records []*Record) error {
-	unread := map[digest.Digest]*Record{}
+func (s *Store) ReadLocks(ctx context.Context, records []*Record) error {
+	byLock := map[digest.Digest]*Record{}
 	for _, r := range records {
 		if s.locks[r.lock.Digest] == nil {
-			unread[r.lock.Digest] = r
+			byLock[r.lock.Digest] = r
 		}
 	}
-	var images pool[payload.Image]
-	var targets pool[payload.Target]
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(lockReaders)
-	for _, r := range unread {
-		group.Go(func() error {
-			if err := r.ReadLock(ctx, s.store); err != nil {
-				return err
-			}
-			content, placement := &r.Lock.Content, r.Lock.Placement
-			content.Images = images.share(content.Images, func(img payload.Image) digest.Digest { return img.Digest })
-			placement.Targets = targets.share(placement.Targets, func(t payload.Target) digest.Digest { return t.Digest })
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for d, r := range unread {
-		s.locks[d] = r.Lock
+	unread := slices.Collect(maps.Values(byLock))
+	var images interner[payload.Image]
+	var targets interner[payload.Target]
+	locks, err := work.MapUntilError(ctx, unread, lockReaders, func(ctx context.Context, r *Record) (*payload.Lock, error) {
+		lock, err := r.ReadLock(ctx, s.registry)
+		if err == nil {
+			lock.Content.Images = images.intern(lock.Content.Images, func(img payload.Image) digest.Digest { return img.Digest })
+			lock.Placement.Targets = targets.intern(lock.Placement.Targets, func(t payload.Target) digest.Digest { return t.Digest })
+		}
+		return lock, err
+	})
+	for i, r := range unread {
+		s.locks[r.lock.Digest] = locks[i]
 	}
 	for _, r := range records {
 		r.Lock = s.locks[r.lock.Digest]
 	}
-	return nil
+	return err
 }
 
-// A pool keeps one copy of equal values. Most of a night's images are those of the night before.
-type pool[T any] struct {
+// An interner keeps one copy of equal values, which saves memory: most of a release's images are in the one before.
+type interner[T any] struct {
 	mu   sync.Mutex
 	seen map[digest.Digest][]T
 }
 
-// share returns values, with the pool's copy in place of each that it has.
-func (p *pool[T]) share(values []T, key func(T) digest.Digest) []T {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.seen == nil {
-		p.seen = map[digest.Digest][]T{}
+// intern returns values, with the earlier copy in place of each that it has seen.
+func (in *interner[T]) intern(values []T, key func(T) digest.Digest) []T {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.seen == nil {
+		in.seen = map[digest.Digest][]T{}
 	}
 	shared := slices.Clone(values)
 	for i, value := range values {
-		alike := p.seen[key(value)]
+		alike := in.seen[key(value)]
 		if at := slices.IndexFunc(alike, func(have T) bool { return reflect.DeepEqual(have, value) }); at >= 0 {
 			shared[i] = alike[at]
 		} else {
-			p.seen[key(value)] = append(alike, value)
+			in.seen[key(value)] = append(alike, value)
 		}
 	}
 	return shared
+}
+
+// A PlacedImage is an image of a lock, with its names in the mirror.
+type PlacedImage struct {
+	payload.Image
+	Target payload.Target
+}
+
+// Placed returns the images of a lock, or none if it has no placement.
+func Placed(lock *payload.Lock) (placed []PlacedImage) {
+	if lock.Placement == nil {
+		return nil
+	}
+	images := source.ByName(lock.Content.Images)
+	for _, t := range lock.Placement.Targets {
+		placed = append(placed, PlacedImage{images[t.Source], t})
+	}
+	return placed
+}
+
+// Tags returns the tags that an image relies on in the mirror, apart from those of its attachments.
+func Tags(t payload.Target) (tags []payload.Ref) {
+	if t.Keep != "" {
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: t.Keep})
+	} else if t.Source.Digest == "" {
+		// The reference already named the mirror, by a tag that somebody else wrote.
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: t.Source.Tag})
+	}
+	for _, tag := range t.Tags {
+		tags = append(tags, payload.Ref{Repo: t.Repo, Tag: tag.Name})
+	}
+	return tags
 }

@@ -11,51 +11,46 @@ import (
 
 const codePublished payload.Code = "already-published"
 
-// A Publication says under which names a release is published.
-type Publication struct {
-	Version string
-	// Floats are moved to the record, and to each release image among Images.
-	Floats []string
-	Images []payload.Image
-	// Force replaces a version that has other content.
-	Force bool
-	// OverwriteTags moves a release image's floating tag whoever wrote it.
-	OverwriteTags bool
-}
-
-// Published is what [Shelf.Publish] has done, also if it failed part-way.
-type Published struct {
-	// Record is the one that the version names.
+// A Result is what [Publisher.Publish] has done, also if it failed part-way.
+type Result struct {
+	// Record is set once the version is published.
 	Record *Record
 	// Moves are the existing tags that were moved.
 	Moves []mirror.TagMove
 }
 
-// Publish claims the version for a staged record, calls commit, lists the record, and then moves the floating
-// tags. Of the runs that publish other content under one version without Force, at most one gets as far as commit.
-func (s *Shelf) Publish(ctx context.Context, staged *Record, p Publication, commit func() error) (done Published, err error) {
-	c := &claim{shelf: s, record: staged}
-	if !staged.Listed && !p.Force {
-		err = s.claimVersion(ctx, c)
+// Publish claims the version for a staged record, calls commit, writes the version's tag, and then moves the floating
+// tags. Of the runs that publish different content under one version without Force, at most one gets as far as commit.
+// If staged is nil, it only calls commit.
+func (p *Publisher) Publish(ctx context.Context, staged *Record, commit func() error) (done Result, err error) {
+	if staged == nil {
+		return done, commit()
+	}
+	c, isNew := &claim{store: p.store, record: staged}, !staged.Published
+	if isNew && !p.Force {
+		err = c.acquire(ctx)
 	}
 	if err == nil {
 		err = commit()
 	}
 	if err != nil {
-		c.giveUp(ctx)
+		c.release(ctx)
 		return done, err
 	}
-	if err := s.list(ctx, staged, p.Force, &done); err != nil {
+	if done.Record, err = p.tagVersion(ctx, staged, &done); err != nil {
 		return done, asFailure(err)
 	}
-	if !staged.Listed {
-		c.clear(ctx)
+	if isNew {
+		c.removeTags(ctx)
 	}
-	err = s.float(ctx, p, &done)
+	if p.existing != nil && p.existing.Digest() == done.Record.Digest() {
+		done.Record.Floats = p.existing.Floats
+	}
+	err = p.moveFloats(ctx, staged.Lock.Content.Images, &done)
 	return done, asFailure(err)
 }
 
-// asFailure regrades bad input that shows only after the commit, when another run has taken a tag meanwhile.
+// asFailure turns bad input into a failure. After the commit, it means that another run has taken a tag meanwhile.
 func asFailure(err error) error {
 	if problem, ok := errors.AsType[payload.Problem](err); ok && problem.Severity == payload.BadInput {
 		problem.Severity = payload.Failure
@@ -64,101 +59,77 @@ func asFailure(err error) error {
 	return err
 }
 
-func (s *Shelf) claimVersion(ctx context.Context, c *claim) error {
-	lost := c.take(ctx)
-	if lost != nil && !errors.Is(lost, errClaimed) {
-		return lost
-	}
-	current, err := s.Release(ctx, c.record.Name, c.record.Version)
+// tagVersion writes the version's tag, which is what publishes a release, and returns the record that it names.
+// It reads the tag once more first, since the commit takes time.
+func (p *Publisher) tagVersion(ctx context.Context, staged *Record, done *Result) (*Record, error) {
+	current, err := p.store.release(ctx, staged.Name, staged.Version)
 	switch {
 	case err != nil:
-		return err
-	case current != nil && current.Content != c.record.Content:
-		c.clear(ctx)
-		return AlreadyPublished(current, payload.Failure)
-	case current == nil && lost != nil:
-		return payload.Problem{
-			Severity: payload.Failure, Code: codePublished,
-			Message: fmt.Sprintf("another run is publishing %s with other content, or was stopped while it did", c.record),
-			Hint:    "publish under a new version; if that run has ended, you can take this one with --force",
-		}
+	case current == nil && staged.Published:
+		err = prunedMeanwhile(staged)
+	case current == nil:
+	case current.content == staged.content:
+		return current, nil
+	case !p.Force:
+		err = alreadyPublished(current, payload.Failure)
+	default:
+		// The retired tag tells a prune that it need not wait before it frees the replaced release.
+		err = p.store.ensureTag(ctx, current.retiredTag(), current)
 	}
-	return nil
+	if err == nil {
+		err = p.moveRecordTag(ctx, staged, staged.Version, done)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return staged, nil
 }
 
-// AlreadyPublished is the problem of a run whose version names existing, which has other content.
-func AlreadyPublished(existing *Record, severity payload.Severity) payload.Problem {
+// moveRecordTag points the version or a floating tag at r.
+func (p *Publisher) moveRecordTag(ctx context.Context, r *Record, name string, done *Result) error {
+	tag := tagOf(r.Name, name)
+	before, err := p.checkRecordTag(ctx, name)
+	if err != nil {
+		return err
+	}
+	if before != nil && before.Digest() == r.Digest() {
+		r.addTag(tag)
+		return nil
+	}
+	if err := p.store.put(ctx, tag, r.artifact); err != nil {
+		return err
+	}
+	if r.addTag(tag); before != nil {
+		done.Moves = append(done.Moves, mirror.TagMove{Tag: p.store.ref(tag), From: before.Digest(), To: r.Digest()})
+	}
+	_, err = p.store.EnsureVisible(ctx, tag)
+	return err
+}
+
+// checkRecordTag returns the record that the version or a floating tag names now, if any. It refuses to turn a
+// floating tag into a version, and the reverse.
+func (p *Publisher) checkRecordTag(ctx context.Context, name string) (*Record, error) {
+	r, err := p.store.open(ctx, tagOf(p.to.Owner, name))
+	switch {
+	case r == nil:
+	case name == p.Version && r.Version != name:
+		err = badFloat(fmt.Sprintf("%q is a floating tag of %s, and so cannot be a version", name, r), "publish under another version")
+	case name != p.Version && r.Version == name:
+		err = versionAsFloat(name)
+	}
+	return r, err
+}
+
+func alreadyPublished(existing *Record, severity payload.Severity) payload.Problem {
 	return payload.Problem{
 		Severity: severity, Code: codePublished, Message: fmt.Sprintf("%s is already published, with other content", existing),
 		Hint: "publish under a new version, or replace that one with --force",
 	}
 }
 
-// list is the commit point of a release. It looks at the version once more, since moving the images' tags takes time.
-func (s *Shelf) list(ctx context.Context, staged *Record, force bool, done *Published) error {
-	current, err := s.Release(ctx, staged.Name, staged.Version)
-	switch {
-	case err != nil:
-		return err
-	case current == nil && staged.Listed:
-		return prunedMeanwhile(staged)
-	case current == nil:
-	case current.Content == staged.Content:
-		done.Record = current
-		return nil
-	case !force:
-		return AlreadyPublished(current, payload.Failure)
-	default:
-		if err := s.Retire(ctx, current); err != nil {
-			return err
-		}
-	}
-	if err := s.label(ctx, staged, staged.Version, done); err != nil {
-		return err
-	}
-	listed := *staged
-	listed.Listed, listed.Ref = true, s.tag(tagOf(staged.Name, staged.Version))
-	done.Record = &listed
-	return nil
-}
-
-// label points a version or a floating tag at r.
-func (s *Shelf) label(ctx context.Context, r *Record, label string, done *Published) error {
-	tag := tagOf(r.Name, label)
-	before, err := s.labelled(ctx, r.Name, label, label == r.Version)
-	if err != nil || (before != nil && before.Digest() == r.Digest()) {
-		return err
-	}
-	if err := s.store.PutManifest(ctx, s.tag(tag), r.manifest, r.body); err != nil {
-		return fmt.Errorf("writing %s: %w", s.tag(tag), err)
-	}
-	if before != nil {
-		done.Moves = append(done.Moves, mirror.TagMove{Tag: s.tag(tag), From: before.Digest(), To: r.Digest()})
-	}
-	_, err = s.announce(ctx, tag)
-	return err
-}
-
-// labelled returns the record that a label names, if any. It refuses a version that is to become a floating
-// tag, and the reverse.
-func (s *Shelf) labelled(ctx context.Context, name, label string, asVersion bool) (*Record, error) {
-	r, err := Open(ctx, s.store, s.tag(tagOf(name, label)))
-	switch {
-	case errors.Is(err, payload.ErrNotFound):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case asVersion && r.Version != label:
-		return nil, badFloat(fmt.Sprintf("%q is a floating tag of %s, and so cannot be a version", label, r), "publish under another version")
-	case !asVersion && r.Version == label:
-		return nil, versionAsFloat(label)
-	}
-	return r, nil
-}
-
 func prunedMeanwhile(r *Record) payload.Problem {
 	return payload.Problem{
-		Severity: payload.Failure, Code: CodePruned, Message: fmt.Sprintf("%s was pruned during this run", r),
+		Severity: payload.Failure, Code: codePruned, Message: fmt.Sprintf("%s was pruned during this run", r),
 		Hint: "run again once that prune has ended",
 	}
 }

@@ -9,14 +9,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A registry that caches its tag lists hides a new release or notice for minutes. Its writer therefore also
+// A registry that caches its tag lists hides a new release or prune intent for minutes. Its writer therefore also
 // names the tag in an artifact under the fixed tag recentTag, which readers fetch directly.
 //
 // Runs share that artifact, so of two that update it at the same moment one can undo the other's entry.
-// Nothing is deleted on its word: a prune reads its lists with [Shelf.CurrentTags].
+// No deletion relies on it: a prune reads its lists with [CurrentTags].
 const (
 	recentTag  = auxiliaryPrefix + "recent.tags"
 	recentType = "application/vnd.relmirror.recent"
@@ -28,130 +30,98 @@ const (
 	recentAttempts = 8
 )
 
-// recent has the tags that were written lately, with the time of each.
-type recent map[string]time.Time
+// recentTags has the tags that were written lately, with the time of each.
+type recentTags map[string]time.Time
 
-// onlyNotices reports whether no run has seen the registry's list lag.
-func (r recent) onlyNotices() bool {
-	for tag := range r {
-		if !isNotice(tag) {
-			return false
-		}
-	}
-	return true
+// hasRecords reports whether a record has an entry, which means that a run has seen the registry's list lag.
+func (r recentTags) hasRecords() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(r)), func(tag string) bool { return !isIntent(tag) })
 }
 
-// A listing is the tags of the records' repository, as far as they can be known without writing.
+// knownTags returns the tags that can be known without writing: those that the registry lists, and the recent ones.
 // Any of them may have been deleted since.
-type listing struct {
-	// listed are those in the registry's list, and all adds the recent ones.
-	listed, all []string
-	// unknown is set if the registry says that there is no such repository.
-	unknown bool
-}
-
-func (s *Shelf) listing(ctx context.Context) (l listing, err error) {
-	l.listed, err = s.store.UncachedTags(ctx, s.repo, "")
-	l.unknown = errors.Is(err, payload.ErrNotFound)
-	var entries recent
-	if err == nil || l.unknown {
-		entries, err = s.recentBeside(ctx, l.listed)
+func (s *Store) knownTags(ctx context.Context) (known, listed []string, err error) {
+	var recent recentTags
+	listed, err = s.registry.UncachedTags(ctx, s.repo, "")
+	if err = IgnoreNotFound(err); err == nil && s.mayHaveRecent(ctx, listed) {
+		recent, _, err = s.readRecent(ctx)
 	}
 	if err != nil {
-		return l, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
+		return nil, nil, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
 	}
-	l.unknown = l.unknown && len(entries) == 0
-	l.all = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(l.listed), maps.Keys(entries)))))
-	return l, nil
+	return sortedSet(listed, slices.Collect(maps.Keys(recent))), listed, nil
 }
 
-// recentBeside is readRecent that gets no manifest from a mirror without the artifact, as most are.
-func (s *Shelf) recentBeside(ctx context.Context, listed []string) (recent, error) {
-	if !slices.Contains(listed, recentTag) {
-		if len(listed) > 0 {
-			_, _ = s.store.Head(ctx, s.tag(listed[0])) // From this the store learns whether it can believe the next answer.
-		}
-		if _, err := s.store.Head(ctx, s.tag(recentTag)); errors.Is(err, payload.ErrNotFound) {
-			return nil, nil
-		}
+// mayHaveRecent asks with HEAD, so that a mirror without the artifact, as most are, is sent no GET for a manifest.
+func (s *Store) mayHaveRecent(ctx context.Context, listed []string) bool {
+	if slices.Contains(listed, recentTag) {
+		return true
 	}
-	entries, _, err := s.readRecent(ctx)
-	return entries, err
+	if len(listed) > 0 {
+		_, _ = s.registry.Head(ctx, s.ref(listed[0])) // The client trusts a 404 to HEAD only after one HEAD has succeeded.
+	}
+	_, err := s.registry.Head(ctx, s.ref(recentTag))
+	return !errors.Is(err, payload.ErrNotFound)
 }
 
-// readRecent returns no entries if there is no such artifact.
-func (s *Shelf) readRecent(ctx context.Context) (recent, artifact, error) {
-	entries := recent{}
-	a, err := readArtifact(ctx, s.store, s.tag(recentTag))
-	if errors.Is(err, payload.ErrNotFound) {
-		return entries, a, nil
-	}
+// readRecent returns no entries and no digest if there is no such artifact.
+func (s *Store) readRecent(ctx context.Context) (recentTags, digest.Digest, error) {
+	recent := recentTags{}
+	a, err := readArtifact(ctx, s.registry, s.ref(recentTag), recentType, "a list of recent tags")
 	if err == nil {
-		err = a.check(recentType, "a list of recent tags")
+		err = json.Unmarshal([]byte(a.Annotations[recentKey]), &recent)
 	}
-	if err == nil {
-		err = json.Unmarshal([]byte(a.Annotations[recentKey]), &entries)
+	if IgnoreNotFound(err) != nil {
+		return nil, "", fmt.Errorf("%s: %w", s.ref(recentTag), err)
 	}
-	if err != nil {
-		return nil, a, fmt.Errorf("%s: %w", s.tag(recentTag), err)
-	}
-	return entries, a, nil
+	return recent, a.descriptor.Digest, nil
 }
 
-// announce makes sure that other runs find a tag that was just written, and reports whether that took a write.
+// EnsureVisible makes sure that other runs find a tag, even if their tag list is cached. It reports whether it had
+// to add the tag to the recent ones.
 //
-// A record gets an entry only in a mirror whose list is seen to lag, or has been before. A notice always
-// gets one: each server of a registry may have a cache of its own, so one good list says little of the next.
-func (s *Shelf) announce(ctx context.Context, tag string) (wrote bool, err error) {
-	tags, err := s.store.Tags(ctx, s.repo)
-	if err != nil && !errors.Is(err, payload.ErrNotFound) {
+// A record gets an entry only in a mirror whose list is seen to lag, or has been before. A prune intent always
+// gets one: each server of a registry may have a cache of its own, so one current list says little of the next.
+func (s *Store) EnsureVisible(ctx context.Context, tag string) (added bool, err error) {
+	tags, err := s.registry.Tags(ctx, s.repo)
+	if IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
 	}
 	listed := slices.Contains(tags, tag)
-	if listed && !isNotice(tag) {
-		if entries, _, err := s.readRecent(ctx); err != nil || entries.onlyNotices() {
+	if listed && !isIntent(tag) {
+		if recent, _, err := s.readRecent(ctx); err != nil || !recent.hasRecords() {
 			return false, err
 		}
 	}
-	wrote, err = s.addRecent(ctx, tag)
-	switch {
-	case err == nil:
-		return wrote, nil
-	case listed && errors.Is(err, errRefused):
-		return false, nil // Tags are immutable here, and the list has to do.
+	if added, err = s.addRecent(ctx, tag, listed); err != nil {
+		return false, payload.Problem{
+			Severity: payload.Failure, Code: codeStaleList, Err: err,
+			Message: fmt.Sprintf("other runs may not see %s for some minutes, because %s could not be updated: %v", tag, s.ref(recentTag), err),
+			Hint:    "run the command again; if the registry has immutable tags, exempt " + recentTag + " first",
+		}
 	}
-	return false, payload.Problem{
-		Severity: payload.Failure, Code: CodeStaleList, Err: err,
-		Message: fmt.Sprintf("other runs may not see %s for some minutes, because %s could not be updated: %v", tag, s.tag(recentTag), err),
-		Hint:    "run the command again; if the registry has immutable tags, exempt " + recentTag + " first",
-	}
+	return added, nil
 }
 
-// errRefused marks a write that the registry answered, and did not take.
-var errRefused = errors.New("the registry refuses it")
-
-func (s *Shelf) addRecent(ctx context.Context, tag string) (wrote bool, err error) {
+// addRecent writes an entry for tag, until it reads that back. listed says that the registry's list has the tag.
+func (s *Store) addRecent(ctx context.Context, tag string, listed bool) (added bool, err error) {
 	// The blobs go first, so that as little time as possible lies between reading and writing.
-	a, err := s.upload(ctx, recentType, map[string]string{}, emptyLayer)
-	if err != nil {
+	if err := s.putBlobs(ctx, emptyLayer); err != nil {
 		return false, err
 	}
 	for attempt := range recentAttempts {
-		entries, _, err := s.readRecent(ctx)
-		if err != nil || time.Since(entries[tag]) < recentFor/2 {
+		recent, _, err := s.readRecent(ctx)
+		if err != nil || time.Since(recent[tag]) < recentFor/2 {
 			return attempt > 0, err
 		}
-		maps.DeleteFunc(entries, func(_ string, at time.Time) bool { return time.Since(at) > recentFor })
-		entries[tag] = time.Now().UTC()
-		text, err := json.Marshal(entries)
-		if a.Annotations[recentKey] = string(text); err == nil {
-			err = a.encode()
-		}
+		maps.DeleteFunc(recent, func(_ string, at time.Time) bool { return time.Since(at) > recentFor })
+		recent[tag] = time.Now().UTC()
+		text, err := json.Marshal(recent)
 		if err == nil {
-			err = s.replace(ctx, recentTag, a)
+			err = s.replace(ctx, recentTag, newArtifact(recentType, map[string]string{recentKey: string(text)}, emptyLayer))
 		}
-		if isRefusal(ctx, err) {
-			err = fmt.Errorf("%w: %w", errRefused, err)
+		if listed && isRefusal(ctx, err) {
+			return false, nil // Tags are immutable here, so other runs must rely on the list.
 		}
 		if err != nil {
 			return false, err
@@ -160,17 +130,17 @@ func (s *Shelf) addRecent(ctx context.Context, tag string) (wrote bool, err erro
 	return false, errors.New("other runs keep replacing it")
 }
 
-// removeRecent removes the artifact if it names only notices that are gone, so that a mirror whose lists are
-// current does not keep one. Deleting by digest spares an update that another run has made since.
-func (s *Shelf) removeRecent(ctx context.Context) error {
-	entries, a, err := s.readRecent(ctx)
-	if err != nil || len(entries) == 0 || !entries.onlyNotices() {
+// removeUnusedRecent removes the artifact if it names only prune intents that are gone, so that a mirror whose lists
+// are current does not keep one. Deleting by digest spares an update that another run has made since.
+func (s *Store) removeUnusedRecent(ctx context.Context) error {
+	recent, d, err := s.readRecent(ctx)
+	if err != nil || len(recent) == 0 || recent.hasRecords() {
 		return err
 	}
-	for tag := range entries {
-		if present, err := s.digestOf(ctx, tag); present != "" || err != nil {
+	for tag := range recent {
+		if present, err := s.resolve(ctx, tag); present != "" || err != nil {
 			return err
 		}
 	}
-	return s.delete(ctx, payload.Ref{Repo: s.repo, Digest: a.descriptor.Digest})
+	return s.deleteManifest(ctx, d)
 }

@@ -1,0 +1,21 @@
+package work
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// MapUntilError is [Map] that cancels the other calls as soon as one fails, and returns that one's error.
+func MapUntilError[T, R any](ctx context.Context, items []T, limit int, fn func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			results[i], err = fn(ctx, item)
+			return err
+		})
+	}
+	return results, group.Wait()
+}
