@@ -21,21 +21,24 @@ type attachmentRoot struct {
 	tag    string
 	digest digest.Digest
 	// denied is set instead of digest where the source refuses to say.
-	denied error
+	denied bool
 }
 
-// attach finds the attachments of each of j's manifests, and those of its referrers in turn.
-func (r *run) attach(ctx context.Context, j *job) error {
+// addAttachments finds the attachments of each of an item's manifests, and those of its referrers in turn.
+func (r *resolver) addAttachments(ctx context.Context, it *item) error {
+	if !it.findAttachments {
+		return nil
+	}
 	var subjects []digest.Digest
-	for _, m := range j.image.Manifests {
-		// No registry has seen a trimmed index.
-		if m.Digest != j.image.Digest || j.image.UpstreamDigest == "" {
+	for _, m := range it.image.Manifests {
+		// A trimmed index was made here, so nothing upstream is attached to it.
+		if m.Digest != it.image.Digest || it.image.UpstreamDigest == "" {
 			subjects = append(subjects, m.Digest)
 		}
 	}
 	var all []payload.Attachment
 	for depth := 0; depth < attachmentDepth && len(subjects) > 0; depth++ {
-		found, err := work.Map(subjects, fanOut, func(d digest.Digest) ([]payload.Attachment, error) { return r.attachmentsOf(ctx, j, d) })
+		found, err := work.Map(subjects, fanOut, func(d digest.Digest) ([]payload.Attachment, error) { return r.attachmentsOf(ctx, it, d) })
 		if err != nil {
 			return err
 		}
@@ -47,27 +50,25 @@ func (r *run) attach(ctx context.Context, j *job) error {
 			}
 		}
 	}
-	j.mu.Lock() // A transfer that fails reads the image.
-	defer j.mu.Unlock()
-	j.image.Attachments = all
+	it.image.Attachments = all
 	return nil
 }
 
-func (r *run) attachmentsOf(ctx context.Context, j *job, subject digest.Digest) ([]payload.Attachment, error) {
-	roots, err := r.attached.Do(j.at(subject), func() ([]attachmentRoot, error) { return r.lookForAttachments(ctx, j, subject) })
+func (r *resolver) attachmentsOf(ctx context.Context, it *item, subject digest.Digest) ([]payload.Attachment, error) {
+	roots, err := r.attached.Do(it.at(subject), func() ([]attachmentRoot, error) { return r.lookForAttachments(ctx, it, subject) })
 	if err != nil {
 		return nil, fmt.Errorf("looking for its signatures (--no-attachments does not): %w", err)
 	}
 	var attachments []payload.Attachment
 	for _, root := range roots {
-		if root.denied != nil {
-			j.warn(codeAttachment, "its registry denies access to signatures and attestations, so any that it has are left out",
+		if root.denied {
+			it.warn(codeAttachment, "its registry denies access to signatures and attestations, so any that it has are left out",
 				"use credentials that may read them, or pass --no-attachments")
 			continue
 		}
-		manifests, err := r.attachmentTree(ctx, j, root)
+		manifests, err := r.attachmentTree(ctx, it, root)
 		if errors.Is(err, payload.ErrNotFound) && root.tag == "" {
-			j.warn(codeAttachment, fmt.Sprintf("its registry lists the referrer %s and does not have it", root.digest), "")
+			it.warn(codeAttachment, fmt.Sprintf("its registry lists the referrer %s and does not have it", root.digest), "")
 			continue
 		}
 		if err != nil {
@@ -80,21 +81,21 @@ func (r *run) attachmentsOf(ctx context.Context, j *job, subject digest.Digest) 
 
 // lookForAttachments asks for each of cosign's tags. A tag list would be one request, but it can run to
 // millions of entries, and registry.k8s.io serves signatures that its list lacks.
-func (r *run) lookForAttachments(ctx context.Context, j *job, subject digest.Digest) ([]attachmentRoot, error) {
+func (r *resolver) lookForAttachments(ctx context.Context, it *item, subject digest.Digest) ([]attachmentRoot, error) {
 	const referrers = ""
 	found, err := work.Map(append(cosign.Tags(subject), referrers), fanOut, func(tag string) (roots []attachmentRoot, err error) {
 		var digests []digest.Digest
 		if tag == referrers {
-			digests, err = j.from.referrers(ctx, j.read.Repo, subject)
+			digests, err = it.from.referrers(ctx, it.read.Repo, subject)
 		} else {
-			d, headErr := j.from.head(ctx, payload.Ref{Repo: j.read.Repo, Tag: tag})
+			d, headErr := it.from.head(ctx, payload.Ref{Repo: it.read.Repo, Tag: tag})
 			digests, err = []digest.Digest{d.Digest}, headErr
 		}
 		switch {
 		case errors.Is(err, payload.ErrNotFound):
 			return nil, nil
 		case errors.Is(err, payload.ErrDenied): // Some registries answer so for what is merely absent.
-			return []attachmentRoot{{denied: err}}, nil
+			return []attachmentRoot{{denied: true}}, nil
 		}
 		slices.Sort(digests)
 		for _, d := range slices.Compact(digests) {
@@ -105,22 +106,22 @@ func (r *run) lookForAttachments(ctx context.Context, j *job, subject digest.Dig
 	return slices.Concat(found...), err
 }
 
-func (r *run) attachmentTree(ctx context.Context, j *job, a attachmentRoot) ([]payload.Manifest, error) {
+func (r *resolver) attachmentTree(ctx context.Context, it *item, a attachmentRoot) ([]payload.Manifest, error) {
 	root, isKnown := r.known.referrers[a.digest]
 	switch {
 	case a.tag != "":
 		var err error
-		if root, err = r.node(ctx, j, a.digest); err != nil {
+		if root, err = r.describe(ctx, it, a.digest); err != nil {
 			return nil, err
 		}
 	case !isKnown:
 		// The descriptor comes from the manifest, because registries and clients list one referrer differently.
-		doc, err := r.document(ctx, j, a.digest)
+		doc, err := r.content.document(ctx, it, a.digest)
 		if err != nil {
 			return nil, err
 		}
 		root = doc.Describe(a.digest)
 		root.Descriptor = doc.Listed(root.Descriptor)
 	}
-	return r.tree(ctx, j, root)
+	return r.tree(ctx, it, root)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -26,157 +27,236 @@ func (r *Result) Commit(ctx context.Context) error {
 	if r.Problems.Worst() >= payload.Failure {
 		return errors.New("a copy that failed cannot be committed")
 	}
-	if r.run == nil {
+	if r.commit == nil {
 		return nil
 	}
-	err := r.run.commit(ctx)
-	r.Moves = r.run.deferred.made()
+	err := r.commit.run(ctx)
+	r.Moves = r.commit.changes.certain()
 	return err
 }
 
-func (r *run) commit(ctx context.Context) error {
-	moves := slices.Collect(maps.Values(r.deferred.moves))
-	refreshes := slices.Collect(maps.Values(r.deferred.refreshes))
-	moveAll := func(last bool) func() payload.Problems {
-		return func() payload.Problems {
-			group := slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return m.last != last })
-			return collect(r, group, func(m *move) (*job, error) { return m.job, r.move(ctx, m) })
+// deferredWrites are the writes of one job that change what a cluster pulls.
+type deferredWrites struct {
+	moves  []*move
+	merges []merge
+}
+
+// A move points a readable tag at a job's image.
+type move struct {
+	job *job
+	ref payload.Ref
+	// from is the digest that the tag had when it was last read, if it existed.
+	from digest.Digest
+	// last is set for the tag of a release image, which moves after all others.
+	last bool
+	// moved is set once the current call of Commit has, or may have, overwritten the tag.
+	moved bool
+}
+
+func (m *move) describe() TagMove { return TagMove{Tag: m.ref, From: m.from, To: m.job.image.Digest} }
+
+// A merge adds an attachment to what one of cosign's tags holds.
+type merge struct {
+	job        *job
+	attachment payload.Attachment
+}
+
+// compute returns the manifest current, which the tag names, and the one that it should name after the merge.
+func (m merge) compute(ctx context.Context, dst *destination, content *contentReader, current digest.Digest) (before, after []byte, err error) {
+	if before, err = dst.readManifest(ctx, m.job.repo, current); err != nil {
+		return nil, nil, err
+	}
+	if after, err = content.manifest(ctx, m.job.item, m.attachment.Manifests[0].Digest); err == nil && cosign.Accumulates(m.attachment.Tag) {
+		after, err = manifest.Union(after, before)
+	}
+	return before, after, err
+}
+
+// A commit makes the deferred writes of a copy.
+type commit struct {
+	dst       *destination
+	content   *contentReader
+	workers   int
+	overwrite bool
+
+	moves []*move
+	// merges has a list for each tag.
+	merges  [][]merge
+	changes tagChanges
+}
+
+func newCommit(dst *destination, content *contentReader, jobs []*job, opts Options) *commit {
+	moves, merges := map[payload.Ref]*move{}, map[payload.Ref][]merge{}
+	for _, j := range jobs {
+		for _, m := range j.deferred.moves {
+			if moves[m.ref] == nil || m.last {
+				moves[m.ref] = m
+			}
+		}
+		for _, m := range j.deferred.merges {
+			ref := j.named(m.attachment.Tag)
+			merges[ref] = append(merges[ref], m)
 		}
 	}
-	for _, m := range moves {
-		m.undo = false
+	return &commit{
+		dst: dst, content: content, workers: opts.Jobs, overwrite: opts.OverwriteTags,
+		moves: slices.Collect(maps.Values(moves)), merges: slices.Collect(maps.Values(merges)), changes: tagChanges{byTag: map[payload.Ref]tagChange{}},
 	}
+}
+
+// size returns the number of tags to write.
+func (c *commit) size() int { return len(c.moves) + len(c.merges) }
+
+// planned returns the moves of existing readable tags.
+func (c *commit) planned() (moves []TagMove) {
+	for _, m := range c.moves {
+		if m.from != "" {
+			moves = append(moves, m.describe())
+		}
+	}
+	return sortedByTag(moves)
+}
+
+func (c *commit) run(ctx context.Context) error {
 	steps := []func() payload.Problems{
+		func() payload.Problems { return c.eachMove(ctx, c.moves, c.recheck) },
+		func() payload.Problems { return c.mergeAll(ctx) },
 		func() payload.Problems {
-			return collect(r, moves, func(m *move) (*job, error) { return m.job, r.recheck(ctx, m) })
+			return c.eachMove(ctx, where(c.moves, func(m *move) bool { return !m.last }), c.move)
 		},
 		func() payload.Problems {
-			return collect(r, refreshes, func(list []refresh) (*job, error) { return r.refreshAll(ctx, list) })
+			return c.eachMove(ctx, where(c.moves, func(m *move) bool { return m.last }), c.move)
 		},
-		moveAll(false),
-		moveAll(true),
 	}
 	for _, step := range steps {
 		problems := step()
 		if err := ctx.Err(); err != nil {
-			return r.deferred.interrupted(err)
+			return c.changes.interrupted(err)
 		}
 		if len(problems) > 0 {
-			undone := collect(r, moves, func(m *move) (*job, error) { return m.job, r.moveBack(ctx, m) })
-			return append(problems, undone...).Sorted()
+			return append(problems, c.eachMove(ctx, c.moves, c.moveBack)...).Sorted()
 		}
 	}
 	return nil
 }
 
-func collect[T any](r *run, items []T, fn func(T) (*job, error)) payload.Problems {
-	problems, _ := work.Map(items, r.opts.Jobs, func(item T) (payload.Problems, error) {
-		if j, err := fn(item); err != nil {
-			return payload.Problems{problemOf(j.image, err)}, nil
+func (c *commit) eachMove(ctx context.Context, moves []*move, do func(context.Context, *move) error) payload.Problems {
+	problems, _ := work.Map(moves, c.workers, func(m *move) (payload.Problems, error) {
+		if err := do(ctx, m); err != nil {
+			return payload.Problems{problemOf(m.job.image, err)}, nil
 		}
 		return nil, nil
 	})
 	return slices.Concat(problems...)
 }
 
-// recheck makes sure, before any tag moves, that nobody has moved this one since it was judged.
-func (r *run) recheck(ctx context.Context, m *move) error {
-	current, err := r.dst.tagNow(ctx, m.ref)
+// recheck makes sure, before any tag moves, that nobody has moved this one since the copy read it.
+func (c *commit) recheck(ctx context.Context, m *move) error {
+	m.moved = false
+	current, err := c.dst.readTag(ctx, m.ref)
 	if err != nil {
 		return err
 	}
-	if current != m.from && current != "" && current != m.job.image.Digest && !r.opts.OverwriteTags {
+	if current != m.from && current != "" && current != m.job.image.Digest && !c.overwrite {
 		return refusal(codeTagConflict, fmt.Sprintf("something else moved %s to %s during the run", m.ref, current),
 			"run the command again when nothing else writes that tag")
 	}
-	if earlier, written := r.deferred.change(m.ref); written && current != "" {
-		// An earlier call of Commit wrote the tag, and this shows what became of that.
-		earlier.To, earlier.unsure = current, false
-		r.deferred.note(earlier)
+	if earlier, written := c.changes.get(m.ref); written && current != "" {
+		// An earlier call of Commit wrote the tag, and this shows whether that write arrived.
+		earlier.To, earlier.uncertain = current, false
+		c.changes.add(earlier)
 	}
 	m.from = current
 	return nil
 }
 
-func (r *run) move(ctx context.Context, m *move) (err error) {
-	root := m.job.image.Manifests[0]
-	if m.from == root.Digest {
+func (c *commit) move(ctx context.Context, m *move) error {
+	if m.from == m.job.image.Digest {
 		return nil
 	}
-	write := func() error {
-		return r.dst.put(ctx, m.ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, m.job, root.Digest) })
+	root := m.job.image.Manifests[0]
+	body, err := c.content.manifest(ctx, m.job.item, root.Digest)
+	if err != nil {
+		return err
 	}
+	write := func() error { return c.dst.putManifest(ctx, m.ref, root.Descriptor, body) }
 	if m.from == "" {
 		return write()
 	}
-	m.undo, err = r.deferred.overwrite(ctx, m.job, m.describe(), write)
+	m.moved, err = c.changes.record(ctx, m.job, m.describe(), write)
 	return err
 }
 
 // moveBack undoes a move, so that a cluster does not pull half of one release and half of another.
-func (r *run) moveBack(ctx context.Context, m *move) error {
-	if !m.undo {
+func (c *commit) moveBack(ctx context.Context, m *move) error {
+	if !m.moved {
 		return nil
 	}
-	body, err := r.dst.body(ctx, m.ref.Repo, m.from)
+	body, err := c.dst.readManifest(ctx, m.ref.Repo, m.from)
 	if err == nil {
-		err = r.putBytes(ctx, m.ref, body)
+		err = c.setTag(ctx, m.ref, body)
 	}
 	if err != nil {
-		stays, _ := r.deferred.change(m.ref)
+		stays, _ := c.changes.get(m.ref)
 		return stays.problem(fmt.Sprintf("could not be moved back: %v", err))
 	}
-	r.deferred.note(change{TagMove: TagMove{Tag: m.ref, To: m.from}, job: m.job})
+	c.changes.add(tagChange{TagMove: TagMove{Tag: m.ref, To: m.from}, job: m.job})
 	return nil
 }
 
-// refreshAll does the refreshes of one tag, each on the result of the one before.
-func (r *run) refreshAll(ctx context.Context, list []refresh) (*job, error) {
-	slices.SortFunc(list, func(a, b refresh) int { return a.job.turn - b.job.turn })
-	for _, each := range list {
-		if err := r.refresh(ctx, each.job, each.attachment); err != nil {
-			return each.job, err
+// mergeAll does the merges of each tag one after another, each on the result of the one before.
+func (c *commit) mergeAll(ctx context.Context) payload.Problems {
+	problems, _ := work.Map(c.merges, c.workers, func(merges []merge) (payload.Problems, error) {
+		for _, m := range merges {
+			if err := c.merge(ctx, m); err != nil {
+				return payload.Problems{problemOf(m.job.image, err)}, nil
+			}
 		}
-	}
-	return nil, nil
+		return nil, nil
+	})
+	return slices.Concat(problems...)
 }
 
-func (r *run) refresh(ctx context.Context, j *job, a payload.Attachment) error {
-	ref, root := payload.Ref{Repo: j.repo, Tag: a.Tag}, a.Manifests[0]
-	current, err := r.dst.tagNow(ctx, ref)
+func (c *commit) merge(ctx context.Context, m merge) error {
+	j, ref, root := m.job, m.job.named(m.attachment.Tag), m.attachment.Manifests[0]
+	current, err := c.dst.readTag(ctx, ref)
 	if err != nil || current == root.Digest {
 		return err
 	}
 	if current == "" {
-		return r.dst.put(ctx, ref, root.Descriptor, func() ([]byte, error) { return r.body(ctx, j, root.Digest) })
+		body, err := c.content.manifest(ctx, j.item, root.Digest)
+		if err != nil {
+			return err
+		}
+		return c.dst.putManifest(ctx, ref, root.Descriptor, body)
 	}
-	theirs, wanted, err := r.refreshed(ctx, j, a, current)
-	if err != nil || bytes.Equal(theirs, wanted) {
+	before, after, err := m.compute(ctx, c.dst, c.content, current)
+	if err != nil || bytes.Equal(before, after) {
 		return err
 	}
 	// Earlier locks name the manifest that the tag leaves, so garbage collection must spare it.
-	keep := r.to.KeepTag(j.image.Source.Repo, current)
-	kept, err := r.dst.keptFromSource(ctx, j.repo, keep)
+	keep := c.dst.names.KeepTag(j.image.Source.Repo, current)
+	kept, err := c.dst.keptFromSource(ctx, j.repo, keep)
 	if err == nil && !kept {
-		err = r.putBytes(ctx, payload.Ref{Repo: j.repo, Tag: keep.String()}, theirs)
+		err = c.setTag(ctx, j.named(keep.String()), before)
 	}
 	if err != nil {
 		return err
 	}
-	moved := TagMove{Tag: ref, From: current, To: digest.FromBytes(wanted)}
-	_, err = r.deferred.overwrite(ctx, j, moved, func() error { return r.putBytes(ctx, ref, wanted) })
+	moved := TagMove{Tag: ref, From: current, To: digest.FromBytes(after)}
+	_, err = c.changes.record(ctx, j, moved, func() error { return c.setTag(ctx, ref, after) })
 	return err
 }
 
-// putBytes stores a manifest under a tag, unless it is there.
-func (r *run) putBytes(ctx context.Context, ref payload.Ref, body []byte) error {
+// setTag stores a manifest under a tag, unless the tag names it already.
+func (c *commit) setTag(ctx context.Context, ref payload.Ref, body []byte) error {
 	doc, err := manifest.Parse(body)
 	if err != nil {
 		return err
 	}
 	m := doc.Describe(digest.FromBytes(body))
-	if current, err := r.dst.tagNow(ctx, ref); err != nil || current == m.Digest {
+	if current, err := c.dst.readTag(ctx, ref); err != nil || current == m.Digest {
 		return err
 	}
-	return r.dst.put(ctx, ref, m.Descriptor, func() ([]byte, error) { return body, nil })
+	return c.dst.putManifest(ctx, ref, m.Descriptor, body)
 }

@@ -1,181 +1,177 @@
 package mirror
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
-// cacheBudget bounds the manifests and small blobs that wait in memory. Past it, they are read again.
+// cacheBudget bounds the manifests and small blobs that are kept in memory. Past it, they are read again.
 const cacheBudget = 32 << 20
 
-// A cache holds content that was made locally, or read once and is needed again.
-type cache struct {
-	made  map[digest.Digest][]byte
-	large map[digest.Digest]io.ReaderAt
-	// read is by repository, so that whether an image exists never depends on which was asked for first.
-	read work.Table[payload.Ref, []byte]
-	size atomic.Int64
+// An existingCopy is what the destination already has of one image. It is nearer than the source, and reading
+// it counts against no pull limit. A failure is only a miss: a broken destination shows when it is written to.
+type existingCopy interface {
+	// likely reports whether there may be anything to read.
+	likely() bool
+	manifest(ctx context.Context, d digest.Digest) ([]byte, bool)
+	blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool)
+	// manifestElsewhere looks in the other repositories where earlier runs put the manifest.
+	manifestElsewhere(ctx context.Context, d digest.Digest) ([]byte, bool)
 }
 
-func (c *cache) get(ref payload.Ref) ([]byte, bool) {
+// noCopy is the [existingCopy] of an image that is not being copied.
+type noCopy struct{}
+
+func (noCopy) likely() bool                                                    { return false }
+func (noCopy) manifest(context.Context, digest.Digest) ([]byte, bool)          { return nil, false }
+func (noCopy) blob(context.Context, ocispec.Descriptor) ([]byte, bool)         { return nil, false }
+func (noCopy) manifestElsewhere(context.Context, digest.Digest) ([]byte, bool) { return nil, false }
+
+// A contentReader reads the bytes of images from the cheapest place that has them: memory, the destination or the source.
+type contentReader struct {
+	// limit is the size of the largest manifest, and of the largest blob that is read into memory.
+	limit int64
+	// made and madeLarge hold the content of artifacts.
+	made      map[digest.Digest][]byte
+	madeLarge map[digest.Digest]io.ReaderAt
+
+	// cache is by repository, so that whether an image exists never depends on which one was asked for first.
+	cache     work.Table[payload.Ref, []byte]
+	cacheSize atomic.Int64
+	downloads singleflight.Group
+}
+
+func newContentReader(artifacts []payload.Artifact, limit int64) *contentReader {
+	c := &contentReader{limit: limit, made: map[digest.Digest][]byte{}, madeLarge: map[digest.Digest]io.ReaderAt{}}
+	for _, a := range artifacts {
+		maps.Copy(c.made, a.Content)
+		maps.Copy(c.madeLarge, a.Large)
+	}
+	return c
+}
+
+func (c *contentReader) cached(ref payload.Ref) ([]byte, bool) {
 	if data, ok := c.made[ref.Digest]; ok {
 		return data, true
 	}
-	return c.read.Get(ref)
+	return c.cache.Get(ref)
 }
 
-func (c *cache) put(ref payload.Ref, data []byte) {
-	if c.size.Add(int64(cap(data))) > cacheBudget {
-		c.size.Add(-int64(cap(data)))
-		return
+// remember caches data if there is room, and fails if it is over the limit.
+func (c *contentReader) remember(ref payload.Ref, data []byte) error {
+	if err := c.checkSize(ref.Digest, int64(len(data))); err != nil {
+		return err
 	}
-	c.read.Set(ref, data)
+	if c.cacheSize.Add(int64(cap(data))) <= cacheBudget {
+		c.cache.Set(ref, data)
+	}
+	return nil
 }
 
-// body returns one of j's manifests from the cheapest place that has it.
-func (r *run) body(ctx context.Context, j *job, d digest.Digest) ([]byte, error) {
-	if body, ok := r.cache.get(j.at(d)); ok {
+func (c *contentReader) checkSize(d digest.Digest, size int64) error {
+	if size <= c.limit {
+		return nil
+	}
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeLimit,
+		Message: fmt.Sprintf("%s is %d bytes, over the limit of %d for a manifest", d, size, c.limit),
+		Hint:    "raise the limit with --max-manifest-size",
+	}
+}
+
+// manifest returns the bytes of one of an item's manifests.
+func (c *contentReader) manifest(ctx context.Context, it *item, d digest.Digest) ([]byte, error) {
+	if body, ok := c.cached(it.at(d)); ok {
 		return body, nil
 	}
-	body, err := r.fetchBody(ctx, j, d)
+	body, found := it.existing.manifest(ctx, d)
+	if !found {
+		var err error
+		if body, err = c.download(ctx, it, d); !errors.Is(err, payload.ErrNotFound) || !it.resolved {
+			return body, err
+		}
+		if body, found = c.rebuildTrimmed(ctx, it, d); !found {
+			// Delta media leaves out what an earlier import put in the mirror.
+			body, found = it.existing.manifestElsewhere(ctx, d)
+		}
+		if !found {
+			return nil, err
+		}
+	}
+	return body, c.remember(it.at(d), body)
+}
+
+// download gets a manifest from the source, once for all the images that want it at the time.
+func (c *contentReader) download(ctx context.Context, it *item, d digest.Digest) ([]byte, error) {
+	body, err, _ := c.downloads.Do(it.at(d).String(), func() (any, error) {
+		_, body, err := it.from.manifest(ctx, it.at(d))
+		if err != nil {
+			return body, err
+		}
+		return body, c.remember(it.at(d), body)
+	})
+	return body.([]byte), err
+}
+
+// rebuildTrimmed makes d again from upstream's index, if d is the item's trimmed index, which no source has.
+func (c *contentReader) rebuildTrimmed(ctx context.Context, it *item, d digest.Digest) ([]byte, bool) {
+	if d != it.image.Digest || it.image.UpstreamDigest == "" || it.image.UpstreamDigest == d {
+		return nil, false
+	}
+	whole, err := c.manifest(ctx, it, it.image.UpstreamDigest)
 	if err != nil {
-		return nil, err
+		return nil, false
 	}
-	if err := r.checkSize(d, int64(len(body))); err != nil {
-		return nil, err
-	}
-	r.cache.put(j.at(d), body)
-	return body, nil
+	body, err := manifest.Trim(whole, it.image.Manifests[0].Children)
+	return body, err == nil && digest.FromBytes(body) == d
 }
 
-func (r *run) fetchBody(ctx context.Context, j *job, d digest.Digest) ([]byte, error) {
-	if !j.inMirror && r.mayHold(j) && d != j.fresh && !r.dst.lacks(j.repo, d) {
-		// Whatever is wrong with the destination shows when it is written to.
-		if body, err := r.dst.body(ctx, j.repo, d); err == nil {
-			return body, nil
-		}
-	}
-	_, body, err := j.from.manifest(ctx, j.at(d))
-	if !errors.Is(err, payload.ErrNotFound) || !j.resolved || j.inMirror {
-		return body, err
-	}
-	if body, ok := r.rebuildTrimmed(ctx, j, d); ok {
-		return body, nil
-	}
-	// Media that holds only what is new leaves the rest to what an earlier import put in the mirror.
-	for _, repo := range r.known.hints[d] {
-		if body, err := r.dst.body(ctx, repo, d); err == nil {
-			return body, nil
-		}
-	}
-	return nil, err
-}
-
-// mayHold reports whether the destination is worth asking for j's content.
-func (r *run) mayHold(j *job) bool {
-	return r.dst != nil && (j.pin != "" || !r.dst.untagged(j.repo))
-}
-
-func (r *run) document(ctx context.Context, j *job, d digest.Digest) (*manifest.Document, error) {
-	body, err := r.body(ctx, j, d)
+func (c *contentReader) document(ctx context.Context, it *item, d digest.Digest) (*manifest.Document, error) {
+	body, err := c.manifest(ctx, it, d)
 	if err != nil {
 		return nil, err
 	}
 	return manifest.Parse(body)
 }
 
-// smallBlob returns a blob of j's that has to be understood: a configuration or a signature.
-func (r *run) smallBlob(ctx context.Context, j *job, d ocispec.Descriptor) ([]byte, error) {
-	if data, ok := r.cache.get(j.at(d.Digest)); ok {
+// smallBlob returns a blob that has to be parsed: a configuration or a signature.
+func (c *contentReader) smallBlob(ctx context.Context, it *item, d ocispec.Descriptor) ([]byte, error) {
+	if data, ok := c.cached(it.at(d.Digest)); ok {
 		return data, nil
 	}
-	if err := r.checkSize(d.Digest, d.Size); err != nil {
+	if err := c.checkSize(d.Digest, d.Size); err != nil {
 		return nil, err
 	}
-	if !j.inMirror && r.mayHold(j) {
-		if data, err := r.dst.readBlob(ctx, j.repo, d); err == nil {
-			return data, nil
-		}
+	if data, ok := it.existing.blob(ctx, d); ok {
+		return data, nil
 	}
-	data, err := j.from.readBlob(ctx, j.read.Repo, d)
-	if err == nil {
-		r.cache.put(j.at(d.Digest), data)
+	data, err := it.from.readBlob(ctx, it.read.Repo, d)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	return data, c.remember(it.at(d.Digest), data)
 }
 
-func (r *run) checkSize(d digest.Digest, size int64) error {
-	if size <= r.opts.Limits.ManifestSize {
-		return nil
+// openBlob streams a blob from offset on, out of memory, an artifact or the source.
+func (c *contentReader) openBlob(ctx context.Context, it *item, d ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
+	if file, ok := c.madeLarge[d.Digest]; ok {
+		return io.NopCloser(io.NewSectionReader(file, offset, d.Size-offset)), nil
 	}
-	return payload.Problem{
-		Severity: payload.BadInput, Code: payload.CodeLimit,
-		Message: fmt.Sprintf("%s is %d bytes, over the limit of %d for a manifest", d, size, r.opts.Limits.ManifestSize),
-		Hint:    "raise the limit with --max-manifest-size",
+	if data, ok := c.cached(it.at(d.Digest)); ok && offset <= int64(len(data)) {
+		return io.NopCloser(bytes.NewReader(data[offset:])), nil
 	}
-}
-
-// node describes one of j's manifests, without fetching it if an earlier run did.
-func (r *run) node(ctx context.Context, j *job, d digest.Digest) (payload.Manifest, error) {
-	if m, ok := r.known.manifests[d]; ok {
-		return m, r.checkSize(d, m.Size)
-	}
-	describe := func() (payload.Manifest, error) {
-		doc, err := r.document(ctx, j, d)
-		if err != nil {
-			return payload.Manifest{}, err
-		}
-		return doc.Describe(d), nil
-	}
-	if j.inMirror {
-		return describe() // The mirror changes during the run, so an earlier answer may not hold.
-	}
-	return r.nodes.Do(j.at(d), describe)
-}
-
-// tree returns root and all that it reaches, each once, level by level.
-func (r *run) tree(ctx context.Context, j *job, root payload.Manifest) ([]payload.Manifest, error) {
-	all := []payload.Manifest{root}
-	seen := map[digest.Digest]bool{root.Digest: true}
-	for level := all; len(level) > 0; {
-		var children []digest.Digest
-		for _, m := range level {
-			for _, child := range m.Children {
-				if !seen[child] {
-					seen[child] = true
-					children = append(children, child)
-				}
-			}
-		}
-		var err error
-		level, err = work.Map(children, fanOut, func(d digest.Digest) (payload.Manifest, error) { return r.child(ctx, j, d) })
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, level...)
-	}
-	return all, nil
-}
-
-// child is node for a manifest that an index lists.
-func (r *run) child(ctx context.Context, j *job, d digest.Digest) (payload.Manifest, error) {
-	m, err := r.node(ctx, j, d)
-	if err == nil {
-		return m, nil
-	}
-	err = fmt.Errorf("a manifest that its index lists, %s: %w", d, err)
-	if errors.Is(err, payload.ErrNotFound) && !j.inMirror {
-		err = hinted{err, "registries refuse an index that lacks a part: have it pushed again, or name it by tag and keep the platforms that it has with --platform"}
-	}
-	return m, err
+	return it.from.openBlob(ctx, it.read.Repo, d, offset)
 }

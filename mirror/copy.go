@@ -4,27 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/relmirror/relmirror/mirror/internal/shard"
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
-
-// patience is how long an image that is slow to resolve may hold up the blobs of those after it.
-const patience = 3 * time.Second
-
-// errHalted cancels the transfers of a run that must write no manifest.
-var errHalted = errors.New("the run was refused")
 
 // Copy resolves images as [Resolve] does and copies them to dst, under the names that to gives them.
 // Each blob is downloaded once and uploaded once, and mounted in the other repositories that need it.
 // New tags are created. Tags that exist, and those of a release image, are left to [Result.Commit].
 //
-// If two images would own one name, or a signature check fails, no manifest is written at all.
+// If two images would own one name, or a signature check fails, nothing is written at all.
 //
 // With a nil to, dst is taken to hold each digest once for all repositories, as media does: images
 // keep their source names, and no tag is written.
@@ -32,215 +25,226 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 	if dst == nil {
 		return nil, errors.New("mirror.Copy needs a destination")
 	}
-	r, err := newRun(dst, src, images, to, opts)
+	var names naming = mediaNames{}
+	if to != nil {
+		names = mirrorNames{*to}
+	}
+	opts.Jobs, opts.Repair = cmp.Or(opts.Jobs, defaultJobs), opts.Repair || opts.Rehash
+	if opts.DryRun {
+		dst, opts.Rehash = &dryRun{Destination: dst}, false
+	}
+	c, err := newCopier(dst, src, names, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer r.meter.report(len(images), opts.Progress)()
-	if err := cmp.Or(r.copy(ctx), ctx.Err()); err != nil {
+	defer c.progress.report(len(images), opts.Progress)()
+	jobs := c.newJobs(images)
+
+	c.survey(ctx, jobs)
+	c.resolveAndPlan(ctx, jobs)
+	if opts.Resolved != nil {
+		if err := opts.Resolved(imagesOf(where(jobs, isResolved))); err != nil {
+			return nil, err
+		}
+	}
+	result := &Result{Images: make([]payload.Image, 0, len(jobs))}
+	result.Placement, result.Problems = place(names, jobs)
+	if len(result.Problems) == 0 && !slices.ContainsFunc(jobs, stopsTheRun) {
+		tags := newTagger(c.writer, jobs, opts)
+		c.transfer(ctx, jobs, tags)
+		if c.checkNamesInMirror(ctx, jobs, tags.contested) {
+			result.Placement, result.Problems = place(names, jobs)
+		}
+	}
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return r.result(), nil
+	c.summarize(result, jobs, opts)
+	return result, nil
 }
 
-func (r *run) copy(ctx context.Context) error {
-	ctx, halt := context.WithCancelCause(ctx)
-	defer halt(nil)
-	r.blobs, r.ready = newScheduler(r), work.NewQueue[*job]()
-	defer r.blobs.stop()
+// A copier puts the steps of one call of [Copy] in order.
+type copier struct {
+	dst      *destination
+	resolver *resolver
+	planner  *planner
+	blobs    *scheduler
+	writer   *manifestWriter
+	progress *meter
 
-	order, warm := r.survey(ctx)
-	var ahead sync.WaitGroup
-	defer ahead.Wait()
-	ahead.Go(func() { r.lookAtListedTags(ctx, order[:warm]) })
-	stream := r.opts.Shard.Count == 0 && !r.mayCollide()
-	lastStranger := -1
-	for _, j := range order[:warm] {
-		if !r.known.repos[j.image.Source.Repo] {
-			lastStranger = j.turn
-		}
+	publishers     int
+	shard          Shard
+	repair, rehash bool
+}
+
+func newCopier(store Destination, src Source, names naming, opts Options) (*copier, error) {
+	r, err := newResolver(src, opts)
+	if err != nil {
+		return nil, err
 	}
-	r.resolveAll(ctx, order, stream, func(j *job) {
-		if !stream {
-			return
+	dst, progress := newDestination(store, names, opts), &meter{}
+	blobs := newScheduler(newUploader(dst, r.content, progress, opts), opts.Jobs)
+	return &copier{
+		dst: dst, resolver: r, planner: newPlanner(dst, r.content, opts), blobs: blobs, progress: progress,
+		writer:     &manifestWriter{dst: dst, content: r.content, blobs: blobs},
+		publishers: 2 * opts.Jobs, shard: opts.Shard, repair: opts.Repair, rehash: opts.Rehash,
+	}, nil
+}
+
+func (c *copier) newJobs(images []payload.Image) []*job {
+	jobs := make([]*job, len(images))
+	for i, img := range images {
+		j := &job{item: c.resolver.newItem(img), repo: c.dst.names.Repo(img.Source.Repo), missing: map[digest.Digest]bool{}}
+		if j.inMirror = c.dst.names.Holds(img.Source.Repo); j.inMirror {
+			j.from, j.read, j.artifact = c.dst.endpoint, img.Source, nil
+		} else {
+			j.existing = copyAt{c.dst, j.repo, j.pin != ""}
 		}
-		if !j.late {
-			r.admit(ctx, j, j.image.Manifests)
-		}
-		// The images that the mirror may have come first, since their blobs need only be mounted.
-		// Transfers wait for those of them whose blobs no earlier run has told of.
-		if j.turn >= lastStranger {
-			r.blobs.start(ctx)
+		jobs[i] = j
+	}
+	return jobs
+}
+
+func isResolved(j *job) bool { return j.resolved }
+
+// survey lists the destination's tags, and tells both stores which repositories they are about to be asked for.
+func (c *copier) survey(ctx context.Context, jobs []*job) {
+	// Asking Quay for the right to push creates the repository, which must not happen for a guess.
+	writes := func(j *job) bool { return !j.inMirror && !j.image.Guess() }
+	c.dst.prepare(ctx, distinct(where(jobs, writes), (*job).destinationRepo), true)
+	c.dst.prepare(ctx, distinct(where(jobs, func(j *job) bool { return !writes(j) }), (*job).destinationRepo), false)
+
+	// A pinned image that the destination has needs nothing from the source, not even a token.
+	pinned := func(j *job) bool { return j.pin != "" && !j.findAttachments }
+	prepareSource := func(jobs []*job) { c.resolver.src.prepare(ctx, distinct(jobs, (*job).sourceRepo), false) }
+	prepareSource(where(jobs, func(j *job) bool { return !j.inMirror && !pinned(j) }))
+	c.dst.survey(ctx, distinct(jobs, (*job).destinationRepo))
+	prepareSource(c.planner.seemMissing(ctx, where(jobs, func(j *job) bool { return !j.inMirror && pinned(j) })))
+}
+
+// resolveAndPlan resolves every image, and finds which of its manifests the destination lacks.
+func (c *copier) resolveAndPlan(ctx context.Context, jobs []*job) {
+	var readAhead sync.WaitGroup
+	defer readAhead.Wait()
+	readAhead.Go(func() { c.planner.readListedTags(ctx, jobs) })
+	eachByHost(jobs, c.resolver.src.lookups, func(j *job) {
+		defer c.progress.resolved.Add(1)
+		err := c.resolver.resolve(ctx, j.item)
+		switch {
+		case err == nil && !j.inMirror:
+			j.fail(c.planner.planImage(ctx, j))
+		case j.inMirror && errors.As(err, new(lookupError)) && errors.Is(err, payload.ErrNotFound):
+			// This run may yet create the name, so checkNamesInMirror looks again.
+		default:
+			j.fail(err)
 		}
 	})
-	r.nodes = work.Memo[payload.Ref, payload.Manifest]{} // The images hold their own descriptors now.
-	r.place()
-	if err := r.announce(); err != nil || r.refused() {
-		halt(errHalted)
-		r.blobs.start(ctx)
+}
+
+// place gives the resolved jobs their targets.
+func place(names naming, jobs []*job) (*payload.Placement, payload.Problems) {
+	resolved := where(jobs, isResolved)
+	placement, collisions := names.place(imagesOf(resolved))
+	for i, target := range targetsOf(placement) {
+		resolved[i].target = target
+	}
+	return placement, collisions
+}
+
+func targetsOf(placement *payload.Placement) []payload.Target {
+	return cmp.Or(placement, &payload.Placement{}).Targets
+}
+
+// stopsTheRun reports whether a job has failed in a way that forbids writing anything, for any image.
+func stopsTheRun(j *job) bool {
+	return j.err != nil && (errors.Is(j.err, errUnverified) || problemOf(j.image, j.err).Severity == payload.BadInput)
+}
+
+// transfer moves the blobs, looks for attachments meanwhile, and publishes each image as soon as it has all its blobs.
+func (c *copier) transfer(ctx context.Context, all []*job, tags *tagger) {
+	jobs := where(all, func(j *job) bool { return j.ok() && !j.inMirror })
+	c.progress.done.Add(int64(len(all) - len(jobs)))
+	ready := make(chan *job, len(jobs))
+	requests := blobRequests{blobs: c.blobs, share: shareOf(c.shard, all), trustsManifests: c.planner.trustsManifests, ready: ready}
+	for _, j := range jobs {
+		requests.markPresent(j, j.image.Manifests)
+	}
+	// A shared blob goes to the first repository that wants it, so those that may have it already come first.
+	// Otherwise the order is the given one, so that a rerun finds the blobs where a killed run left them.
+	isEmpty := func(j *job) bool { return c.dst.untagged(j.repo) }
+	for _, j := range append(where(jobs, func(j *job) bool { return !isEmpty(j) }), where(jobs, isEmpty)...) {
+		j.pending.Store(1)
+		requests.add(ctx, j, j.image.Manifests)
+	}
+
+	var search sync.WaitGroup
+	defer search.Wait()
+	search.Go(func() {
+		eachByHost(jobs, c.resolver.src.lookups, func(j *job) {
+			if j.fail(c.planAttachments(ctx, j)); j.ok() {
+				for _, a := range j.image.Attachments {
+					requests.markPresent(j, a.Manifests)
+					requests.add(ctx, j, a.Manifests)
+				}
+			}
+			requests.done(j)
+		})
+	})
+	work.Each(jobs, c.publishers, func(*job) {
+		if j := <-ready; j.ok() {
+			j.fail(c.publish(ctx, j, tags, requests.share))
+		}
+		c.progress.done.Add(1)
+	})
+}
+
+func (c *copier) planAttachments(ctx context.Context, j *job) error {
+	if err := c.resolver.addAttachments(ctx, j.item); err != nil {
 		return err
 	}
-	if !stream {
-		r.admitAll(ctx, order)
+	return c.planner.planAttachments(ctx, j)
+}
+
+// publish writes the manifests and new tags of an image whose blobs are all there. Readable tags come
+// last, so that whoever finds one finds the image whole, with its keep tag and its signatures.
+func (c *copier) publish(ctx context.Context, j *job, tags *tagger, share share) error {
+	recordForeignLayers(j)
+	c.blobs.uploader.warnOfExpiry(j)
+	if c.shard.Count > 0 {
+		if share.hasPartOf(j.image) {
+			j.finish()
+		}
+		return nil
 	}
-	r.blobs.start(ctx)
-	r.wanted = wantedTags(where(r.jobs, func(j *job) bool { return j.sound() && !j.inMirror }))
-	ahead.Go(func() {
-		work.Each(slices.Collect(maps.Keys(r.wanted)), r.dst.lookups, func(image payload.Ref) { r.lookAtWantedTags(ctx, image.Repo, r.wanted[image]) })
-	})
-	r.publishAll(ctx, order)
-	r.recheckAbsent(ctx)
+	if len(j.missing) > 0 {
+		j.changed.Store(true)
+	}
+	steps := []func(context.Context, *job) error{tags.putImage, tags.putAttachments}
+	if c.rehash {
+		steps = append(steps, c.writer.readBack)
+	}
+	for _, step := range append(steps, tags.putTags) {
+		if err := step(ctx, j); err != nil {
+			return err
+		}
+	}
+	j.finish()
 	return nil
 }
 
-// announce shows the caller what has resolved.
-func (r *run) announce() error {
-	if r.opts.Resolved == nil {
-		return nil
+// summarize completes the result of a copy.
+func (c *copier) summarize(result *Result, jobs []*job, opts Options) {
+	for _, j := range jobs {
+		result.add(j.item, j.bytesFetched.Load())
 	}
-	return r.opts.Resolved(imagesOf(where(r.jobs, func(j *job) bool { return j.resolved })))
-}
-
-// survey looks at the destination, and returns the jobs in the order of their admission. The first
-// warm of them go to repositories that hold something.
-func (r *run) survey(ctx context.Context) (order []*job, warm int) {
-	repoOf := func(j *job) payload.Repo { return j.repo }
-	// Asking Quay for leave to write creates the repository, which must not happen for what is no image.
-	writes := func(j *job) bool { return !r.opts.DryRun && !j.inMirror && !j.image.Guess() }
-	r.dst.prepare(ctx, distinct(where(r.jobs, writes), repoOf), true)
-	r.dst.prepare(ctx, distinct(where(r.jobs, func(j *job) bool { return !writes(j) }), repoOf), false)
-	// A pinned image that the mirror has needs nothing from upstream, not even a token.
-	mayBeLocal := func(j *job) bool { return j.pin != "" && !j.discover }
-	r.prepareSource(ctx, where(r.jobs, func(j *job) bool { return !mayBeLocal(j) }))
-	if r.to != nil {
-		r.dst.survey(ctx, distinct(r.jobs, repoOf))
+	c.blobs.count(&result.Stats)
+	commit := newCommit(c.dst, c.resolver.content, jobs, opts)
+	result.Stats.TagsCreated, result.Stats.TagsToMove = int(c.writer.tagsCreated.Load()), commit.size()
+	if opts.DryRun {
+		result.Moves = commit.planned()
+		result.Problems = append(result.Problems, warnOfDenied(c.dst, jobs)...)
+	} else if commit.size() > 0 {
+		result.commit = commit
 	}
-	r.prepareSource(ctx, where(r.jobs, func(j *job) bool { return mayBeLocal(j) && r.seemsMissing(ctx, j) }))
-
-	if r.to != nil {
-		order = where(r.jobs, func(j *job) bool { return !r.dst.untagged(j.repo) })
-	}
-	warm = len(order)
-	order = append(order, where(r.jobs, func(j *job) bool { return r.to == nil || r.dst.untagged(j.repo) })...)
-	for turn, j := range order {
-		j.turn = turn
-	}
-	r.blobs.resumed.Store(warm > 0)
-	return order, warm
-}
-
-// seemsMissing guesses, without a request to any registry, whether the destination lacks a pinned image.
-func (r *run) seemsMissing(ctx context.Context, j *job) bool {
-	d := j.pin
-	if len(j.image.Manifests) > 0 {
-		d = j.image.Digest
-	}
-	if r.to == nil {
-		has, _ := r.dst.hasManifest(ctx, j.repo, d) // Planning asks again, and reports the error.
-		return !has
-	}
-	return !r.dst.list(j.repo).keeps(r.to.KeepTag(j.image.Source.Repo, d))
-}
-
-// mayCollide reports whether names could turn out to collide. That is bad input, for which not even a blob is written.
-func (r *run) mayCollide() bool {
-	if r.to == nil {
-		return false
-	}
-	_, problems := payload.Place(imagesOf(r.jobs), *r.to)
-	return len(problems) > 0
-}
-
-// resolveAll resolves and plans the jobs concurrently, and hands them to next in order. The order makes
-// the same repository receive a shared blob in every run, so a rerun finds what a killed run left there.
-func (r *run) resolveAll(ctx context.Context, order []*job, stream bool, next func(*job)) {
-	arrivals := make(chan int, len(order))
-	go func() {
-		defer close(arrivals)
-		r.eachByHost(order, func(j *job) {
-			if r.resolve(ctx, j); j.sound() {
-				if j.late = stream && r.seemsRetagged(j); !j.late {
-					r.planOrPostpone(ctx, j)
-				}
-			}
-			r.meter.resolved.Add(1)
-			arrivals <- j.turn
-		})
-	}()
-	work.InOrder(arrivals, patience, func(turn int) { next(order[turn]) })
-}
-
-func (r *run) admitAll(ctx context.Context, order []*job) {
-	if count := r.opts.Shard.Count; count > 0 {
-		r.share = shard.Divide(imagesOf(r.jobs), count)
-	}
-	for _, j := range order {
-		r.admit(ctx, j, j.image.Manifests)
-	}
-}
-
-// place names the resolved images in the mirror.
-func (r *run) place() {
-	if r.to == nil {
-		return
-	}
-	resolved := where(r.jobs, func(j *job) bool { return j.resolved })
-	r.placement, r.problems = payload.Place(imagesOf(resolved), *r.to)
-	for i, j := range resolved {
-		j.target = r.placement.Targets[i]
-	}
-	r.contested = map[payload.Ref]bool{}
-	unplaced, _ := payload.Place(imagesOf(where(r.jobs, func(j *job) bool { return !j.resolved && !j.dropped && !j.image.Guess() })), *r.to)
-	for _, target := range unplaced.Targets {
-		for _, tag := range target.Tags {
-			r.contested[payload.Ref{Repo: target.Repo, Tag: tag.Name}] = true
-		}
-	}
-}
-
-// refused reports whether something was found that forbids writing any manifest.
-func (r *run) refused() bool {
-	return len(r.problems) > 0 || slices.ContainsFunc(r.jobs, func(j *job) bool {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		return j.problems.Worst() == payload.BadInput || errors.Is(j.problems, errUnverified)
-	})
-}
-
-// publishAll plans the late jobs and looks for attachments while the blobs flow, and publishes each
-// image when it has all its blobs.
-func (r *run) publishAll(ctx context.Context, order []*job) {
-	var unpublished, publishers sync.WaitGroup
-	unpublished.Add(len(order))
-	for range r.opts.Jobs * 2 {
-		publishers.Go(func() {
-			r.ready.Serve(work.Largest, func(j *job) {
-				defer unpublished.Done()
-				if j.sound() && !j.absent {
-					j.fail(r.publish(ctx, j))
-				}
-				r.meter.done.Add(1)
-			})
-		})
-	}
-	r.eachByHost(order, func(j *job) {
-		if j.late {
-			j.fail(r.plan(ctx, j))
-			r.admit(ctx, j, j.image.Manifests)
-		}
-		if j.sound() && !j.absent {
-			j.fail(r.admitAttachments(ctx, j))
-		}
-		r.release(j)
-	})
-	unpublished.Wait()
-	r.ready.Close()
-	publishers.Wait()
-}
-
-// release ends one of the things that j's publishing waits for.
-func (r *run) release(j *job) {
-	if j.pending.Add(-1) == 0 {
-		r.ready.Push(j, 0)
-	}
+	result.Problems = result.Problems.Sorted()
 }

@@ -219,34 +219,27 @@ func signal(text string) (hook func(context.Context, call) error, happened <-cha
 	}, done
 }
 
-func TestBlobsFlowWhileImagesResolve(t *testing.T) {
+func TestBlobsFlowWhileAttachmentsAreLookedFor(t *testing.T) {
 	w := newWorld(t)
-	list := w.release(2)
 	var uploaded <-chan struct{}
 	w.down.before, uploaded = signal("upload")
 	w.up.before = func(ctx context.Context, c call) error {
-		if c.ref == list[1].Source {
+		if c.op == "referrers" {
 			return until(ctx, uploaded)
 		}
 		return nil
 	}
-	w.sync(list, bare)
+	w.sync(w.release(1), withAttachments)
 }
 
-func TestBlobsFlowWhileImagesOfTheLastLockResolve(t *testing.T) {
+func TestAnErrorFromResolvedLeavesNothingWritten(t *testing.T) {
 	w := newWorld(t)
-	list := w.release(2)
-	first := w.sync(list, bare)
-	w.up.seed(list[0].Source.String(), image("base", "new"))
-	var uploaded <-chan struct{}
-	w.down.before, uploaded = signal("upload")
-	w.up.before = func(ctx context.Context, c call) error {
-		if c.ref == list[1].Source {
-			return until(ctx, uploaded)
-		}
-		return nil
+	full := errors.New("no room")
+	_, err := mirror.Copy(t.Context(), w.down, w.up, w.release(300), &w.to, mirror.Options{Resolved: func([]payload.Image) error { return full }})
+	if !errors.Is(err, full) {
+		t.Errorf("got %v", err)
 	}
-	w.sync(list, knowing(first))
+	w.wantCalls(w.down, 0, writeOps...)
 }
 
 func TestTheMirrorIsAskedWhileImagesResolve(t *testing.T) {
@@ -271,20 +264,6 @@ func TestAnImageIsPublishedWhileOthersTransfer(t *testing.T) {
 		return nil
 	}
 	w.sync(w.release(2), bare)
-}
-
-func TestLargestBlobsGoFirst(t *testing.T) {
-	w := newWorld(t)
-	small, medium, large := strings.Repeat("s", 1000), strings.Repeat("m", 2000), strings.Repeat("l", 3000)
-	img := w.up.seed("quay.io/a/b:1", image(medium, small, large))
-	w.sync(images("quay.io/a/b:1"), mirror.Options{Jobs: 1})
-	var got []digest.Digest
-	for _, c := range w.up.calls("download") {
-		got = append(got, c.ref.Digest)
-	}
-	if want := []digest.Digest{img.blobs[0].Digest, layer(large).Digest, layer(medium).Digest, layer(small).Digest}; !slices.Equal(got, want) {
-		t.Errorf("downloads: %v, want %v", got, want)
-	}
 }
 
 func TestJobsBoundTransfersEvenWithoutMounts(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,110 +16,114 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// absenceLifetime is how long a tag that was seen to be absent is taken to be so. After that, somebody
-// else may have written it.
-const absenceLifetime = 30 * time.Second
+const (
+	// absenceLifetime is how long a tag that was seen to be absent is taken to be so. After that, somebody
+	// else may have written it.
+	absenceLifetime = 30 * time.Second
+	// maxHolders bounds the repositories that are remembered for one digest of an earlier run.
+	maxHolders = 16
+)
 
-// A destination is the store that a run writes to, with what the run has learnt of its content.
+// A destination is the store that a copy writes to, with what the copy has learnt of its content.
 type destination struct {
 	*endpoint
 	writer Destination
-	// named is unset for media, which has no tags and holds a digest once for all repositories.
-	named          bool
-	dryRun, repair bool
+	names  naming
+	// repair is set if the store's word that it has something is not enough.
+	repair bool
+	// earlier has the repositories where earlier runs put each manifest and blob. They may have lost it since.
+	earlier map[digest.Digest][]payload.Repo
 
-	lists     work.Table[payload.Repo, *tagList]
-	manifests work.Table[payload.Ref, bool]
-	looks     work.Memo[payload.Ref, sighting]
-	puts      work.Memo[payload.Ref, digest.Digest]
-	subjects  work.Memo[payload.Ref, *sync.Mutex]
-	// lossy has the repositories that turned out to lack a part of a manifest.
-	lossy work.Table[payload.Repo, bool]
-
-	tagsCreated atomic.Int64
+	// usedBefore is set once the store is known to hold something of an earlier run.
+	usedBefore atomic.Bool
+	lists      work.Table[payload.Repo, tagList]
+	manifests  work.Table[payload.Ref, bool]
+	firstReads work.Memo[payload.Ref, tagState]
 }
 
 // A tagList is what a repository listed before the run wrote to it. Registries cache their lists, so it
 // decides only what the run asks for, how and in which order, and never whether a tag may be written.
 type tagList struct {
 	tags map[string]bool
-	// kept has the sources of its keep tags, by the digits of their digest.
-	kept map[string][]string
-	// err is set if the store would not list them.
+	// err is set if the store did not list them.
 	err error
 }
 
-// A sighting is the digest that a tag had at some time, or none if it was absent.
-type sighting struct {
+// A tagState is the digest that a tag had at some time, or none if it was absent.
+type tagState struct {
 	digest digest.Digest
 	at     time.Time
 }
 
-func newDestination(store Destination, named bool, opts Options) *destination {
-	return &destination{
-		endpoint: newEndpoint(store, destinationSide, opts.Jobs),
-		writer:   store, named: named, dryRun: opts.DryRun, repair: opts.Repair,
+func newDestination(store Destination, names naming, opts Options) *destination {
+	d := &destination{
+		endpoint: newEndpoint(store, destinationSide, opts.Jobs), writer: store, names: names, repair: opts.Repair,
+		earlier: map[digest.Digest][]payload.Repo{},
 	}
-}
-
-func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
-	work.Each(repos, d.lookups, func(repo payload.Repo) { d.lists.Set(repo, listTags(ctx, d.endpoint, repo)) })
-}
-
-func listTags(ctx context.Context, e *endpoint, repo payload.Repo) *tagList {
-	list := &tagList{}
-	tags, err := e.tags(ctx, repo)
-	if !errors.Is(err, payload.ErrNotFound) || errors.Is(err, errors.ErrUnsupported) {
-		list.err = err
-	}
-	if len(tags) > 0 {
-		list.tags, list.kept = map[string]bool{}, map[string][]string{}
-	}
-	for _, tag := range tags {
-		list.tags[tag] = true
-		if keep, ok := payload.ParseKeepTag(tag); ok {
-			list.kept[keep.Hex] = append(list.kept[keep.Hex], keep.Source)
+	for _, img := range opts.Known {
+		repo := names.Repo(img.Source.Repo)
+		for m := range img.AllManifests() {
+			for _, part := range slices.Concat(m.Blobs, []ocispec.Descriptor{m.Descriptor}) {
+				if holders := d.earlier[part.Digest]; len(holders) < maxHolders && !slices.Contains(holders, repo) {
+					d.earlier[part.Digest] = append(holders, repo)
+				}
+			}
 		}
 	}
-	return list
+	return d
 }
 
-// keeps reports whether it lists a keep tag like this one, of any owner.
-func (l *tagList) keeps(keep payload.KeepTag) bool {
-	return slices.Contains(l.kept[keep.Hex], keep.Source)
+// survey lists the tags of repos.
+func (d *destination) survey(ctx context.Context, repos []payload.Repo) {
+	if !d.names.isRegistry() {
+		return
+	}
+	work.Each(repos, d.lookups, func(repo payload.Repo) {
+		tags, err := d.tags(ctx, repo)
+		if errors.Is(err, payload.ErrNotFound) && !errors.Is(err, errors.ErrUnsupported) {
+			err = nil
+		}
+		list := tagList{tags: make(map[string]bool, len(tags)), err: err}
+		for _, tag := range tags {
+			list.tags[tag] = true
+		}
+		if d.lists.Set(repo, list); !d.untagged(repo) {
+			d.usedBefore.Store(true)
+		}
+	})
 }
 
-// omits reports whether a tag is probably absent. Some registries leave cosign's tags out of their lists.
-func (l *tagList) omits(tag string) bool {
-	mayBeHidden := cosign.IsTag(tag) && len(l.tags) > 0
-	return l.err == nil && !l.tags[tag] && !mayBeHidden
-}
-
-func (d *destination) list(repo payload.Repo) *tagList {
-	list, _ := d.lists.Get(repo)
-	return list
+func (d *destination) list(repo payload.Repo) tagList {
+	if list, ok := d.lists.Get(repo); ok {
+		return list
+	}
+	return tagList{err: errors.ErrUnsupported}
 }
 
 // untagged reports whether repo listed no tags, and so probably has no whole image.
 func (d *destination) untagged(repo payload.Repo) bool {
 	list := d.list(repo)
-	return list != nil && list.err == nil && len(list.tags) == 0
+	return list.err == nil && len(list.tags) == 0
 }
 
-// key returns the name under which the store files a manifest of repo.
+// otherHolders returns the repositories from which repo may be able to mount a blob of an earlier run.
+func (d *destination) otherHolders(repo payload.Repo, blob digest.Digest) []payload.Repo {
+	return where(d.earlier[blob], func(other payload.Repo) bool { return d.mayMountFrom(other, repo) })
+}
+
+func (d *destination) mayMountFrom(other, repo payload.Repo) bool {
+	return d.names.scope(other) != d.names.scope(repo) && !d.untagged(other)
+}
+
+// key is equal for the names under which the store holds one and the same manifest.
 func (d *destination) key(repo payload.Repo, m digest.Digest) payload.Ref {
-	if !d.named {
-		return payload.Ref{Digest: m}
-	}
-	return payload.Ref{Repo: repo, Digest: m}
+	return payload.Ref{Repo: d.names.scope(repo), Digest: m}
 }
 
 // absent reports whether err says that something is not in repo. Several registries deny access to a
 // repository that does not exist yet. If access really is denied, the first write says so.
 func (d *destination) absent(repo payload.Repo, err error) bool {
-	list := d.list(repo)
-	unlisted := list == nil || len(list.tags) == 0
-	return errors.Is(err, payload.ErrNotFound) || (errors.Is(err, payload.ErrDenied) && unlisted)
+	return errors.Is(err, payload.ErrNotFound) || (errors.Is(err, payload.ErrDenied) && len(d.list(repo).tags) == 0)
 }
 
 // lacks reports whether the manifest has been asked for and was not there.
@@ -129,11 +132,18 @@ func (d *destination) lacks(repo payload.Repo, m digest.Digest) bool {
 	return asked && !has
 }
 
-func (d *destination) body(ctx context.Context, repo payload.Repo, m digest.Digest) ([]byte, error) {
-	_, body, err := d.manifest(ctx, payload.Ref{Repo: repo, Digest: m})
-	if err == nil || d.absent(repo, err) || errors.Is(err, payload.ErrCorrupt) {
-		d.manifests.Set(d.key(repo, m), err == nil)
+// noteManifest remembers what the result of a request for a manifest shows. It returns an error that shows nothing.
+func (d *destination) noteManifest(repo payload.Repo, m digest.Digest, result error) error {
+	if result != nil && !d.absent(repo, result) && !errors.Is(result, payload.ErrCorrupt) {
+		return result
 	}
+	d.manifests.Set(d.key(repo, m), result == nil)
+	return nil
+}
+
+func (d *destination) readManifest(ctx context.Context, repo payload.Repo, m digest.Digest) ([]byte, error) {
+	_, body, err := d.manifest(ctx, payload.Ref{Repo: repo, Digest: m})
+	_ = d.noteManifest(repo, m, err)
 	return body, err
 }
 
@@ -141,115 +151,119 @@ func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m dige
 	if has, asked := d.manifests.Get(d.key(repo, m)); asked {
 		return has, nil
 	}
-	var err error
-	// Where the answer is probably no, GET takes one request, and HEAD may take a second to confirm it.
-	if d.repair || d.untagged(repo) {
-		_, err = d.body(ctx, repo, m)
-	} else {
-		_, err = d.head(ctx, payload.Ref{Repo: repo, Digest: m})
-	}
-	if err != nil && !d.absent(repo, err) && !errors.Is(err, payload.ErrCorrupt) {
-		return false, err
-	}
-	d.manifests.Set(d.key(repo, m), err == nil)
-	return err == nil, nil
+	_, err := d.describe(ctx, payload.Ref{Repo: repo, Digest: m}, d.repair || d.untagged(repo))
+	return err == nil, d.noteManifest(repo, m, err)
 }
 
-// firstLook reads a tag once for the whole run. The run writes a readable tag only after this.
-func (d *destination) firstLook(ctx context.Context, ref payload.Ref) (sighting, error) {
-	return d.looks.Do(ref, func() (sighting, error) {
-		m, err := d.tagNow(ctx, ref)
-		if m != "" && !d.repair {
-			d.manifests.Set(d.key(ref.Repo, m), true)
-		}
-		return sighting{m, time.Now()}, err
-	})
-}
-
-// tag returns the digest that a tag had before the run, or none if it was absent a moment ago.
-func (d *destination) tag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
-	seen, err := d.firstLook(ctx, ref)
-	if err == nil && seen.digest == "" && time.Since(seen.at) > absenceLifetime {
-		return d.tagNow(ctx, ref)
+// describe asks for a manifest with HEAD, or with GET if useGet is set. GET is better for one that is probably
+// absent, since a 404 to HEAD may take a second request to confirm.
+func (d *destination) describe(ctx context.Context, ref payload.Ref, useGet bool) (digest.Digest, error) {
+	if useGet {
+		m, _, err := d.manifest(ctx, ref)
+		return m.Digest, err
 	}
-	return seen.digest, err
-}
-
-// tagNow reads a tag. For one that is probably absent it uses GET, since a 404 to HEAD would have to be confirmed.
-func (d *destination) tagNow(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
-	var m ocispec.Descriptor
-	var err error
-	if d.list(ref.Repo).omits(ref.Tag) {
-		m, _, err = d.manifest(ctx, ref)
-	} else {
-		m, err = d.head(ctx, ref)
-	}
-	if d.absent(ref.Repo, err) {
-		return "", nil
-	}
+	m, err := d.head(ctx, ref)
 	return m.Digest, err
 }
 
-func (d *destination) hasBlob(ctx context.Context, repo payload.Repo, blob ocispec.Descriptor) (has bool, err error) {
-	err = d.lookup(ctx, repo, func() error {
-		has, err = d.writer.HasBlob(ctx, repo, blob)
-		return err
+// readTag returns the digest that a tag has now, or none if it is absent.
+func (d *destination) readTag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	list := d.list(ref.Repo)
+	// Some registries leave cosign's tags out of their lists.
+	mayBeHidden := len(list.tags) > 0 && cosign.IsTag(ref.Tag)
+	m, err := d.describe(ctx, ref, list.err == nil && !list.tags[ref.Tag] && !mayBeHidden)
+	if d.absent(ref.Repo, err) {
+		return "", nil
+	}
+	return m, err
+}
+
+// tagBeforeRun reads a tag once for the whole run. The run writes a readable tag only after this.
+func (d *destination) tagBeforeRun(ctx context.Context, ref payload.Ref) (tagState, error) {
+	return d.firstReads.Do(ref, func() (tagState, error) {
+		m, err := d.readTag(ctx, ref)
+		if m != "" && !d.repair {
+			d.manifests.Set(d.key(ref.Repo, m), true)
+		}
+		return tagState{m, time.Now()}, err
 	})
+}
+
+// readIfListed is tagBeforeRun for a tag that the repository lists. For any other it makes no request.
+func (d *destination) readIfListed(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	if !d.list(ref.Repo).tags[ref.Tag] {
+		return "", nil
+	}
+	before, err := d.tagBeforeRun(ctx, ref)
+	return before.digest, err
+}
+
+// recentTag is tagBeforeRun, except that it reads an absent tag again after [absenceLifetime].
+func (d *destination) recentTag(ctx context.Context, ref payload.Ref) (digest.Digest, error) {
+	before, err := d.tagBeforeRun(ctx, ref)
+	if err == nil && before.digest == "" && time.Since(before.at) > absenceLifetime {
+		return d.readTag(ctx, ref)
+	}
+	return before.digest, err
+}
+
+func (d *destination) hasBlob(ctx context.Context, repo payload.Repo, blob ocispec.Descriptor) (bool, error) {
+	has, err := lookup(ctx, d.endpoint, repo, func() (bool, error) { return d.writer.HasBlob(ctx, repo, manifest.Minimal(blob)) })
 	if d.absent(repo, err) {
 		return false, nil
 	}
 	return has, err
 }
 
-// create has put store a manifest under ref's tag, or by digest. Of the images that create one name only the
-// first writes, and all learn which digest that was.
-func (d *destination) create(ref payload.Ref, m digest.Digest, put func(payload.Ref) error) (digest.Digest, error) {
-	key := ref
-	if ref.Tag == "" {
-		ref.Digest = m
-		key = d.key(ref.Repo, m)
-	}
-	return d.puts.Do(key, func() (digest.Digest, error) {
-		if err := put(ref); err != nil {
-			return "", err
-		}
-		if ref.Tag != "" {
-			d.tagsCreated.Add(1)
-		}
-		return m, nil
-	})
-}
-
-func (d *destination) put(ctx context.Context, ref payload.Ref, m ocispec.Descriptor, body func() ([]byte, error)) error {
-	if d.dryRun {
-		return nil
-	}
-	data, err := body()
-	if err != nil {
-		return err
-	}
-	err = d.lookup(ctx, ref.Repo, func() error { return d.writer.PutManifest(ctx, ref, manifest.Minimal(m), data) })
+func (d *destination) putManifest(ctx context.Context, ref payload.Ref, m ocispec.Descriptor, body []byte) error {
+	err := d.smallCall(ctx, ref.Repo, func() error { return d.writer.PutManifest(ctx, ref, manifest.Minimal(m), body) })
 	if err == nil {
 		d.manifests.Set(d.key(ref.Repo, m.Digest), true)
 	}
 	return err
 }
 
-func (d *destination) lockSubject(repo payload.Repo, subject digest.Digest) (unlock func()) {
-	mu, _ := d.subjects.Do(d.key(repo, subject), func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
-	mu.Lock()
-	return mu.Unlock
-}
-
 func (d *destination) putReferrers(ctx context.Context, repo payload.Repo, subject digest.Digest, referrers []Referrer) error {
-	if d.dryRun {
-		return nil
-	}
-	if err := d.lookup(ctx, repo, func() error { return d.writer.PutReferrers(ctx, repo, subject, referrers) }); err != nil {
+	if err := d.smallCall(ctx, repo, func() error { return d.writer.PutReferrers(ctx, repo, subject, referrers) }); err != nil {
 		return err
 	}
 	for _, referrer := range referrers {
 		d.manifests.Set(d.key(repo, referrer.Descriptor.Digest), true)
 	}
 	return nil
+}
+
+// copyAt is the [existingCopy] of an image that is being copied to repo.
+type copyAt struct {
+	dst  *destination
+	repo payload.Repo
+	// pinned is set for an image with a digest, which a repository may hold without any tag.
+	pinned bool
+}
+
+func (c copyAt) likely() bool { return c.pinned || !c.dst.untagged(c.repo) }
+
+func (c copyAt) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
+	if !c.likely() || c.dst.lacks(c.repo, d) {
+		return nil, false
+	}
+	body, err := c.dst.readManifest(ctx, c.repo, d)
+	return body, err == nil
+}
+
+func (c copyAt) blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool) {
+	if !c.likely() {
+		return nil, false
+	}
+	data, err := c.dst.readBlob(ctx, c.repo, d)
+	return data, err == nil
+}
+
+func (c copyAt) manifestElsewhere(ctx context.Context, d digest.Digest) ([]byte, bool) {
+	for _, repo := range c.dst.earlier[d] {
+		if body, err := c.dst.readManifest(ctx, repo, d); err == nil {
+			return body, true
+		}
+	}
+	return nil, false
 }

@@ -15,141 +15,68 @@ import (
 
 // A foreign layer is one that a manifest gives URLs for, as the base layers of older Windows images are.
 // A registry takes a manifest without it, so it is never assumed to be there. It is copied like any blob,
-// except that an image goes on without one that cannot be had, and has a finding.
+// except that an image whose foreign layer cannot be fetched is still published, with a finding.
 
 // CodeForeignLayers marks an image with a foreign layer that the mirror or the media does not hold.
 const CodeForeignLayers payload.Code = "foreign-layers"
 
-// foreignLayers are those of one job. The job's lock guards them.
-type foreignLayers struct {
-	// of has the layers of each manifest that has any.
-	of map[digest.Digest][]ocispec.Descriptor
-	// lacking has why a layer is not at the destination.
-	lacking map[digest.Digest]error
+// foreignLayerFailed records why a layer was not copied. An outage of the destination fails the image as usual.
+func foreignLayerFailed(ctx context.Context, j *job, layer digest.Digest, err error) {
+	if ctx.Err() != nil || (blames(err, destinationSide) && errors.Is(err, payload.ErrUnreachable)) {
+		j.fail(err)
+	} else {
+		j.uncopied.Set(layer, err)
+	}
 }
 
-// noteForeign records m's foreign layers, and returns all that are known of that manifest. A lock written
-// by an earlier release has none, so a manifest that is read may add them.
-func (j *job) noteForeign(m payload.Manifest) []ocispec.Descriptor {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if len(m.Foreign) > 0 && j.foreign.of == nil {
-		j.foreign = foreignLayers{map[digest.Digest][]ocispec.Descriptor{}, map[digest.Digest]error{}}
-	}
-	if len(m.Foreign) > 0 && j.foreign.of[m.Digest] == nil {
-		j.foreign.of[m.Digest] = m.Foreign
-	}
-	return j.foreign.of[m.Digest]
-}
-
-// withURLs returns a blob as the source is asked for it. The destination is never told a layer's URLs.
-func (j *job) withURLs(blob ocispec.Descriptor) ocispec.Descriptor {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, layers := range j.foreign.of {
-		if i := indexOf(layers, blob.Digest); i >= 0 {
-			blob.URLs = layers[i].URLs
+// lookForForeignLayers notes which foreign layers of an image that names the mirror are not there.
+func lookForForeignLayers(ctx context.Context, dst *destination, j *job) error {
+	for m := range j.image.AllManifests() {
+		for _, layer := range m.Foreign {
+			if has, err := dst.hasBlob(ctx, j.repo, layer); err != nil {
+				return err
+			} else if !has {
+				j.uncopied.Set(layer.Digest, errors.New("the image names the mirror, which does not have it"))
+			}
 		}
 	}
-	return blob
+	return nil
+}
+
+// recordForeignLayers lists under Blobs exactly those of j's foreign layers that the destination holds, and reports the others.
+func recordForeignLayers(j *job) {
+	var copied, uncopied bool
+	record := func(manifests []payload.Manifest) []payload.Manifest {
+		for i, m := range manifests {
+			if len(m.Foreign) == 0 {
+				continue
+			}
+			blobs := without(m.Blobs, m.Foreign)
+			for _, layer := range m.Foreign {
+				if why, failed := j.uncopied.Get(layer.Digest); failed {
+					uncopied = true
+					j.report(lacksForeign(j.image, layer.Digest, "could not be copied: "+why.Error()))
+				} else {
+					copied, blobs = true, append(blobs, manifest.Minimal(layer))
+				}
+			}
+			manifests = slices.Clone(manifests) // The list may be the caller's.
+			manifests[i].Blobs = blobs
+		}
+		return manifests
+	}
+	j.image.Manifests = record(j.image.Manifests)
+	for i, a := range j.image.Attachments {
+		j.image.Attachments[i].Manifests = record(a.Manifests)
+	}
+	if copied && !uncopied {
+		j.warn(CodeForeignLayers, "its foreign layers are copied, but containerd asks their URLs first, and turns to the mirror only if those answer 404",
+			"for offline containerd nodes, have a proxy answer 404 for the URLs in the lock, or use an image that has no foreign layer")
+	}
 }
 
 func indexOf(blobs []ocispec.Descriptor, d digest.Digest) int {
 	return slices.IndexFunc(blobs, func(blob ocispec.Descriptor) bool { return blob.Digest == d })
-}
-
-// holdsManifest reports whether the destination has m. Where that costs no more, in a repair and on media, it
-// reads the manifest, and so learns of the foreign layers that the lock of an earlier release does not mention.
-func (r *run) holdsManifest(ctx context.Context, j *job, m payload.Manifest) (bool, error) {
-	if !r.opts.Repair && r.to != nil {
-		return r.dst.hasManifest(ctx, j.repo, m.Digest)
-	}
-	body, err := r.dst.body(ctx, j.repo, m.Digest)
-	if r.dst.absent(j.repo, err) || errors.Is(err, payload.ErrCorrupt) {
-		return false, nil
-	}
-	if doc, unreadable := manifest.Parse(body); unreadable == nil {
-		j.noteForeign(doc.Describe(m.Digest))
-	}
-	return err == nil, err
-}
-
-// admitForeign asks the scheduler for one foreign layer of j.
-func (r *run) admitForeign(ctx context.Context, j *job, layer ocispec.Descriptor) {
-	j.pending.Add(1)
-	r.blobs.want(new(manifest.Minimal(layer)), &want{job: j, done: func(err error) {
-		switch {
-		case err == nil:
-		case ctx.Err() != nil || (blames(err, destinationSide) && errors.Is(err, payload.ErrUnreachable)):
-			j.failUnlessHalted(ctx, err)
-		default:
-			j.lack(layer.Digest, err)
-		}
-		r.release(j)
-	}})
-}
-
-func (j *job) lack(layer digest.Digest, why error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.foreign.lacking[layer] = why
-}
-
-// lookForForeign is admitForeign for an image that names the mirror, and so is only checked.
-func (r *run) lookForForeign(ctx context.Context, j *job) error {
-	for m := range j.image.AllManifests() {
-		for _, layer := range j.noteForeign(m) {
-			if has, err := r.dst.hasBlob(ctx, j.repo, manifest.Minimal(layer)); err != nil {
-				return err
-			} else if !has {
-				j.lack(layer.Digest, errors.New("the image names the mirror, which does not have it"))
-			}
-		}
-	}
-	return nil
-}
-
-// settleForeign makes the Blobs of j's manifests say which foreign layers the destination holds, and reports the others.
-func (r *run) settleForeign(ctx context.Context, j *job) error {
-	if j.inMirror {
-		if err := r.lookForForeign(ctx, j); err != nil {
-			return err
-		}
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.foreign.of == nil {
-		return nil
-	}
-	for layer, why := range j.foreign.lacking {
-		j.problems = append(j.problems, lacksForeign(j.image, layer, "could not be copied: "+why.Error()))
-	}
-	if len(j.foreign.lacking) == 0 {
-		j.problems = append(j.problems, j.image.Problem(payload.Warning, CodeForeignLayers,
-			"its foreign layers are copied, but containerd asks their URLs first, and turns to the mirror only if those answer 404",
-			"for offline containerd nodes, have a proxy answer 404 for the URLs in the lock, or use an image that has no foreign layer"))
-	}
-	j.image.Manifests, j.image.Attachments = j.foreign.describe(j.image.Manifests), slices.Clone(j.image.Attachments)
-	for i, a := range j.image.Attachments {
-		j.image.Attachments[i].Manifests = j.foreign.describe(a.Manifests)
-	}
-	return nil
-}
-
-// describe returns a copy of manifests, which other images may share, as the destination holds them.
-func (f foreignLayers) describe(manifests []payload.Manifest) []payload.Manifest {
-	manifests = slices.Clone(manifests)
-	for i := range manifests {
-		m := &manifests[i]
-		m.Foreign = f.of[m.Digest]
-		m.Blobs = without(m.Blobs, m.Foreign)
-		for _, layer := range m.Foreign {
-			if f.lacking[layer.Digest] == nil {
-				m.Blobs = append(m.Blobs, manifest.Minimal(layer))
-			}
-		}
-	}
-	return manifests
 }
 
 func without(blobs, foreign []ocispec.Descriptor) []ocispec.Descriptor {
@@ -167,16 +94,16 @@ func lacksForeign(img payload.Image, layer digest.Digest, why string) payload.Pr
 
 // explainForeignRefusal makes it a finding that a working registry does not take a manifest with foreign
 // layers. distribution, for one, answers 500 to URLs that its configuration does not allow.
-func (r *run) explainForeignRefusal(ctx context.Context, j *job, m payload.Manifest, err error) error {
-	if len(m.Foreign) == 0 || r.to == nil || !blames(err, destinationSide) || errors.Is(err, payload.ErrDenied) {
+func explainForeignRefusal(ctx context.Context, dst *destination, repo payload.Repo, m payload.Manifest, err error) error {
+	if len(m.Foreign) == 0 || !dst.names.isRegistry() || !blames(err, destinationSide) || errors.Is(err, payload.ErrDenied) {
 		return err
 	}
-	if _, down := r.dst.hasBlob(ctx, j.repo, manifest.Minimal(m.Foreign[0])); down != nil {
+	if _, down := dst.hasBlob(ctx, repo, m.Foreign[0]); down != nil {
 		return err
 	}
 	return payload.Problem{
 		Severity: payload.Finding, Code: codeForeignRefused, Err: err,
-		Message: fmt.Sprintf("%s does not take its manifest, which has the foreign layer %s (%v)", j.repo.Host, m.Foreign[0].Digest, err),
+		Message: fmt.Sprintf("%s does not take its manifest, which has the foreign layer %s (%v)", repo.Host, m.Foreign[0].Digest, err),
 		Hint: "manifests are copied unchanged, so allow foreign layers in the registry (distribution: validation.manifests.urls.allow), " +
 			"or leave out the image's Windows variants with --platform, or all of it with --exclude",
 	}
@@ -195,7 +122,7 @@ func CheckForeignLayers(ctx context.Context, store Source, images []payload.Imag
 	return problems
 }
 
-// uncopiedForeign reports the foreign layers of a manifest that its description m does not promise and repo does not have.
+// uncopiedForeign reports the foreign layers in the manifest body that repo lacks. It skips those in m.Blobs, which are checked as blobs.
 func uncopiedForeign(ctx context.Context, store Source, img payload.Image, repo payload.Repo, m payload.Manifest, body []byte) (problems payload.Problems) {
 	doc, err := manifest.Parse(body)
 	if err != nil {

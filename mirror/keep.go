@@ -21,7 +21,7 @@ func (e *endpoint) findKeepTag(ctx context.Context, repo payload.Repo, own paylo
 	if held, err := holds(own); held || err != nil {
 		return held, err
 	}
-	tags, err := e.recentTags(ctx, repo, "keep-"+own.Hex)
+	tags, err := lookup(ctx, e, repo, func() ([]string, error) { return uncachedTags(ctx, e.store, repo, "keep-"+own.Hex) })
 	if errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
 		return false, err
 	}
@@ -35,24 +35,20 @@ func (e *endpoint) findKeepTag(ctx context.Context, repo payload.Repo, own paylo
 	return false, nil
 }
 
-// recentTags returns the newest list that can be had of the tags that start with prefix. It may have others too.
-func (e *endpoint) recentTags(ctx context.Context, repo payload.Repo, prefix string) (tags []string, err error) {
-	if store, ok := e.store.(uncachedLister); ok {
-		err = e.lookup(ctx, repo, func() error {
-			tags, err = store.UncachedTags(ctx, repo, prefix)
-			return err
-		})
-		if err == nil {
+// uncachedTags returns the newest list that can be had of the tags that start with prefix. It may have others too.
+func uncachedTags(ctx context.Context, store Source, repo payload.Repo, prefix string) ([]string, error) {
+	if lister, ok := store.(uncachedLister); ok {
+		if tags, err := lister.UncachedTags(ctx, repo, prefix); err == nil {
 			return tags, nil
 		}
 	}
-	return e.tags(ctx, repo)
+	return store.Tags(ctx, repo)
 }
 
-// hasKeepTag reports whether a keep tag named its digest before the run.
-func (d *destination) hasKeepTag(ctx context.Context, repo payload.Repo, keep payload.KeepTag) (bool, error) {
-	seen, err := d.firstLook(ctx, payload.Ref{Repo: repo, Tag: keep.String()})
-	return spells(keep, seen.digest), err
+// hadKeepTag reports whether a keep tag named its digest before the run.
+func (d *destination) hadKeepTag(ctx context.Context, repo payload.Repo, keep payload.KeepTag) (bool, error) {
+	seen, err := d.tagBeforeRun(ctx, payload.Ref{Repo: repo, Tag: keep.String()})
+	return isKeepTagOf(keep, seen.digest), err
 }
 
 // keptFromSource reports whether any owner has a keep tag with the digest and the source of own.
@@ -61,10 +57,11 @@ func (d *destination) keptFromSource(ctx context.Context, repo payload.Repo, own
 		if keep.Source != own.Source {
 			return false, nil
 		}
-		return d.hasKeepTag(ctx, repo, keep)
+		return d.hadKeepTag(ctx, repo, keep)
 	})
 }
 
-func spells(keep payload.KeepTag, d digest.Digest) bool {
+// isKeepTagOf reports whether keep is a keep tag for the digest d.
+func isKeepTagOf(keep payload.KeepTag, d digest.Digest) bool {
 	return d != "" && strings.HasPrefix(d.Encoded(), keep.Hex)
 }

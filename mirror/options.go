@@ -48,7 +48,7 @@ type Options struct {
 	Artifacts []payload.Artifact
 	Limits    payload.Limits
 	// Resolved is called by Copy with the images that resolved, as yet without attachments that it has to look
-	// for. Blobs may be moving already. An error stops the copy before any manifest is written, and is returned.
+	// for. Nothing has been written by then. An error stops the copy, and is returned.
 	Resolved func([]payload.Image) error
 	// Progress is called several times a second, never concurrently, and once at the end.
 	Progress func(Progress)

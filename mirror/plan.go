@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,102 +15,179 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// plan finds which of the manifests of j's image the destination lacks.
-func (r *run) plan(ctx context.Context, j *job) error {
-	tag := j.tag
-	if r.to != nil && !r.dst.list(j.repo).tags[tag] {
-		tag = r.to.KeepTag(j.image.Source.Repo, j.image.Digest).String()
-	}
-	return r.planTree(ctx, j, tag, j.image.Manifests)
+// A planner finds out which of an image's manifests the destination lacks.
+type planner struct {
+	dst     *destination
+	content *contentReader
+	// trustsManifests is set if a manifest at the destination proves that its blobs are there too. It does not
+	// in a repair, or on media, where a delta holds manifests without their blobs.
+	trustsManifests bool
+	// writesManifests is unset for a shard, which therefore need not fetch any.
+	writesManifests bool
+	expectsDamage   bool
 }
 
-// lookAtListedTags reads the jobs' tags that the destination lists, and the keep tags of what those name,
-// without waiting for the source. The destination remembers each answer, and its user reports a failure.
-func (r *run) lookAtListedTags(ctx context.Context, jobs []*job) {
-	work.Each(jobs, r.dst.lookups, func(j *job) {
-		listed := r.dst.list(j.repo).tags
-		if !listed[j.tag] {
-			return
+func newPlanner(dst *destination, content *contentReader, opts Options) *planner {
+	return &planner{
+		dst: dst, content: content,
+		trustsManifests: dst.names.isRegistry() && !opts.Repair, writesManifests: opts.Shard.Count == 0, expectsDamage: opts.Rehash,
+	}
+}
+
+// seemMissing returns the pinned jobs whose image the destination seems to lack.
+func (p *planner) seemMissing(ctx context.Context, pinned []*job) []*job {
+	missing, _ := work.Map(pinned, p.dst.lookups, func(j *job) (*job, error) {
+		d := j.pin
+		if len(j.image.Manifests) > 0 {
+			d = j.image.Digest
 		}
-		seen, _ := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: j.tag})
-		if seen.digest == "" {
-			return
+		has := p.dst.list(j.repo).tags[p.keepTag(j, d)]
+		if !has && !p.dst.untagged(j.repo) {
+			has, _ = p.dst.hasManifest(ctx, j.repo, d) // Planning asks again, and reports the error.
 		}
-		if keep := r.to.KeepTag(j.image.Source.Repo, seen.digest); listed[keep.String()] {
-			_, _ = r.dst.hasKeepTag(ctx, j.repo, keep)
+		if has {
+			return nil, nil
+		}
+		return j, nil
+	})
+	return where(missing, func(j *job) bool { return j != nil })
+}
+
+func (p *planner) keepTag(j *job, d digest.Digest) string {
+	return p.dst.names.KeepTag(j.image.Source.Repo, d).String()
+}
+
+func (p *planner) ownTag(j *job) string {
+	return p.dst.names.Tag(j.image.Source.Repo, j.image.Source.Tag)
+}
+
+// readListedTags reads each job's tag and keep tag where the destination lists them, so that this overlaps with
+// the wait for the source. The destination remembers each answer, and a failure is reported where it is needed.
+func (p *planner) readListedTags(ctx context.Context, jobs []*job) {
+	work.Each(jobs, p.dst.lookups, func(j *job) {
+		if d, _ := p.dst.readIfListed(ctx, j.named(p.ownTag(j))); d != "" {
+			_, _ = p.dst.readIfListed(ctx, j.named(p.keepTag(j, d)))
 		}
 	})
 }
 
-// lookAtWantedTags reads tags that publishing will want to write, so that this happens while blobs move.
-func (r *run) lookAtWantedTags(ctx context.Context, repo payload.Repo, tags []string) {
-	if r.to != nil && r.opts.Shard.Count == 0 {
-		work.Each(tags, fanOut, func(tag string) { _, _ = r.dst.firstLook(ctx, payload.Ref{Repo: repo, Tag: tag}) })
+// planImage notes in j.missing the manifests of its image that the destination lacks.
+func (p *planner) planImage(ctx context.Context, j *job) error {
+	tag := p.ownTag(j)
+	if !p.dst.list(j.repo).tags[tag] {
+		tag = p.keepTag(j, j.image.Digest)
 	}
+	return p.planTree(ctx, j, tag, &j.image.Manifests)
 }
 
-func (r *run) planTree(ctx context.Context, j *job, tag string, manifests []payload.Manifest) error {
-	if r.to != nil && tag != "" && r.dst.list(j.repo).tags[tag] {
-		// The tag has to be looked at anyway, and mostly answers for the root too.
-		if _, err := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: tag}); err != nil {
-			return r.suspectIfRepairing(err, manifests[0].Digest)
+// planAttachments is planImage for the image's attachments.
+func (p *planner) planAttachments(ctx context.Context, j *job) error {
+	j.image.Attachments = slices.Clone(j.image.Attachments)
+	for i, a := range j.image.Attachments {
+		if err := p.planTree(ctx, j, a.Tag, &j.image.Attachments[i].Manifests); err != nil {
+			return err
 		}
 	}
-	if err := checkClosed(manifests); err != nil {
+	return nil
+}
+
+// planTree plans a root manifest, which may have the given tag, and those below it. It adds the foreign layers
+// that it learns of to a copy of the list, since a lock from an older relmirror does not mention them.
+func (p *planner) planTree(ctx context.Context, j *job, tag string, list *[]payload.Manifest) error {
+	// The tag has to be read anyway, and the answer mostly shows that the root is there.
+	if _, err := p.dst.readIfListed(ctx, j.named(tag)); err != nil {
+		return p.explain(err, (*list)[0].Digest)
+	}
+	if err := checkChildrenListed(*list); err != nil {
 		return err
 	}
-	present, err := work.Map(manifests, fanOut, func(m payload.Manifest) (bool, error) { return r.planManifest(ctx, j, m) })
-	for i, m := range manifests {
-		if !present[i] {
-			j.missing[m.Digest] = true
+	plans, err := work.Map(*list, fanOut, func(m payload.Manifest) (manifestPlan, error) { return p.planManifest(ctx, j, m) })
+	if err != nil {
+		return err
+	}
+	for i, plan := range plans {
+		if !plan.present {
+			j.missing[(*list)[i].Digest] = true
+		}
+		if len(plan.foreign) > 0 {
+			*list = slices.Clone(*list)
+			(*list)[i].Foreign = plan.foreign
 		}
 	}
-	return err
+	return nil
 }
 
-func (r *run) planManifest(ctx context.Context, j *job, m payload.Manifest) (present bool, err error) {
-	if r.mayHold(j) || j.inMirror {
-		if present, err = r.holdsManifest(ctx, j, m); present || err != nil {
-			return present, r.suspectIfRepairing(err, m.Digest)
+// A manifestPlan says whether the destination has a manifest and, if the manifest was read, which foreign layers it has.
+type manifestPlan struct {
+	present bool
+	foreign []ocispec.Descriptor
+}
+
+func (p *planner) planManifest(ctx context.Context, j *job, m payload.Manifest) (manifestPlan, error) {
+	if j.inMirror || j.existing.likely() {
+		if plan, err := p.lookFor(ctx, j.repo, m.Digest); plan.present || err != nil {
+			return plan, p.explain(err, m.Digest)
 		}
 	}
 	switch {
 	case j.inMirror:
-		return false, incomplete("manifest", m.Digest)
-	case r.opts.Shard.Count > 0:
-		return false, nil
+		return manifestPlan{}, incomplete("manifest", m.Digest)
+	case !p.writesManifests:
+		return manifestPlan{}, nil
 	}
-	// Read now, the manifest is at hand when its blobs are there, and is seen to be what the lock says.
-	doc, err := r.document(ctx, j, m.Digest)
+	// Fetching the manifest now shows, before any blob moves, that the lock describes it correctly.
+	doc, err := p.content.document(ctx, j.item, m.Digest)
 	if err != nil {
-		return false, err
+		return manifestPlan{}, err
 	}
-	described := doc.Describe(m.Digest)
-	if !sameContent(described, m) {
-		return false, damagedLock(m.Digest)
+	actual := doc.Describe(m.Digest)
+	if !sameContent(actual, m) {
+		return manifestPlan{}, damagedLock(m.Digest)
 	}
-	j.noteForeign(described)
-	return false, nil
+	return manifestPlan{foreign: actual.Foreign}, nil
+}
+
+// lookFor asks the destination for a manifest. Where its blobs are going to be checked, it reads it too.
+func (p *planner) lookFor(ctx context.Context, repo payload.Repo, d digest.Digest) (plan manifestPlan, err error) {
+	if p.trustsManifests {
+		plan.present, err = p.dst.hasManifest(ctx, repo, d)
+		return plan, err
+	}
+	body, err := p.dst.readManifest(ctx, repo, d)
+	if p.dst.absent(repo, err) || errors.Is(err, payload.ErrCorrupt) {
+		return plan, nil
+	}
+	if doc, invalid := manifest.Parse(body); invalid == nil {
+		plan.foreign = doc.Describe(d).Foreign
+	}
+	plan.present = err == nil
+	return plan, err
+}
+
+func (p *planner) explain(err error, d digest.Digest) error {
+	if p.expectsDamage {
+		return hintAtDamage(err, d)
+	}
+	return err
 }
 
 // sameContent compares a manifest as it is with what a lock says, which may leave foreign layers out.
-func sameContent(a, b payload.Manifest) bool {
-	same := func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest && a.Size == b.Size }
+func sameContent(actual, locked payload.Manifest) bool {
 	members := func(m payload.Manifest) map[digest.Digest]int64 {
-		sizes := map[digest.Digest]int64{}
+		sizes := map[digest.Digest]int64{m.Digest: m.Size}
 		for _, child := range m.Children {
 			sizes[child] = -1
 		}
-		for _, blob := range without(m.Blobs, a.Foreign) {
+		for _, blob := range without(m.Blobs, actual.Foreign) {
 			sizes[blob.Digest] = blob.Size
 		}
 		return sizes
 	}
-	return same(a.Descriptor, b.Descriptor) && maps.Equal(members(a), members(b))
+	return maps.Equal(members(actual), members(locked))
 }
 
-// checkClosed refuses a list of manifests that lacks a child of one of them.
-func checkClosed(manifests []payload.Manifest) error {
+// checkChildrenListed refuses a list of manifests that lacks a child of one of them.
+func checkChildrenListed(manifests []payload.Manifest) error {
 	listed := byDigest(manifests)
 	for _, m := range manifests {
 		if slices.ContainsFunc(m.Children, func(d digest.Digest) bool { return listed[d].Digest == "" }) {
@@ -130,89 +208,4 @@ func byDigest(manifests []payload.Manifest) map[digest.Digest]payload.Manifest {
 func damagedLock(d digest.Digest) error {
 	return refusal(payload.CodeDamaged, fmt.Sprintf("the lock does not describe the manifest %s as it is", d),
 		"the lock was edited or damaged: make it again, and remove the lock.json in --out")
-}
-
-func incomplete(what string, d digest.Digest) error {
-	return payload.Problem{
-		Severity: payload.Failure, Code: payload.CodeMissing, Err: errIncomplete,
-		Message: fmt.Sprintf("names the mirror, which lacks its %s %s", what, d),
-		Hint:    "push the image there again, or name it by its upstream so that it is copied",
-	}
-}
-
-// admit asks the scheduler for the blobs that the given manifests of j need.
-func (r *run) admit(ctx context.Context, j *job, manifests []payload.Manifest) {
-	if !j.sound() || j.inMirror {
-		return
-	}
-	// A registry takes a manifest only with its blobs. Media that holds only what is new takes one without.
-	trusted := r.to != nil && !r.opts.Repair
-	done := func(err error) {
-		j.failUnlessHalted(ctx, err)
-		r.release(j)
-	}
-	for _, m := range manifests {
-		foreign := j.noteForeign(m)
-		for _, layer := range foreign {
-			if r.takes(j, layer.Digest) {
-				r.admitForeign(ctx, j, layer)
-			}
-		}
-		blobs := without(m.Blobs, foreign)
-		for i := range blobs {
-			blob := &blobs[i]
-			if !r.takes(j, blob.Digest) {
-				continue
-			}
-			if trusted && !j.missing[m.Digest] {
-				r.blobs.hold(j.repo, blob)
-				continue
-			}
-			j.pending.Add(1)
-			r.blobs.want(blob, &want{job: j, done: done})
-		}
-	}
-}
-
-// takes reports whether a blob of j's is in this run's share, and then marks j as having one there.
-func (r *run) takes(j *job, blob digest.Digest) bool {
-	if shard := r.opts.Shard; shard.Count > 0 && r.share.Owner(blob) != shard.Index {
-		return false
-	}
-	j.inShare = true
-	return true
-}
-
-// admitAttachments finds, plans and admits j's attachments.
-func (r *run) admitAttachments(ctx context.Context, j *job) error {
-	if j.discover {
-		if err := r.attach(ctx, j); err != nil {
-			return err
-		}
-	}
-	var tags []string
-	for _, a := range j.image.Attachments {
-		if err := r.planTree(ctx, j, a.Tag, a.Manifests); err != nil {
-			return err
-		}
-		r.admit(ctx, j, a.Manifests)
-		if a.Tag != "" && !j.inMirror {
-			tags = append(tags, a.Tag)
-		}
-	}
-	r.lookAtWantedTags(ctx, j.repo, tags)
-	return nil
-}
-
-// warnOfExpiry uses what the scheduler saw of j's configurations on their way through.
-func (r *run) warnOfExpiry(j *job) {
-	for _, m := range j.image.Manifests {
-		if len(m.Blobs) == 0 || !manifest.IsImageConfig(m.Blobs[0]) {
-			continue
-		}
-		if after, expires := r.blobs.expiries.Get(m.Blobs[0].Digest); expires {
-			j.warn(codeExpires, fmt.Sprintf("has the label %s=%s: if the mirror is Quay, it will delete the image after that time", expiryLabel, after),
-				"clear the expiration of its tags in Quay, or build the image without the label")
-		}
-	}
 }

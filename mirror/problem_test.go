@@ -107,7 +107,7 @@ func TestManifestOverTheLimitIsBadInput(t *testing.T) {
 	w.up.seed("quay.io/a/big:1", image(strings.Fields("a b c d e f g h i j k l")...))
 	result := w.copy(append(w.release(3), images("quay.io/a/big:1")...), mirror.Options{Limits: payload.Limits{ManifestSize: 1000}})
 	w.wantProblems(result.Problems, "bad-input limit quay.io/a/big:1")
-	w.wantCalls(w.down, 0, "put")
+	w.wantCalls(w.down, 0, writeOps...)
 }
 
 func TestAnEditedLockIsRefused(t *testing.T) {

@@ -52,3 +52,32 @@ func (m *meter) report(images int, fn func(Progress)) (stop func()) {
 		reporter.Wait()
 	}
 }
+
+// A blobProgress is one blob's part in the totals of a [meter].
+type blobProgress struct {
+	// expected is set while the blob's size is in the total, and counted is how many of its bytes are done.
+	expected atomic.Bool
+	counted  atomic.Int64
+}
+
+// expect adds a blob that is about to be transferred to the total.
+func (p *blobProgress) expect(m *meter, size int64) {
+	if !p.expected.Swap(true) {
+		m.bytes.Add(size - p.counted.Load())
+	}
+}
+
+// reached counts the bytes up to offset. Bytes that are read again count once.
+func (p *blobProgress) reached(m *meter, offset int64) {
+	if gain := offset - p.counted.Load(); gain > 0 && p.expected.Load() {
+		p.counted.Add(gain)
+		m.bytesDone.Add(gain)
+	}
+}
+
+// end takes the bytes that were not transferred off the total.
+func (p *blobProgress) end(m *meter, size int64) {
+	if p.expected.Swap(false) {
+		m.bytes.Add(p.counted.Load() - size)
+	}
+}

@@ -35,33 +35,19 @@ func inFakeTime(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) { test(emptyWorld(t)) })
 }
 
-func TestTheNextNightlysBlobsWaitForNoUnchangedImage(t *testing.T) {
-	inFakeTime(t, func(w *world) {
-		first, same, rebuilt := nightly(w)
-		began := time.Now()
-		w.down.before = func(_ context.Context, c call) error {
-			if c.ref.Digest == same.Digest {
-				time.Sleep(time.Second)
-			}
-			return nil
-		}
-		w.up.before = func(_ context.Context, c call) error {
-			if waited := time.Since(began); c.op == "download" && waited > 0 {
-				w.Errorf("a download waited %v", waited)
-			}
-			return nil
-		}
-		next := w.sync(images("quay.io/a/same:2", "quay.io/a/rebuilt:2"), knowing(first))
+func TestTheNextNightlyFetchesOnlyWhatChanged(t *testing.T) {
+	w := newWorld(t)
+	first, same, rebuilt := nightly(w)
+	next := w.sync(images("quay.io/a/same:2", "quay.io/a/rebuilt:2"), knowing(first))
 
-		w.wantTag("mirror.test/a/same:2", same.Digest)
-		w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
-		w.wantCalls(w.up, 1, "get")
-		w.wantCalls(w.up, 2, "download")
-		w.wantCalls(w.down, 3, "get") // The two new tags, and the manifest that only gets one.
-		if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
-			w.Errorf("stats: %+v", s)
-		}
-	})
+	w.wantTag("mirror.test/a/same:2", same.Digest)
+	w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
+	w.wantCalls(w.up, 1, "get")
+	w.wantCalls(w.up, 2, "download")
+	w.wantCalls(w.down, 4, "get") // For each image, its new tag and its manifest.
+	if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
+		w.Errorf("stats: %+v", s)
+	}
 }
 
 func TestANewImageMountsFromOneThatOnlyGetsANewTag(t *testing.T) {

@@ -1,12 +1,16 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -15,133 +19,192 @@ import (
 // An image with no Digest is looked up by its name. One with a Digest and no Manifests is pinned to that
 // upstream digest, and its tag is never asked for. One with Manifests is taken as it is.
 func Resolve(ctx context.Context, src Source, images []payload.Image, opts Options) (*Result, error) {
-	r, err := newRun(nil, src, images, nil, opts)
+	r, err := newResolver(src, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer r.meter.report(len(images), opts.Progress)()
-	r.prepareSource(ctx, where(r.jobs, func(j *job) bool { return len(j.image.Manifests) == 0 }))
-	r.eachByHost(r.jobs, func(j *job) {
-		r.resolve(ctx, j)
-		if j.sound() && j.discover {
-			j.fail(r.attach(ctx, j))
+	var progress meter
+	defer progress.report(len(images), opts.Progress)()
+	items := make([]*item, len(images))
+	for i, img := range images {
+		items[i] = r.newItem(img)
+	}
+	r.src.prepare(ctx, distinct(where(items, func(it *item) bool { return len(it.image.Manifests) == 0 }), (*item).sourceRepo), false)
+	eachByHost(items, r.src.lookups, func(it *item) {
+		if it.fail(r.resolve(ctx, it)); it.ok() {
+			it.fail(r.addAttachments(ctx, it))
 		}
-		r.meter.resolved.Add(1)
-		r.meter.done.Add(1)
+		progress.resolved.Add(1)
+		progress.done.Add(1)
 	})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return r.result(), nil
+	result := &Result{Images: make([]payload.Image, 0, len(items))}
+	for _, it := range items {
+		result.add(it, 0)
+	}
+	result.Problems = result.Problems.Sorted()
+	return result, nil
 }
 
-// resolve gives j's image its digest and manifests, and checks its signature.
-func (r *run) resolve(ctx context.Context, j *job) {
-	if len(j.image.Manifests) == 0 {
-		root, err := r.root(ctx, j)
-		if err != nil {
-			r.unresolved(j, err)
-			return
-		}
-		if err := r.describe(ctx, j, root); err != nil {
-			j.fail(err)
-			return
-		}
-	}
-	j.resolved = true
-	if len(r.opts.Keys) > 0 {
-		j.fail(r.checkSignature(ctx, j))
-	}
+// A resolver turns the names of images into digests and descriptions of their manifests. It writes nothing.
+type resolver struct {
+	src       *endpoint
+	content   *contentReader
+	known     *known
+	artifacts map[payload.Ref]*payload.Artifact
+	platforms manifest.Selection
+	keys      []crypto.PublicKey
+	// stored and noAttachments are as in [Options].
+	stored, noAttachments bool
+
+	// attached remembers what the source lists for each subject.
+	attached work.Memo[payload.Ref, []attachmentRoot]
 }
 
-// root returns the manifest that j's name stands for.
-func (r *run) root(ctx context.Context, j *job) (payload.Manifest, error) {
-	if j.artifact != nil {
-		return r.node(ctx, j, j.artifact.Root.Digest)
+func newResolver(src Source, opts Options) (*resolver, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
 	}
-	d, err := r.upstreamDigest(ctx, j)
+	platforms, err := manifest.Select(opts.Platforms)
 	if err != nil {
-		return payload.Manifest{}, err
+		return nil, badOption(err.Error(), "write --platform OS/ARCH[/VARIANT], such as linux/amd64")
 	}
-	if r.trims(j) {
-		return r.trim(ctx, j, d)
+	r := &resolver{
+		src:     newEndpoint(src, sourceSide, jobsOrDefault(opts.Jobs)),
+		content: newContentReader(opts.Artifacts, opts.Limits.OrDefault().ManifestSize),
+		known:   newKnown(opts.Known), artifacts: map[payload.Ref]*payload.Artifact{},
+		platforms: platforms, keys: opts.Keys, stored: opts.Stored, noAttachments: opts.NoAttachments,
 	}
-	return r.node(ctx, j, d)
+	for _, a := range opts.Artifacts {
+		r.artifacts[a.Source] = &a
+	}
+	return r, nil
 }
 
-func (r *run) upstreamDigest(ctx context.Context, j *job) (digest.Digest, error) {
-	if j.pin != "" {
-		return j.pin, r.confirmPin(ctx, j)
+func (r *resolver) newItem(img payload.Image) *item {
+	it := &item{image: img, from: r.src, read: cmp.Or(img.From, img.Source), existing: noCopy{}, artifact: r.artifacts[img.Source], outcome: OutcomeSkipped}
+	if r.stored {
+		it.read = img.Source
 	}
-	ref := payload.Ref{Repo: j.read.Repo, Tag: j.read.Tag}
-	if r.mayHold(j) || r.known.repos[j.image.Source.Repo] {
-		d, err := j.from.head(ctx, ref)
-		if err == nil && r.seemsNew(j, d.Digest) {
-			j.fresh = d.Digest
+	it.pin = cmp.Or(img.Source.Digest, img.UpstreamDigest, img.Digest, it.read.Digest)
+	it.findAttachments = len(img.Manifests) == 0 && it.artifact == nil && !r.noAttachments
+	return it
+}
+
+// resolve gives an item's image its digest and manifests, unless it has them, and checks its signature.
+func (r *resolver) resolve(ctx context.Context, it *item) error {
+	if len(it.image.Manifests) == 0 {
+		root, upstream, err := r.root(ctx, it)
+		if err != nil {
+			return lookupError{err}
 		}
+		manifests, err := r.tree(ctx, it, root)
+		if err != nil {
+			return err
+		}
+		it.image.Digest, it.image.Manifests, it.image.UpstreamDigest = root.Digest, manifests, ""
+		if upstream != root.Digest {
+			it.image.UpstreamDigest = upstream
+		}
+	}
+	it.resolved = true
+	return signatureCheck{r, it}.run(ctx)
+}
+
+// root returns the manifest that an item's name stands for, and the digest that it was made from or has upstream.
+func (r *resolver) root(ctx context.Context, it *item) (root payload.Manifest, upstream digest.Digest, err error) {
+	if it.artifact != nil {
+		root, err = r.describe(ctx, it, it.artifact.Root.Digest)
+		return root, it.artifact.UpstreamDigest, err
+	}
+	switch upstream, err = r.upstreamDigest(ctx, it); {
+	case err != nil:
+	case r.mayTrim(it):
+		root, err = r.trim(ctx, it, upstream)
+	default:
+		root, err = r.describe(ctx, it, upstream)
+	}
+	return root, upstream, err
+}
+
+func (r *resolver) upstreamDigest(ctx context.Context, it *item) (digest.Digest, error) {
+	if it.pin != "" {
+		return it.pin, r.confirmPin(ctx, it)
+	}
+	ref := payload.Ref{Repo: it.read.Repo, Tag: it.read.Tag}
+	if it.existing.likely() || r.known.repos[it.image.Source.Repo] {
+		d, err := it.from.head(ctx, ref)
 		return d.Digest, err
 	}
-	// Nothing else can have the manifest, so a HEAD would only come before the GET.
-	d, body, err := j.from.manifest(ctx, ref)
+	// The manifest must come from the source anyway, so a HEAD would save nothing.
+	d, body, err := it.from.manifest(ctx, ref)
 	if err != nil {
 		return "", err
 	}
-	r.cache.put(j.at(d.Digest), body)
-	return d.Digest, r.checkSize(d.Digest, int64(len(body)))
+	return d.Digest, r.content.remember(it.at(d.Digest), body)
 }
 
-// confirmPin asks whether a pinned image exists, where what is known of its digest would hide a 404
-// that has a meaning of its own.
-func (r *run) confirmPin(ctx context.Context, j *job) error {
-	if _, isKnown := r.known.manifests[j.pin]; !isKnown || (!j.image.Guess() && !j.inMirror) {
+// confirmPin checks that a guess or a name in the mirror exists. A digest that an earlier run described
+// would otherwise resolve without a request, in any repository.
+func (r *resolver) confirmPin(ctx context.Context, it *item) error {
+	if _, isKnown := r.known.manifests[it.pin]; !isKnown || (!it.image.Guess() && !it.inMirror) {
 		return nil
 	}
-	if r.dst != nil && !j.inMirror {
-		if has, err := r.dst.hasManifest(ctx, j.repo, j.pin); err == nil && has {
-			return nil
-		}
+	if _, copied := it.existing.manifest(ctx, it.pin); copied {
+		return nil
 	}
-	_, err := j.from.head(ctx, j.at(j.pin))
+	_, err := it.from.head(ctx, it.at(it.pin))
 	return err
 }
 
-func (r *run) describe(ctx context.Context, j *job, root payload.Manifest) error {
-	manifests, err := r.tree(ctx, j, root)
+// describe returns what a lock records of a manifest, without fetching it if an earlier run did.
+func (r *resolver) describe(ctx context.Context, it *item, d digest.Digest) (payload.Manifest, error) {
+	if m, ok := r.known.manifests[d]; ok {
+		return m, r.content.checkSize(d, m.Size)
+	}
+	doc, err := r.content.document(ctx, it, d)
 	if err != nil {
-		return err
+		return payload.Manifest{}, err
 	}
-	if j.artifact != nil {
-		j.upstream = j.artifact.UpstreamDigest
-	}
-	j.image.Digest, j.image.Manifests, j.image.UpstreamDigest = root.Digest, manifests, ""
-	if j.upstream != root.Digest {
-		j.image.UpstreamDigest = j.upstream
-	}
-	return nil
+	return doc.Describe(d), nil
 }
 
-// unresolved records that j's name could not be looked up. What that means depends on how sure the name is.
-func (r *run) unresolved(j *job, err error) {
-	notFound := errors.Is(err, payload.ErrNotFound)
-	if notFound && j.inMirror && !j.absent {
-		j.absent = true
-		return
+// tree returns root and all the manifests below it, each once, level by level.
+func (r *resolver) tree(ctx context.Context, it *item, root payload.Manifest) ([]payload.Manifest, error) {
+	return walkTree(root, func(d digest.Digest) (payload.Manifest, error) {
+		m, err := r.describe(ctx, it, d)
+		if err == nil {
+			return m, nil
+		}
+		err = fmt.Errorf("a manifest that its index lists, %s: %w", d, err)
+		if errors.Is(err, payload.ErrNotFound) && !it.inMirror {
+			err = hinted{err, "registries refuse an index that lacks a part: have it pushed again, or name it by tag and keep the platforms that it has with --platform"}
+		}
+		return m, err
+	})
+}
+
+// walkTree lists root and its descendants. It calls describe concurrently for the manifests of one level.
+func walkTree(root payload.Manifest, describe func(digest.Digest) (payload.Manifest, error)) ([]payload.Manifest, error) {
+	all := []payload.Manifest{root}
+	seen := map[digest.Digest]bool{root.Digest: true}
+	for level := all; len(level) > 0; {
+		var children []digest.Digest
+		for _, m := range level {
+			for _, child := range m.Children {
+				if !seen[child] {
+					seen[child] = true
+					children = append(children, child)
+				}
+			}
+		}
+		var err error
+		if level, err = work.Map(children, fanOut, describe); err != nil {
+			return nil, err
+		}
+		all = append(all, level...)
 	}
-	p := problemOf(j.image, err)
-	switch {
-	case notFound && j.image.Guess():
-		j.dropped = true
-		j.image.Digest, j.image.UpstreamDigest = "", ""
-		j.warn(codeDropped, "looks like an image, but its registry does not have it, so it is left as it is",
-			"if it is no image, silence this with --exclude")
-		return
-	case notFound && j.inMirror:
-		p.Message = "names the mirror, which does not have it"
-		p.Hint = "push the image there, or name it by its upstream so that it is copied"
-	case j.image.Guess() && (errors.Is(err, payload.ErrDenied) || errors.Is(err, payload.ErrUnreachable)):
-		p.Severity = payload.Finding
-		p.Message = "looks like an image, and could not be looked up: " + p.Message
-		p.Hint = fmt.Sprintf("if it is no image, pass --exclude %s; otherwise %s", j.image.Source.Repo, p.Hint)
-	}
-	j.failWith(p)
+	return all, nil
 }

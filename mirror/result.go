@@ -1,9 +1,6 @@
 package mirror
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/payload"
@@ -23,8 +20,8 @@ type Result struct {
 	// run they are those that it would move, less cosign's tags.
 	Moves []TagMove
 
-	// run is kept only if there is something to commit.
-	run *run
+	// commit is nil if there is nothing to commit.
+	commit *commit
 }
 
 // A TagMove is an existing tag that was pointed at other content.
@@ -75,52 +72,24 @@ const (
 	OutcomeSkipped Outcome = "skipped" // resolved and not copied: by [Resolve], after a refusal, or as another shard's
 )
 
-func (r *run) result() *Result {
-	result := &Result{Placement: r.placement, Problems: r.problems, Images: make([]payload.Image, 0, len(r.jobs))}
-	result.Stats.Outcomes = make([]ImageOutcome, 0, len(r.jobs))
-	for _, j := range r.jobs {
-		outcome := j.outcome()
-		switch outcome {
-		case OutcomeCopied:
-			result.Stats.ImagesCopied++
-		case OutcomePresent:
-			result.Stats.ImagesPresent++
-		case OutcomeFailed:
-			result.Stats.ImagesFailed++
-		case OutcomeDropped:
-			result.Dropped = append(result.Dropped, j.image)
-		}
-		if j.resolved {
-			result.Images = append(result.Images, j.image)
-		}
-		result.Stats.Outcomes = append(result.Stats.Outcomes, ImageOutcome{j.image.Source, outcome, j.fetched.Load()})
-		result.Problems = append(result.Problems, j.problems...)
+// add counts an image, for which so many bytes were fetched.
+func (r *Result) add(it *item, bytes int64) {
+	outcome := it.outcome
+	r.Problems = append(r.Problems, it.problems...)
+	switch {
+	case it.err != nil:
+		outcome = OutcomeFailed
+		r.Stats.ImagesFailed++
+		r.Problems = append(r.Problems, problemOf(it.image, it.err))
+	case outcome == OutcomeCopied:
+		r.Stats.ImagesCopied++
+	case outcome == OutcomePresent:
+		r.Stats.ImagesPresent++
+	case outcome == OutcomeDropped:
+		r.Dropped = append(r.Dropped, it.image)
 	}
-	if r.dst != nil {
-		r.blobs.count(&result.Stats)
-		result.Stats.TagsCreated = int(r.dst.tagsCreated.Load())
-		result.Problems = append(result.Problems, r.blindSpots()...)
-		result.Stats.TagsToMove = len(r.deferred.moves) + len(r.deferred.refreshes)
+	if it.resolved {
+		r.Images = append(r.Images, it.image)
 	}
-	if r.opts.DryRun {
-		result.Moves = r.deferred.planned()
-	} else if result.Stats.TagsToMove > 0 {
-		result.run, r.blobs = r, nil
-	}
-	result.Problems = result.Problems.Sorted()
-	return result
-}
-
-// blindSpots warns that a dry run took denied repositories for empty ones. A real run would find out.
-func (r *run) blindSpots() payload.Problems {
-	if !r.opts.DryRun || r.to == nil {
-		return nil
-	}
-	denied := where(r.jobs, func(j *job) bool { return j.resolved && errors.Is(r.dst.list(j.repo).err, payload.ErrDenied) })
-	if len(denied) == 0 {
-		return nil
-	}
-	return payload.Problems{denied[0].image.Problem(payload.Warning, payload.CodeDenied,
-		fmt.Sprintf("%s denies access to its repository, so the dry run takes that to be empty (images in such repositories: %d)", r.to.Host, len(denied)),
-		"some registries answer so for a repository that does not exist yet; otherwise check the credentials for "+r.to.Host)}
+	r.Stats.Outcomes = append(r.Stats.Outcomes, ImageOutcome{it.image.Source, outcome, bytes})
 }

@@ -43,13 +43,23 @@ func ParseKey(data []byte) (crypto.PublicKey, error) {
 // errUnverified marks every way for a signature check to fail, since each of them stops the whole run.
 var errUnverified = errors.New("its signature could not be checked")
 
-// checkSignature returns nil if one of the keys signed j's image as upstream has it, or each child that is kept of its index.
-func (r *run) checkSignature(ctx context.Context, j *job) error {
-	img := j.image
-	if img.Source.Repo.Host == payload.LocalHost || (j.artifact != nil && img.UpstreamDigest == "") {
+// A signatureCheck looks for a signature of one resolved image by one of the resolver's keys.
+type signatureCheck struct {
+	resolver *resolver
+	item     *item
+}
+
+// run returns nil if there are no keys, or if one of them signed the image as upstream has it, or each child that is
+// kept of its index.
+func (c signatureCheck) run(ctx context.Context) error {
+	if len(c.resolver.keys) == 0 {
+		return nil
+	}
+	img := c.item.image
+	if img.Source.Repo.Host == payload.LocalHost || (c.item.artifact != nil && img.UpstreamDigest == "") {
 		return nil // It was made here, from the user's own files.
 	}
-	signed, err := r.signed(ctx, j)
+	signed, err := c.signed(ctx)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: %w", errUnverified, err)
@@ -63,75 +73,67 @@ func (r *run) checkSignature(ctx context.Context, j *job) error {
 	}
 }
 
-func (r *run) signed(ctx context.Context, j *job) (bool, error) {
-	upstream := cmp.Or(j.image.UpstreamDigest, j.image.Digest)
-	if j.artifact != nil {
-		return r.treeSigned(ctx, j, upstream)
+func (c signatureCheck) signed(ctx context.Context) (bool, error) {
+	upstream := cmp.Or(c.item.image.UpstreamDigest, c.item.image.Digest)
+	if c.item.artifact != nil {
+		return c.treeSigned(ctx, upstream)
 	}
-	if upstream != j.image.Digest && r.madeFromUpstream(ctx, j) {
-		if ok, err := r.manifestSigned(ctx, j, upstream); ok || err != nil {
+	// A signature of upstream's index covers a trimmed one only if that really is a part of it, whatever a lock says.
+	if _, isPart := c.resolver.content.rebuildTrimmed(ctx, c.item, c.item.image.Digest); isPart {
+		if ok, err := c.manifestSigned(ctx, upstream); ok || err != nil {
 			return ok, err
 		}
 	}
-	return r.treeSigned(ctx, j, j.image.Digest)
-}
-
-// madeFromUpstream reports whether j's trimmed index is a part of upstream's. A lock's word for that is not enough.
-func (r *run) madeFromUpstream(ctx context.Context, j *job) bool {
-	if j.upstream == j.image.UpstreamDigest {
-		return true
-	}
-	_, derived := r.rebuildTrimmed(ctx, j, j.image.Digest)
-	return derived
+	return c.treeSigned(ctx, c.item.image.Digest)
 }
 
 // treeSigned reports whether subject is signed, or is an index whose children all are, as Red Hat's are.
-func (r *run) treeSigned(ctx context.Context, j *job, subject digest.Digest) (bool, error) {
-	if ok, err := r.manifestSigned(ctx, j, subject); ok || err != nil {
+func (c signatureCheck) treeSigned(ctx context.Context, subject digest.Digest) (bool, error) {
+	if ok, err := c.manifestSigned(ctx, subject); ok || err != nil {
 		return ok, err
 	}
 	// The children are read from the index itself, since a lock could list others.
-	doc, err := r.document(ctx, j, subject)
+	doc, err := c.resolver.content.document(ctx, c.item, subject)
 	if err != nil {
 		return false, err
 	}
 	for _, child := range doc.Manifests {
-		if ok, err := r.manifestSigned(ctx, j, child.Digest); !ok {
+		if ok, err := c.manifestSigned(ctx, child.Digest); !ok {
 			return false, err
 		}
 	}
 	return doc.IsIndex() && len(doc.Manifests) > 0, nil
 }
 
-func (r *run) manifestSigned(ctx context.Context, j *job, subject digest.Digest) (bool, error) {
-	if ok, err := r.anySigns(ctx, j, subject, j.image.Attachments); ok || err != nil {
+func (c signatureCheck) manifestSigned(ctx context.Context, subject digest.Digest) (bool, error) {
+	if ok, err := c.anySigns(ctx, subject, c.item.image.Attachments); ok || err != nil {
 		return ok, err
 	}
-	found, err := r.attachmentsOf(ctx, j, subject)
+	found, err := c.resolver.attachmentsOf(ctx, c.item, subject)
 	if err != nil {
 		return false, err
 	}
-	return r.anySigns(ctx, j, subject, found)
+	return c.anySigns(ctx, subject, found)
 }
 
-func (r *run) anySigns(ctx context.Context, j *job, subject digest.Digest, attachments []payload.Attachment) (bool, error) {
+func (c signatureCheck) anySigns(ctx context.Context, subject digest.Digest, attachments []payload.Attachment) (bool, error) {
 	for _, a := range attachments {
 		if a.Subject != subject || !slices.ContainsFunc(a.Manifests[0].Blobs, cosign.IsSignature) {
 			continue
 		}
-		doc, err := r.document(ctx, j, a.Manifests[0].Digest)
+		doc, err := c.resolver.content.document(ctx, c.item, a.Manifests[0].Digest)
 		if err != nil {
 			return false, err
 		}
 		for _, layer := range doc.Layers {
-			if !cosign.IsSignature(layer) || layer.Size > r.opts.Limits.ManifestSize {
+			if !cosign.IsSignature(layer) || layer.Size > c.resolver.content.limit {
 				continue
 			}
-			data, err := r.smallBlob(ctx, j, layer)
+			data, err := c.resolver.content.smallBlob(ctx, c.item, layer)
 			if err != nil {
 				return false, err
 			}
-			if cosign.Signs(r.opts.Keys, subject, layer, data) {
+			if cosign.Signs(c.resolver.keys, subject, layer, data) {
 				return true, nil
 			}
 		}

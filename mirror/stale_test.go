@@ -1,8 +1,6 @@
 package mirror_test
 
 import (
-	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"testing"
@@ -118,19 +116,10 @@ func TestAKeepTagThatIsOnlyListedCountsForNothing(t *testing.T) {
 	})
 }
 
-// No upload ends before the new tags have been read, so reading them cannot be a round trip after the blobs.
-func TestNewTagsAreReadOnceWhileBlobsMove(t *testing.T) {
+func TestNewTagsAreReadOnce(t *testing.T) {
 	w := newWorld(t)
 	img := w.up.seed("quay.io/a/b:1", image("one"))
 	w.up.seed("quay.io/a/b:"+cosignTag(img, "sig"), signatures(layer("signature")))
-	onTag, tagRead := signal("get mirror.test/a/b:1")
-	onSignature, signatureRead := signal("get mirror.test/a/b:" + cosignTag(img, "sig"))
-	w.down.before = func(ctx context.Context, c call) error {
-		if c.op != "upload" {
-			return cmp.Or(onTag(ctx, c), onSignature(ctx, c))
-		}
-		return cmp.Or(until(ctx, tagRead), until(ctx, signatureRead))
-	}
 	w.sync(images("quay.io/a/b:1"), withAttachments)
 	w.wantCalls(w.down, 2, "get", "head")
 }

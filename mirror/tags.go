@@ -4,75 +4,181 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/relmirror/relmirror/mirror/internal/cosign"
-	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
-// claim creates a readable tag of j's, or leaves it to the commit, or leaves it alone.
-func (r *run) claim(ctx context.Context, j *job, tag payload.Tag) error {
-	ref := payload.Ref{Repo: j.repo, Tag: tag.Name}
-	current, err := r.dst.tag(ctx, ref)
-	switch {
-	case err != nil:
+// A tagger stores images under their tags. It only creates tags: a write to one that exists is left to the [commit].
+type tagger struct {
+	dst       *destination
+	writer    *manifestWriter
+	overwrite bool
+	// wanted has the readable tags that each image is to have, by its repository and digest at the destination.
+	wanted map[payload.Ref][]string
+	// contested are the tags that an image would have claimed if it had resolved. No other image gets them.
+	contested map[payload.Ref]bool
+	// wasTagged remembers whether an image had one of its wanted tags before the run.
+	wasTagged work.Memo[payload.Ref, bool]
+}
+
+func newTagger(writer *manifestWriter, jobs []*job, opts Options) *tagger {
+	t := &tagger{dst: writer.dst, writer: writer, overwrite: opts.OverwriteTags, wanted: map[payload.Ref][]string{}, contested: map[payload.Ref]bool{}}
+	for _, j := range where(jobs, (*job).ok) {
+		image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
+		for _, tag := range j.target.Tags {
+			t.wanted[image] = append(t.wanted[image], tag.Name)
+		}
+	}
+	unresolved, _ := t.dst.names.place(imagesOf(where(jobs, func(j *job) bool { return !j.resolved && !j.image.Guess() })))
+	for _, target := range targetsOf(unresolved) {
+		for _, tag := range target.Tags {
+			t.contested[payload.Ref{Repo: target.Repo, Tag: tag.Name}] = true
+		}
+	}
+	return t
+}
+
+// putImage stores the manifests of j's image, the root under its keep tag.
+func (t *tagger) putImage(ctx context.Context, j *job) error {
+	if err := t.writer.putChildren(ctx, j, j.image.Manifests); err != nil {
 		return err
-	case current == j.image.Digest, r.contested[ref], current != "" && tag.Claim == payload.ClaimIfAbsent:
-		return nil
-	case current == "" && tag.Claim != payload.ClaimLast:
-		_, err := r.create(ctx, j, tag.Name, j.image.Manifests[0])
+	}
+	if err := t.markIfOthersPushed(ctx, j); err != nil {
 		return err
-	case current != "" && !r.opts.OverwriteTags:
-		if err := r.mayMove(ctx, j, ref, current); err != nil {
+	}
+	return t.putUnderKeepTag(ctx, j, j.target.Keep, j.image.Manifests[0])
+}
+
+// markIfOthersPushed gives an image that another tool had put under one of its tags a keep tag of
+// [payload.FoundOwner], so that pruning spares it. That must come before the run's own keep tag, which
+// would hide who was first.
+func (t *tagger) markIfOthersPushed(ctx context.Context, j *job) error {
+	image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
+	tagged, err := t.wasTagged.Do(image, func() (bool, error) {
+		for _, tag := range t.wanted[image] {
+			if before, err := t.dst.tagBeforeRun(ctx, j.named(tag)); err != nil || before.digest == image.Digest {
+				return err == nil, err
+			}
+		}
+		return false, nil
+	})
+	if !tagged {
+		return err
+	}
+	keep := t.dst.names.KeepTag(j.image.Source.Repo, image.Digest)
+	kept, err := t.dst.findKeepTag(ctx, j.repo, keep, func(k payload.KeepTag) (bool, error) { return t.dst.hadKeepTag(ctx, j.repo, k) })
+	if err == nil && !kept {
+		keep.Owner = payload.FoundOwner
+		_, err = t.writer.createTag(ctx, j, keep.String(), j.image.Manifests[0])
+	}
+	return err
+}
+
+// putUnderKeepTag stores a root manifest under the tag keep, or by digest if keep is empty.
+func (t *tagger) putUnderKeepTag(ctx context.Context, j *job, keep string, root payload.Manifest) error {
+	if keep == "" {
+		return t.writer.putByDigest(ctx, j, root)
+	}
+	if !j.missing[root.Digest] {
+		// A keep tag that names something else is a prune's work in progress, or damage, which only a repair replaces.
+		current, err := t.dst.recentTag(ctx, j.named(keep))
+		if err != nil || current == root.Digest || (current != "" && !t.dst.repair) {
 			return err
 		}
 	}
-	r.deferred.move(move{job: j, ref: ref, from: current, last: tag.Claim == payload.ClaimLast})
-	return nil
+	_, err := t.writer.createTag(ctx, j, keep, root)
+	return err
 }
 
-// markFound gives an image that another tool had put under one of its tags a keep tag of
-// [payload.FoundOwner], so that pruning spares it. That must come before the run's own keep tag, which
-// would hide who was first.
-func (r *run) markFound(ctx context.Context, j *job) error {
-	for _, tag := range r.wanted[payload.Ref{Repo: j.repo, Digest: j.image.Digest}] {
-		seen, err := r.dst.firstLook(ctx, payload.Ref{Repo: j.repo, Tag: tag})
+// putAttachments stores j's attachments so that a client which starts from their subject finds them.
+func (t *tagger) putAttachments(ctx context.Context, j *job) error {
+	referrers := map[digest.Digest][]payload.Manifest{}
+	for _, a := range j.image.Attachments {
+		err := t.writer.putChildren(ctx, j, a.Manifests)
+		switch {
+		case err != nil:
+		case a.Tag == "":
+			referrers[a.Subject] = append(referrers[a.Subject], a.Manifests[0])
+		case t.dst.names.Tag(j.repo, a.Tag) == "":
+			err = t.writer.putByDigest(ctx, j, a.Manifests[0])
+		default:
+			err = t.putCosignTag(ctx, j, a)
+		}
 		if err != nil {
 			return err
 		}
-		if seen.digest != j.image.Digest {
-			continue
+	}
+	// In the order of the lock, a referrer is stored before those that refer to it.
+	for _, subject := range distinct(j.image.Attachments, func(a payload.Attachment) digest.Digest { return a.Subject }) {
+		if err := t.writer.putReferrers(ctx, j, subject, referrers[subject]); err != nil {
+			return err
 		}
-		keep := r.to.KeepTag(j.image.Source.Repo, j.image.Digest)
-		kept, err := r.dst.findKeepTag(ctx, j.repo, keep, func(k payload.KeepTag) (bool, error) { return r.dst.hasKeepTag(ctx, j.repo, k) })
-		if err == nil && !kept {
-			keep.Owner = payload.FoundOwner
-			_, err = r.create(ctx, j, keep.String(), j.image.Manifests[0])
-		}
-		return err
 	}
 	return nil
 }
 
-// wantedTags gathers the readable tags of the jobs' images. Several jobs may have one image.
-func wantedTags(jobs []*job) map[payload.Ref][]string {
-	wanted := map[payload.Ref][]string{}
-	for _, j := range jobs {
-		image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
-		for _, tag := range j.target.Tags {
-			wanted[image] = append(wanted[image], tag.Name)
-		}
+// putCosignTag creates one of cosign's tags. If that exists with other content, the attachment
+// is stored under a keep tag, and the commit merges it into cosign's tag.
+func (t *tagger) putCosignTag(ctx context.Context, j *job, a payload.Attachment) error {
+	root := a.Manifests[0]
+	current, err := t.dst.recentTag(ctx, j.named(a.Tag))
+	if err == nil && (current == "" || (current == root.Digest && t.dst.lacks(j.repo, current))) {
+		j.changed.Store(true)
+		current, err = t.writer.createTag(ctx, j, a.Tag, root)
 	}
-	return wanted
+	if err != nil || current == root.Digest {
+		return err
+	}
+	if err := t.putUnderKeepTag(ctx, j, t.dst.names.KeepTag(j.image.Source.Repo, root.Digest).String(), root); err != nil {
+		return err
+	}
+	m := merge{j, a}
+	before, after, err := m.compute(ctx, t.dst, t.writer.content, current)
+	if err == nil && !bytes.Equal(before, after) {
+		j.deferred.merges = append(j.deferred.merges, m)
+	}
+	return err
 }
 
-// mayMove returns nil if moving the tag ref from current to j's image takes nothing from anybody.
-func (r *run) mayMove(ctx context.Context, j *job, ref payload.Ref, current digest.Digest) error {
+// putTags creates each of j's readable tags, or leaves it to the commit, or leaves it alone.
+func (t *tagger) putTags(ctx context.Context, j *job) error {
+	for _, tag := range j.target.Tags {
+		if err := t.putTag(ctx, j, tag); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tagger) putTag(ctx context.Context, j *job, tag payload.Tag) error {
+	ref := j.named(tag.Name)
+	current, err := t.dst.recentTag(ctx, ref)
+	switch {
+	case err != nil:
+		return err
+	case current == j.image.Digest, t.contested[ref], current != "" && tag.Claim == payload.ClaimIfAbsent:
+		return nil
+	case current == "" && tag.Claim != payload.ClaimLast:
+		_, err := t.writer.createTag(ctx, j, tag.Name, j.image.Manifests[0])
+		return err
+	case current != "" && !t.overwrite:
+		if err := t.checkMove(ctx, j, ref, current); err != nil {
+			return err
+		}
+	}
+	j.deferred.moves = append(j.deferred.moves, &move{job: j, ref: ref, from: current, last: tag.Claim == payload.ClaimLast})
+	return nil
+}
+
+// checkMove refuses to move the tag ref from current to j's image if another source's image or a platform would be lost.
+func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current digest.Digest) error {
 	source := j.image.Source.Repo
-	ours, err := r.dst.keptFromSource(ctx, j.repo, r.to.KeepTag(source, current))
+	ours, err := t.dst.keptFromSource(ctx, j.repo, t.dst.names.KeepTag(source, current))
 	if err != nil {
 		return err
 	}
@@ -80,7 +186,7 @@ func (r *run) mayMove(ctx context.Context, j *job, ref payload.Ref, current dige
 		return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source),
 			"replace it with --overwrite-tags, or give the image another place with --layout host or a map rule")
 	}
-	lost, err := r.lostPlatforms(ctx, j, current)
+	lost, err := t.lostPlatforms(ctx, j, current)
 	if err != nil {
 		return fmt.Errorf("comparing its platforms with those of %s (--overwrite-tags does not): %w", ref, err)
 	}
@@ -91,39 +197,13 @@ func (r *run) mayMove(ctx context.Context, j *job, ref payload.Ref, current dige
 	return nil
 }
 
-// claimAttachmentTag creates one of cosign's tags. If that exists with other content, the attachment
-// is stored under a keep tag, and the commit brings cosign's tag up to date.
-func (r *run) claimAttachmentTag(ctx context.Context, j *job, a payload.Attachment) error {
-	ref, root := payload.Ref{Repo: j.repo, Tag: a.Tag}, a.Manifests[0]
-	current, err := r.dst.tag(ctx, ref)
-	if err == nil && (current == "" || (current == root.Digest && r.dst.lacks(j.repo, current))) {
-		j.changed.Store(true)
-		current, err = r.create(ctx, j, a.Tag, root)
+// lostPlatforms names the platforms that the destination's manifest old serves and j's image does not.
+func (t *tagger) lostPlatforms(ctx context.Context, j *job, old digest.Digest) ([]string, error) {
+	inMirror := &item{from: t.dst.endpoint, read: payload.Ref{Repo: j.repo}, existing: noCopy{}}
+	before, err := t.writer.content.platforms(ctx, inMirror, old)
+	if err != nil || len(before) == 0 {
+		return nil, err
 	}
-	if err != nil || current == root.Digest {
-		return err
-	}
-	if err := r.putKept(ctx, j, root); err != nil {
-		return err
-	}
-	// A dry run cannot read what it would have created for another image.
-	theirs, wanted, err := r.refreshed(ctx, j, a, current)
-	if err != nil && !r.opts.DryRun {
-		return err
-	}
-	if err != nil || !bytes.Equal(theirs, wanted) {
-		r.deferred.refresh(ref, refresh{j, a})
-	}
-	return nil
-}
-
-// refreshed returns what one of cosign's tags holds now, and what it should hold to include a.
-func (r *run) refreshed(ctx context.Context, j *job, a payload.Attachment, current digest.Digest) (theirs, wanted []byte, err error) {
-	if theirs, err = r.dst.body(ctx, j.repo, current); err != nil {
-		return nil, nil, err
-	}
-	if wanted, err = r.body(ctx, j, a.Manifests[0].Digest); err == nil && cosign.Accumulates(a.Tag) {
-		wanted, err = manifest.Union(wanted, theirs)
-	}
-	return theirs, wanted, err
+	after, err := t.writer.content.platforms(ctx, j.item, j.image.Digest)
+	return slices.DeleteFunc(before, func(name string) bool { return slices.Contains(after, name) }), err
 }

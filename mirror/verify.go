@@ -144,10 +144,10 @@ func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, mani
 	for _, m := range manifests {
 		_, body, err := v.store.manifest(ctx, payload.Ref{Repo: repo, Digest: m.Digest})
 		s.problems = append(s.problems, uncopiedForeign(ctx, v.store.store, s.image, repo, m, body)...)
-		s.report(kind+"manifest "+m.Digest.String(), suspect(err, m.Digest))
+		s.report(kind+"manifest "+m.Digest.String(), hintAtDamage(err, m.Digest))
 		errs, _ := work.Map(m.Blobs, fanOut, func(b ocispec.Descriptor) (error, error) { return v.verifyBlob(ctx, repo, b), nil })
 		for i, b := range m.Blobs {
-			s.report(kind+"blob "+b.Digest.String(), suspect(errs[i], b.Digest))
+			s.report(kind+"blob "+b.Digest.String(), hintAtDamage(errs[i], b.Digest))
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, mani
 // verifyBlob looks for a blob in each repository, and reads it from one: a store keeps a digest's bytes once.
 func (v *verifier) verifyBlob(ctx context.Context, repo payload.Repo, b ocispec.Descriptor) error {
 	_, err := v.found.Do(payload.Ref{Repo: repo, Digest: b.Digest}, func() (struct{}, error) {
-		return struct{}{}, v.store.lookup(ctx, repo, func() error {
+		return struct{}{}, v.store.smallCall(ctx, repo, func() error {
 			has, err := hasBlob(ctx, v.store.store, repo, b)
 			if err == nil && !has {
 				return payload.ErrNotFound

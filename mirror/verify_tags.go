@@ -36,10 +36,10 @@ func (v *verifier) verifyTags(ctx context.Context, s *subject) {
 
 func (v *verifier) copiedFromSameSource(ctx context.Context, s *subject, d digest.Digest) bool {
 	own := v.placement.Mirror.KeepTag(s.image.Source.Repo, d)
-	// What cannot be read leaves the graver report standing.
+	// If a keep tag cannot be read, the move stays a finding.
 	kept, _ := v.store.findKeepTag(ctx, s.target.Repo, own, func(keep payload.KeepTag) (bool, error) {
 		held, _ := v.store.head(ctx, payload.Ref{Repo: s.target.Repo, Tag: keep.String()})
-		return keep.Source == own.Source && spells(keep, held.Digest), nil
+		return keep.Source == own.Source && isKeepTagOf(keep, held.Digest), nil
 	})
 	return kept
 }

@@ -1,4 +1,4 @@
-// Package work holds the concurrency tools of a copy: bounded loops, a memo, a queue and a sequencer.
+// Package work holds the concurrency tools of a copy: bounded loops, a memo, a map and a pool.
 package work
 
 import (

@@ -9,48 +9,24 @@ import (
 	"time"
 )
 
-func TestInOrderWaitsOnlySoLongForALaggard(t *testing.T) {
+func TestPoolKeepsOrderAndItsLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		arrivals := make(chan int)
-		admitted := make(chan int, 10)
-		var got []int
-		go InOrder(arrivals, time.Second, func(n int) { admitted <- n })
-		step := func(pause time.Duration, send []int, want ...int) {
-			t.Helper()
-			for _, n := range send {
-				arrivals <- n
+		pool, began := NewPool(2), time.Now()
+		for range 2 { // The second round finds the pool idle.
+			var started [5]time.Duration
+			for i := range started {
+				pool.Go(func() {
+					started[i] = time.Since(began) / time.Second
+					time.Sleep(time.Second)
+				})
 			}
-			time.Sleep(pause)
-			for synctest.Wait(); len(admitted) > 0; {
-				got = append(got, <-admitted)
+			time.Sleep(time.Minute)
+			if synctest.Wait(); started != [5]time.Duration{0, 0, 1, 1, 2} {
+				t.Errorf("started after %d seconds", started)
 			}
-			if !slices.Equal(got, want) {
-				t.Errorf("admitted %v, want %v", got, want)
-			}
+			began = time.Now()
 		}
-		step(time.Second/2, []int{2, 1})
-		step(0, []int{0, 5, 4}, 0, 1, 2)
-		step(2*time.Second, nil, 0, 1, 2, 4, 5)
-		step(0, []int{6, 3}, 0, 1, 2, 4, 5, 6, 3)
-		close(arrivals)
 	})
-}
-
-func TestQueueGivesEachItemOnceFromEitherEnd(t *testing.T) {
-	q := NewQueue[string]()
-	for _, item := range []string{"bb", "a", "dddd", "cc", "eee"} {
-		q.Push(item, int64(len(item)))
-	}
-	q.Close()
-	var got []string
-	for _, end := range []End{Largest, Smallest, Largest, Smallest} {
-		item, _ := q.pop(end)
-		got = append(got, item)
-	}
-	q.Serve(Largest, func(item string) { got = append(got, item) })
-	if want := []string{"dddd", "a", "eee", "bb", "cc"}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
 }
 
 func TestMapKeepsOrderAndMemoWorksOnce(t *testing.T) {

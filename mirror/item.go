@@ -1,0 +1,118 @@
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/payload"
+)
+
+// An item is one image that was given to [Resolve] or [Copy], and what has become of it. Its methods that record
+// problems are safe for concurrent use. One goroutine at a time changes its other fields.
+type item struct {
+	image payload.Image
+	// from and read are the store and the name that its content is read from.
+	from *endpoint
+	read payload.Ref
+	// existing is what the destination already has of that content.
+	existing existingCopy
+	// artifact is set if the image was made locally.
+	artifact *payload.Artifact
+	// pin is the upstream digest, if that is known without asking for a tag.
+	pin digest.Digest
+	// inMirror is set for a name that is the mirror's already. Such an image is read there, and only checked.
+	inMirror bool
+	// findAttachments is set if its attachments are wanted and were not given with it.
+	findAttachments bool
+
+	resolved bool
+	outcome  Outcome
+
+	mu sync.Mutex
+	// err is the first thing that went wrong. Later errors are mostly its consequences.
+	err error
+	// problems are those that do not stop the image.
+	problems payload.Problems
+}
+
+// at names a manifest or a blob in the repository that the item is read from.
+func (it *item) at(d digest.Digest) payload.Ref { return payload.Ref{Repo: it.read.Repo, Digest: d} }
+
+func (it *item) sourceRepo() payload.Repo { return it.read.Repo }
+
+// ok reports whether the image is resolved and nothing has failed.
+func (it *item) ok() bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.resolved && it.err == nil
+}
+
+// fail records err, unless it is nil.
+func (it *item) fail(err error) {
+	if errors.As(err, new(lookupError)) {
+		err = it.explainLookup(err)
+	}
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	if it.err == nil {
+		it.err = err
+	}
+}
+
+func (it *item) report(p payload.Problem) {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	it.problems = append(it.problems, p)
+}
+
+func (it *item) warn(code payload.Code, message, hint string) {
+	it.report(it.image.Problem(payload.Warning, code, message, hint))
+}
+
+// A lookupError is a failure to find what an image's name stands for, as opposed to one about a part of it.
+type lookupError struct{ error }
+
+func (e lookupError) Unwrap() error { return e.error }
+
+// explainLookup returns what a [lookupError] means for the image. A guess that does not exist is no failure:
+// it is dropped with a warning.
+func (it *item) explainLookup(err error) error {
+	p, notFound := problemOf(it.image, err), errors.Is(err, payload.ErrNotFound)
+	switch {
+	case notFound && it.image.Guess():
+		it.outcome = OutcomeDropped
+		it.image.Digest, it.image.UpstreamDigest = "", ""
+		it.warn(codeDropped, "looks like an image, but its registry does not have it, so it is left as it is",
+			"if it is no image, silence this with --exclude")
+		return nil
+	case notFound && it.inMirror:
+		p.Message = "names the mirror, which does not have it"
+		p.Hint = "push the image there, or name it by its upstream so that it is copied"
+	case it.image.Guess() && (errors.Is(err, payload.ErrDenied) || errors.Is(err, payload.ErrUnreachable)):
+		p.Severity = payload.Finding
+		p.Message = "looks like an image, and could not be looked up: " + p.Message
+		p.Hint = fmt.Sprintf("if it is no image, pass --exclude %s; otherwise %s", it.image.Source.Repo, p.Hint)
+	}
+	return p
+}
+
+// eachByHost calls fn for each item, starting them in order, at most limit at once for each source host.
+// A slow host therefore holds up no other.
+func eachByHost[T interface{ sourceRepo() payload.Repo }](items []T, limit int, fn func(T)) {
+	byHost := map[string][]T{}
+	for _, it := range items {
+		host := it.sourceRepo().Host
+		byHost[host] = append(byHost[host], it)
+	}
+	work.Each(slices.Collect(maps.Values(byHost)), len(byHost), func(group []T) { work.Each(group, limit, fn) })
+}
+
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
