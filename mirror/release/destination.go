@@ -16,7 +16,6 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/openshift"
 )
 
 // A destination is the mirror and the output folder of a sync, with what earlier runs left in them.
@@ -147,7 +146,7 @@ func checkImagePolicies(ctx context.Context, rel inventory.Release, mirror paylo
 	if rep.Worst() >= payload.Failure {
 		return nil // The signatures of an image that failed were never looked for.
 	}
-	problems, err := openshift.CheckImagePolicies(ctx, &rel.Inventory, mirror)
+	problems, err := inventory.CheckImagePolicies(ctx, &rel.Inventory, mirror)
 	rep.Add(problems...)
 	return err
 }

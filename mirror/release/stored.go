@@ -12,7 +12,6 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source/catalog"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/openshift"
 )
 
 // A Lock names what an earlier run left: a lock file, an output folder, media, or the reference of a release
@@ -88,7 +87,7 @@ func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.R
 	}
 	env.Options, env.Pins = inventory.MergeOptions(locked.Options, env.Options), source.NewPins(r.lock)
 	rep.UseRules(env.Options)
-	rep.Add(openshift.CheckStoredSignatures(&locked)...)
+	rep.Add(inventory.CheckStoredSignatures(&locked)...)
 	gathered, scanned, err := gather(ctx, env, rep, r.source())
 	if err != nil {
 		return inventory.Release{}, err

@@ -2,6 +2,5 @@
 //
 // Start with [Read], which returns a release's images without altering any. [Channel.Select] and
 // [Nightly.Latest] choose releases. [Substitute] and [CheckForeign] need no network: the first replaces
-// upstream images by a release's own, and the second reports those that remain. [CheckLeftOut] tells of
-// the images that a release names and that are not taken, and [CheckImagePolicies] of signatures that nodes will miss.
+// upstream images by a release's own, and the second reports those that remain.
 package openshift

@@ -50,9 +50,11 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 	namedBy := map[payload.Ref]string{}
 	components, leftOut := map[string]bool{}, imageSet{}
 	for _, release := range releases {
-		maps.Copy(leftOut, sourcesOf(slices.Concat(vendorForeignImages(release), release.Unapplied)))
+		maps.Copy(leftOut, sourcesOf(release.Unapplied))
 		for _, img := range release.Foreign {
-			if !release.Vendor {
+			if release.Vendor {
+				leftOut[layers.PulledAs(img.Source)] = true
+			} else {
 				namedBy[img.Source] = release.Version
 			}
 		}

@@ -3,7 +3,6 @@ package openshift_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/relmirror/relmirror/payload"
@@ -31,38 +30,48 @@ func inventoryOf(results ...*openshift.Result) *payload.Inventory {
 }
 
 func judge(inv *payload.Inventory) payload.Problems {
-	return append(openshift.CheckForeign(inv.Images, inv.Releases, nil), openshift.CheckLeftOut(inv)...)
+	return openshift.CheckForeign(inv.Images, inv.Releases, nil)
 }
 
 func TestAnImageOutsideThePayload(t *testing.T) {
+	const finding, vendors, unapplied = "a finding", "a vendor's", "unapplied"
 	applied := pod("a", included, outside)
 	for name, tc := range map[string]struct {
-		release, version, manifest string
-		want                       payload.Severity
+		release, version, manifest, want string
 	}{
-		"a build of one's own":    {releaseName, "4.20.0", applied, payload.Finding},
-		"named like Red Hat's":    {"quay.io/me/ocp-release:1", "4.20.0", applied, payload.Finding},
-		"a nightly":               {officialName, "4.20.0-0.nightly-2026-01-02-030405", applied, payload.Finding},
-		"Red Hat's":               {officialName, "4.20.0", applied, payload.Warning},
-		"a copy of Red Hat's":     {"corp.test/quay.io/openshift-release-dev/ocp-release:1", "4.20.0", applied, payload.Warning},
-		"no annotation":           {releaseName, "4.20.0", pod("a", "", outside), payload.Note},
-		"no annotation, Red Hat":  {officialName, "4.20.0", pod("a", "", outside), payload.Note},
-		"another object has one":  {releaseName, "4.20.0", pod("a", "", outside) + pod("b", included, component("cli")), payload.Note},
-		"in two objects":          {releaseName, "4.20.0", applied + pod("b", "", outside), payload.Finding},
-		"included in no profile":  {releaseName, "4.20.0", pod("a", `include.release.openshift.io/hypershift: "false"`, outside), payload.Note},
-		"another profile":         {releaseName, "4.20.0", pod("a", `include.release.openshift.io/hypershift: "true"`, outside), payload.Finding},
-		"deleted":                 {releaseName, "4.20.0", pod("a", included+`, release.openshift.io/delete: "true"`, outside), payload.Note},
-		"before there were any":   {releaseName, "4.6.9", pod("a", "", outside), payload.Finding},
-		"annotations, overridden": {releaseName, "4.20.0", applied + "metadata: {name: a}\n", payload.Note},
+		"a build of one's own":    {releaseName, "4.20.0", applied, finding},
+		"named like Red Hat's":    {"quay.io/me/ocp-release:1", "4.20.0", applied, finding},
+		"a nightly":               {officialName, "4.20.0-0.nightly-2026-01-02-030405", applied, finding},
+		"Red Hat's":               {officialName, "4.20.0", applied, vendors},
+		"a copy of Red Hat's":     {"corp.test/quay.io/openshift-release-dev/ocp-release:1", "4.20.0", applied, vendors},
+		"no annotation":           {releaseName, "4.20.0", pod("a", "", outside), unapplied},
+		"no annotation, Red Hat":  {officialName, "4.20.0", pod("a", "", outside), unapplied},
+		"another object has one":  {releaseName, "4.20.0", pod("a", "", outside) + pod("b", included, component("cli")), unapplied},
+		"in two objects":          {releaseName, "4.20.0", applied + pod("b", "", outside), finding},
+		"included in no profile":  {releaseName, "4.20.0", pod("a", `include.release.openshift.io/hypershift: "false"`, outside), unapplied},
+		"another profile":         {releaseName, "4.20.0", pod("a", `include.release.openshift.io/hypershift: "true"`, outside), finding},
+		"deleted":                 {releaseName, "4.20.0", pod("a", included+`, release.openshift.io/delete: "true"`, outside), unapplied},
+		"before there were any":   {releaseName, "4.6.9", pod("a", "", outside), finding},
+		"annotations, overridden": {releaseName, "4.20.0", applied + "metadata: {name: a}\n", unapplied},
 	} {
 		got := read(t, tc.release, imagetest.Files{"image-references": imageReferences(tc.version, "cli"), "pod.yaml": tc.manifest})
-		problems := judge(inventoryOf(got))
-		if len(problems) != 1 || problems[0].Severity != tc.want || !strings.Contains(problems[0].Error(), outside) ||
-			!strings.HasPrefix(problems[0].Error(), tc.release+"!/release-manifests/pod.yaml:7: ") {
-			t.Errorf("%s: got the %s %v, want one %s", name, problems.Worst(), problems, tc.want)
+		places := map[string][]payload.Origin{}
+		for _, p := range judge(inventoryOf(got)) {
+			places[finding] = append(places[finding], p.Origins...)
+		}
+		for _, img := range got.Release.Foreign {
+			if got.Release.Vendor {
+				places[vendors] = append(places[vendors], img.Origins...)
+			}
+		}
+		for _, img := range got.Release.Unapplied {
+			places[unapplied] = append(places[unapplied], img.Origins...)
+		}
+		if at := places[tc.want]; len(places) != 1 || len(at) != 1 || at[0].String() != tc.release+"!/release-manifests/pod.yaml:7" {
+			t.Errorf("%s: got %v, want it to be %s", name, places, tc.want)
 		}
 		// A finding's image is among the images, so that a waiver mirrors it.
-		if taken := slices.Contains(imagetest.Names(got.Images), outside); taken != (tc.want == payload.Finding) {
+		if taken := slices.Contains(imagetest.Names(got.Images), outside); taken != (tc.want == finding) {
 			t.Errorf("%s: taken: %t", name, taken)
 		}
 	}
@@ -75,16 +84,10 @@ func TestWhatTheScanSaysOfAnUnappliedObjectIsANote(t *testing.T) {
 	}
 }
 
-func TestVendorsReleasesShareOneWarning(t *testing.T) {
+func TestAVendorsImageIsAFindingInABuildOfOnesOwn(t *testing.T) {
 	first := read(t, officialName, imagetest.Files{"a.yaml": pod("a", included, "ci.test/a:1") + pod("b", included, "ci.test/b:1")})
-	second := read(t, officialName+"-next", imagetest.Files{"a.yaml": pod("b", included, "ci.test/b:1") + pod("c", included, "ci.test/c:1")})
-	problems := judge(inventoryOf(first, second))
-	if len(problems) != 1 || problems[0].Severity != payload.Warning || !strings.HasSuffix(problems[0].Message, ": ci.test/a:1, ci.test/b:1, ci.test/c:1") {
-		t.Errorf("got %v", problems)
-	}
-
 	own := read(t, releaseName, imagetest.Files{"a.yaml": pod("a", included, "ci.test/a:1")})
-	if problems := judge(inventoryOf(first, own)); len(problems) != 2 || problems[0].Severity != payload.Finding || problems[0].Image != "ci.test/a:1" {
+	if problems := judge(inventoryOf(first, own)); len(problems) != 1 || problems[0].Severity != payload.Finding || problems[0].Image != "ci.test/a:1" {
 		t.Errorf("beside a build of one's own, got %v", problems)
 	}
 }
@@ -104,26 +107,5 @@ func TestAVendorsOutsideImageCanBeAskedFor(t *testing.T) {
 	}
 	if problems := namedAs(payload.RoleInitContainer); len(problems) != 1 || problems[0].Severity != payload.Finding {
 		t.Errorf("an upstream build in the user's own manifest: %v", problems)
-	}
-
-	for name, tc := range map[string]struct {
-		opts payload.Options
-		want []string
-	}{
-		"no rule":        {},
-		"another waiver": {opts: payload.Options{Waive: []payload.WaiveRule{{Code: openshift.CodeUnsigned}}}},
-		"waiver":         {payload.Options{Waive: []payload.WaiveRule{{Code: payload.CodeForeign}}}, []string{upstreamCLI}},
-		"substitute":     {payload.Options{Substitute: []payload.SubstituteRule{{Image: upstreamCLI, Component: "cli"}}}, []string{upstreamCLI}},
-		"exclude":        {payload.Options{Exclude: []payload.Pattern{"ci.test"}}, []string{upstreamCLI, outside}},
-	} {
-		if selected := imagetest.Names(openshift.Selected(got.Release, tc.opts)); !slices.Equal(selected, tc.want) {
-			t.Errorf("%s: selects %v", name, selected)
-		}
-	}
-
-	inv := inventoryOf(got)
-	inv.Options.Exclude = []payload.Pattern{"ci.test"}
-	if problems := judge(inv); len(problems) > 0 {
-		t.Errorf("excluded: %v", problems)
 	}
 }

@@ -43,7 +43,7 @@ type Result struct {
 	Release payload.Release
 	// Images are the release image, its components, its boot images and, unless it is a vendor's, its foreign images.
 	Images []payload.Image
-	// Problems did not stop the reading. [CheckForeign] and [CheckLeftOut] report the images outside the payload.
+	// Problems did not stop the reading. The images outside the payload are in Release, as Foreign and Unapplied.
 	Problems payload.Problems
 }
 

@@ -29,8 +29,6 @@ const (
 	CodeUnpinned     payload.Code = "unpinned-component"
 	CodeSelection    payload.Code = "release-selection"
 	CodeSubstitution payload.Code = "substitution"
-	// CodeMissingSignature marks images whose .sig tags a release's ClusterImagePolicy needs and the mirror lacks.
-	CodeMissingSignature payload.Code = "missing-signature"
 )
 
 const (
@@ -166,26 +164,8 @@ func (rel *release) reportUnverified(unread, invalid error) {
 }
 
 func (rel *release) reportUnsigned(why string) {
-	rel.Problems = append(rel.Problems, notVerified(rel.image, rel.unsignedSeverity(payload.Warning), why))
-}
-
-func notVerified(release payload.Image, severity payload.Severity, why string) payload.Problem {
-	return release.Problem(severity, CodeUnsigned, "the release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force")
-}
-
-// CheckStoredSignatures repeats, for a lock's content, the warning that [Read] gave for each release that has
-// no signature. A release for which that was a finding has a waiver instead.
-func CheckStoredSignatures(inv *payload.Inventory) payload.Problems {
-	var problems payload.Problems
-	for _, r := range inv.Releases {
-		waived := slices.ContainsFunc(inv.Waivers, func(w payload.Waiver) bool {
-			return w.Image == r.Source.String() && (w.Code == CodeUnsigned || w.Code == CodeBadSignature)
-		})
-		if len(r.Signatures) == 0 && !waived {
-			problems = append(problems, notVerified(payload.Image{Source: r.Source}, payload.Warning, "no signature of it was found when it was read"))
-		}
-	}
-	return problems
+	rel.Problems = append(rel.Problems, rel.image.Problem(rel.unsignedSeverity(payload.Warning), CodeUnsigned,
+		"the release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force"))
 }
 
 // unsignedSeverity is a finding if the user asked for a signer, and a warning for a build that nobody signs.

@@ -105,7 +105,7 @@ func Select(gathered source.Yield, scanned Scanned, env source.Env, rep *report.
 	}
 	warnIfEmpty(rel, rep)
 	rel.Images = slices.DeleteFunc(rel.Images, func(img payload.Image) bool { return rep.Excludes(img.Source, img.Origins...) })
-	rep.Add(openshift.CheckLeftOut(&rel.Inventory)...)
+	rep.Add(checkLeftOut(&rel.Inventory)...)
 	// The images in the mirror have passed this check before.
 	upstream := slices.DeleteFunc(slices.Clone(rel.Images), func(img payload.Image) bool { return env.InMirror(img.Source.Repo) })
 	for _, p := range openshift.CheckForeign(upstream, rel.Releases, env.Options.AllowedSources) {

@@ -122,7 +122,29 @@ func (r releaseImage) Read(ctx context.Context, env source.Env) (source.Yield, e
 	}
 	return source.Yield{
 		Releases: []payload.Release{result.Release},
-		Images:   slices.Concat(result.Images, openshift.Selected(result.Release, env.Options)),
+		Images:   slices.Concat(result.Images, requested(result.Release, env.Options)),
 		Problems: result.Problems,
 	}, nil
+}
+
+// requested returns the images that [openshift.Read] left out of a release, but that opts mentions in a substitute rule,
+// an exclusion or a waiver. They are added, so that the rule takes effect.
+func requested(r payload.Release, opts payload.Options) (images []payload.Image) {
+	hasRule := func(img payload.Image) bool {
+		_, excluded := payload.MatchAny(opts.Exclude, img.Source)
+		return excluded || slices.ContainsFunc(opts.Substitute, func(rule payload.SubstituteRule) bool { return rule.Image.Match(img.Source) })
+	}
+	for _, img := range r.Foreign {
+		finding := img.Problem(payload.Finding, payload.CodeForeign, "", "")
+		waived := slices.ContainsFunc(opts.Waive, func(rule payload.WaiveRule) bool { return rule.Covers(finding) })
+		if r.Vendor && (waived || hasRule(img)) {
+			images = append(images, img)
+		}
+	}
+	for _, img := range r.Unapplied {
+		if hasRule(img) {
+			images = append(images, img)
+		}
+	}
+	return images
 }
