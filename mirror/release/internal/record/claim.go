@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -12,7 +14,7 @@ import (
 
 // A claim is a lock on a version. It decides which content the version gets, among runs that publish it at once.
 //
-// A registry has no compare-and-swap, so a claim uses only reads and writes of single tags, and no clock.
+// A registry has no compare-and-swap, so a claim uses only reads and writes of single tags, and is safe under any timing.
 // It goes in numbered rounds. Each has three tags, which runs point at their staged records:
 //
 //  1. A run writes entered.
@@ -39,6 +41,9 @@ const (
 
 // maxRounds is far more than competing runs need. Each run that was killed while it held the claim uses one up.
 const maxRounds = 100
+
+// pauseRounds is the longest pause after a round, as a multiple of the time that the round took.
+const pauseRounds = 8
 
 func (c *claim) tag(round int, step string) string {
 	// A version may be long, and may hold the underscore that an auxiliary tag must not.
@@ -72,6 +77,7 @@ func (c *claim) acquire(ctx context.Context) error {
 
 func (c *claim) runRounds(ctx context.Context) (holds bool, err error) {
 	for round := range maxRounds {
+		began := time.Now()
 		if err := c.write(ctx, round, stepEntered); err != nil {
 			return false, err
 		}
@@ -80,6 +86,11 @@ func (c *claim) runRounds(ctx context.Context) (holds bool, err error) {
 		}
 		if holds, err := c.compete(ctx, round); holds || err != nil {
 			return holds, err
+		}
+		// Runs that stayed in step would spoil each other's step 4, round after round.
+		select {
+		case <-ctx.Done():
+		case <-time.After(rand.N(1 + pauseRounds*time.Since(began))):
 		}
 	}
 	return false, nil

@@ -124,3 +124,32 @@ func TestARunThatWasKilledAnywhereCanBeRepeated(t *testing.T) {
 		}
 	})
 }
+
+// At an even latency runs keep in step, which the random delays of race never let them do.
+func TestRunsWithOneContentAllSucceed(t *testing.T) {
+	inManySchedules(t, func(t *testing.T, random *rand.Rand, registry *memRegistry) {
+		var runs sync.WaitGroup
+		var last *record.Record
+		for range 2 + random.IntN(3) {
+			c := registry.client()
+			publisher, staged, err := stageText(t, c, "a")
+			check(t, err)
+			if random.IntN(2) == 0 && last != nil {
+				staged = new(*last) // Runs that start in the same second make the very same record.
+			}
+			last = new(*staged)
+			offset := time.Duration(random.IntN(300)) * time.Millisecond
+			c.intercept = func(_ request, serve func() error) error {
+				time.Sleep(100 * time.Millisecond)
+				return serve()
+			}
+			runs.Go(func() {
+				time.Sleep(time.Second + offset)
+				if _, err := publisher.Publish(t.Context(), staged, func() error { return nil }); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		runs.Wait()
+	})
+}
