@@ -124,12 +124,16 @@ func (p *Pruner) plan(ctx context.Context, records []*record.Record, expired map
 	droppedIn, retiredIn, retainedIn, keptIn := copiedBy(plan.records), copiedBy(retired), neededBy(retained), neededBy(kept)
 	pinned := pinnedBy(retained, p.policy.Protect)
 	repos := slices.SortedFunc(maps.Keys(droppedIn), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
+	// All lists are asked for at once, so that the waits for a cache do not add up.
+	planning := make(chan struct{}, concurrency)
 	var err error
-	plan.repos, err = work.MapUntilError(ctx, repos, concurrency, func(ctx context.Context, repo payload.Repo) (*repoPlan, error) {
+	plan.repos, err = work.MapUntilError(ctx, repos, len(repos), func(ctx context.Context, repo payload.Repo) (*repoPlan, error) {
 		tags, err := p.listTags(ctx, repo, deleting)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", repo, err)
 		}
+		planning <- struct{}{}
+		defer func() { <-planning }()
 		planner := &repoPlanner{
 			registry: p.registry, repo: repo, owner: p.policy.Name,
 			dropped: droppedIn[repo], retired: retiredIn[repo], retained: retainedIn[repo], kept: keptIn[repo], pinned: pinned,

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -103,4 +104,31 @@ func TestAListedTagThatIsGoneIsAWarning(t *testing.T) {
 	if check(t, err); len(contents.Records) > 0 || !strings.HasSuffix(contents.Warnings.Error(), "does not have: red_1") {
 		t.Errorf("got %v and %v", contents.Records, contents.Warnings)
 	}
+}
+
+func TestAPruneWaitsForAllRepositoriesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, quirks{cacheFor: quayCache})
+		var old []image
+		for i := range 40 {
+			old = append(old, newImage(fmt.Sprint("app", i), "1"))
+		}
+		b.publish(red, "1", old...)
+		b.publish(red, "2", newImage("web", "2"))
+		// Another program, such as a scanner, has always just had each list cached.
+		c := b.client()
+		c.intercept = func(r request, serve func() error) error {
+			if strings.Contains(r.ref.Tag, "marker") {
+				_, _ = b.client().Tags(t.Context(), r.ref.Repo)
+			}
+			return serve()
+		}
+		began := time.Now()
+		_, err := runPrune(t.Context(), c, red, keepOne)
+		check(t, err)
+		if took := time.Since(began); took > 2*quayCache+time.Minute {
+			t.Errorf("the prune took %s", took)
+		}
+		b.wantGone(red, old[0])
+	})
 }
