@@ -41,17 +41,17 @@ The cluster is only read, and its Secrets are not.`,
   kubectl get pods -A -o yaml | relmirror audit - --to mirror.example/k8s
   relmirror audit --cluster --against relmirror-out/manifests`,
 		Run: func(cmd *cobra.Command, args []string) {
-			// The configuration file's sources are what was to be mirrored, and name upstream by design.
+			// The configuration file's sources are not audited: they are the input of a sync, and rightly name upstream.
 			a.pending = append(a.pending, func() error {
 				a.settings.Inputs = config.Inputs{Cluster: a.settings.Cluster}
 				return nil
 			})
 			a.addSources(args)
-			perform(a, cmd, task[release.AuditResult]{
+			runTask(a, cmd, task[release.AuditResult]{
 				do: func(ctx context.Context, env release.Env) (*release.AuditResult, error) {
 					s := a.settings
 					if a.output == formatName && s.To == "" && s.Lock == "" {
-						return nil, usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
+						return nil, config.Usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
 					}
 					opts.Env, opts.Paths, opts.Cluster, opts.Options, opts.Helm = env, config.Strings(s.Sources), s.Cluster, s.Options, s.Helm.Options()
 					opts.Target, opts.Lock = s.Target(), release.Lock(s.Lock)
@@ -66,10 +66,10 @@ The cluster is only read, and its Secrets are not.`,
 	a.clusterFlags(f)
 	a.toFlag(f)
 	a.layoutFlag(f)
-	a.setting(f, "lock", "take the mirror, its mappings and its digests from this `LOCK` or release record", one(&a.settings.Lock))
+	a.setting(f, "lock", "take the mirror, its mappings and its digests from this `LOCK` or release record", setTo(&a.settings.Lock))
 	f.BoolVar(&opts.CheckMirror, "check-mirror", false, "ask the mirror for each image that should come from it")
-	a.setting(f, "against", "report drift from these `MANIFESTS`: a file, directory, chart or Kustomize tree (repeatable)", many(&opts.Against))
-	a.setting(f, "previous", "also report the fields that these earlier `MANIFESTS` set, and the cluster kept (repeatable)", many(&opts.Previous))
+	a.setting(f, "against", "report drift from these `MANIFESTS`: a file, directory, chart or Kustomize tree (repeatable)", appendTo(&opts.Against))
+	a.setting(f, "previous", "also report the fields that these earlier `MANIFESTS` set, and the cluster kept (repeatable)", appendTo(&opts.Previous))
 	a.helmFlags(f)
 	a.scanFlags(f)
 	a.accessFlags(f)
@@ -79,7 +79,7 @@ The cluster is only read, and its Secrets are not.`,
 
 func (a *app) printAudit(w io.Writer, result *release.AuditResult) {
 	if a.output == formatName {
-		printLacking(w, result.Images)
+		printMissing(w, result.Images)
 		return
 	}
 	printVerdicts(w, result.Images)
@@ -88,12 +88,12 @@ func (a *app) printAudit(w io.Writer, result *release.AuditResult) {
 	}
 	var rows [][]string
 	for _, d := range result.Drift {
-		rows = append(rows, []string{string(d.Change), d.Object, d.Field, abridge(d.Want), abridge(d.Live)})
+		rows = append(rows, []string{string(d.Change), d.Object, d.Field, shortenMiddle(d.Want), shortenMiddle(d.Live)})
 	}
 	printTable(w, []string{"DRIFT", "OBJECT", "FIELD", "MANIFEST", "LIVE"}, rows)
 }
 
-func printLacking(w io.Writer, verdicts []rewrite.Verdict) {
+func printMissing(w io.Writer, verdicts []rewrite.Verdict) {
 	var images []payload.Image
 	for _, v := range verdicts {
 		if !v.Lacking.IsZero() {
@@ -122,7 +122,7 @@ func printVerdicts(w io.Writer, verdicts []rewrite.Verdict) {
 	printTable(w, []string{"STATE", "IMAGE", "STATUS", "USED BY", "OWNERS", "FOUND AT"}, slices.Concat(failing, others))
 }
 
-// byTopOwner groups the uses that one edit would mend. The longest chain of owners leads each group.
+// byTopOwner groups the uses that one edit would fix. The use with the longest chain of owners is first in each group.
 func byTopOwner(uses []payload.Use) (groups [][]payload.Use) {
 	index := map[string]int{}
 	for _, use := range uses {
@@ -160,8 +160,8 @@ func useRow(v rewrite.Verdict, uses []payload.Use) []string {
 	return []string{string(v.State), v.Image.String(), status, user, strings.Join(first.Owners, " < "), first.String()}
 }
 
-// abridge keeps both ends of a value, since images and paths tend to differ at the last. JSON has it whole.
-func abridge(value string) string {
+// shortenMiddle keeps both ends of a long value, since images and paths tend to differ at the end.
+func shortenMiddle(value string) string {
 	const half = 36
 	if runes := []rune(value); len(runes) > 2*half+3 {
 		return string(runes[:half]) + "..." + string(runes[len(runes)-half:])
@@ -169,7 +169,7 @@ func abridge(value string) string {
 	return value
 }
 
-func summariseAudit(c *ui.Console, result *release.AuditResult, end ending) {
+func summariseAudit(c *ui.Console, result *release.AuditResult, end exitStatus) {
 	sayWaivers(c, result.Waivers)
 	partly := ""
 	if end.exit == exitFailed {

@@ -21,7 +21,7 @@ any syncs that were not published to cover those too.
 Two releases that send one upstream repository to different places are refused.`,
 		Example: `  relmirror config --to mirror.example/k8s --out node-config`,
 		Run: func(cmd *cobra.Command, args []string) {
-			perform(a, cmd, task[release.ConfigureResult]{
+			runTask(a, cmd, task[release.ConfigureResult]{
 				do: func(ctx context.Context, env release.Env) (*release.ConfigureResult, error) {
 					opts.Env, opts.Target, opts.Waive = env, a.settings.Target(), a.settings.Waive
 					for _, name := range args {
@@ -29,7 +29,7 @@ Two releases that send one upstream repository to different places are refused.`
 					}
 					return release.Configure(ctx, opts)
 				},
-				summary: func(c *ui.Console, result *release.ConfigureResult, end ending) {
+				summary: func(c *ui.Console, result *release.ConfigureResult, end exitStatus) {
 					if end.exit == exitOK {
 						c.Say("wrote the configuration for %s to %s", ui.Count(len(result.Releases)+len(args), "release"), result.Out)
 						saySteps(c, result.Steps)
@@ -40,7 +40,7 @@ Two releases that send one upstream repository to different places are refused.`
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	// The configuration file's out is sync's, so this one is no setting.
+	// The key out in the configuration file is for sync, and does not apply here.
 	f.StringVar(&opts.Out, "out", "relmirror-config", "write the configuration to `DIR`")
 	a.fallbackFlag(f)
 	a.accessFlags(f)

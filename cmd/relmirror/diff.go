@@ -33,7 +33,7 @@ It exits 0 whether or not anything changed.`,
 			return nil
 		},
 		Run: func(cmd *cobra.Command, args []string) {
-			perform(a, cmd, task[release.DiffResult]{
+			runTask(a, cmd, task[release.DiffResult]{
 				do: func(ctx context.Context, env release.Env) (*release.DiffResult, error) {
 					return release.Diff(ctx, release.DiffOptions{Env: env, Old: release.Lock(args[0]), New: release.Lock(args[1])})
 				},
@@ -44,7 +44,7 @@ It exits 0 whether or not anything changed.`,
 						printDiffTable(w, d)
 					}
 				},
-				summary: func(c *ui.Console, d *release.DiffResult, _ ending) { c.Say("%s", describeDiff(d)) },
+				summary: func(c *ui.Console, d *release.DiffResult, _ exitStatus) { c.Say("%s", describeDiff(d)) },
 			})
 		},
 	}

@@ -20,7 +20,7 @@ func (a *app) displayFlags(f *pflag.FlagSet) {
 		a.display.JSON = value == "json"
 		return oneOf(new(string), "text", "json")(value)
 	})
-	offer(f, "log-format", "text", "json")
+	completeWith(f, "log-format", "text", "json")
 }
 
 // outputFlag offers table, json and any further formats.
@@ -31,10 +31,10 @@ func (a *app) outputFlag(f *pflag.FlagSet, more ...outputFormat) {
 	}
 	formats := append([]outputFormat{formatTable, formatJSON}, more...)
 	f.FuncP("output", "o", usage, oneOf(&a.output, formats...))
-	offer(f, "output", formats...)
+	completeWith(f, "output", formats...)
 }
 
-// copyOutputFlag is outputFlag for the commands that copy, whose table is not printed unasked.
+// copyOutputFlag is outputFlag for the commands that copy, which print their table only if -o asks for it.
 func (a *app) copyOutputFlag(f *pflag.FlagSet) {
 	a.outputFlag(f)
 	f.Lookup("output").Usage = "print each image's outcome in this `FORMAT`: table (as --dry-run does) or json"
@@ -65,27 +65,27 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 func (a *app) namedSourceFlags(f *pflag.FlagSet) {
 	defer section(f, "Sources")()
 	s := &a.settings
-	a.setting(f, "image", "also take the image `REF` (repeatable)", commas(func(value string) error {
+	a.setting(f, "image", "also take the image `REF` (repeatable)", commaSeparated(func(value string) error {
 		ref, err := payload.ParseRef(value)
 		if err == nil {
 			s.Images = append(s.Images, config.Image{Ref: ref, Where: payload.Origin{File: "--image"}})
 		}
 		return err
 	}))
-	a.setting(f, "chart", "also take this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", many(&s.Charts))
-	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", one(&s.From))
-	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", one(&s.Lock))
+	a.setting(f, "chart", "also take this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", appendTo(&s.Charts))
+	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", setTo(&s.From))
+	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", setTo(&s.Lock))
 	a.deepFlag(f)
-	a.setting(f, "source-mirror", "read upstream's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", many(&s.SourceMirrors))
+	a.setting(f, "source-mirror", "read upstream's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", appendTo(&s.SourceMirrors))
 }
 
 func (a *app) helmFlags(f *pflag.FlagSet) {
 	defer section(f, "Helm charts")()
 	h := &a.settings.Helm
-	a.setting(f, "values", "render charts with this values `FILE` (repeatable)", many(&h.Values))
-	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", many(&h.Set))
-	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", one(&h.KubeVersion))
-	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commas(many(&h.APIVersions)))
+	a.setting(f, "values", "render charts with this values `FILE` (repeatable)", appendTo(&h.Values))
+	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", appendTo(&h.Set))
+	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", setTo(&h.KubeVersion))
+	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commaSeparated(appendTo(&h.APIVersions)))
 }
 
 func (a *app) scanFlags(f *pflag.FlagSet) {
@@ -102,34 +102,34 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 		s.Vars[name] = value
 		return nil
 	})
-	a.setting(f, "exclude", "leave out the images that match `PATTERN`: a name, a prefix, or one with * (repeatable)", commas(many(&s.Exclude)))
-	a.toggle(f, "allow-unresolved", "accept placeholders where an image belongs", &s.AllowUnresolved)
-	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", one(&s.Limits.FileSize))
-	a.setting(f, "max-depth", "most levels of embedding (`N`, default 16)", one(&s.Limits.Depth))
-	a.setting(f, "max-decoded-size", "most bytes from one embedded value (`SIZE`, default 256MiB)", one(&s.Limits.DecodedSize))
+	a.setting(f, "exclude", "leave out the images that match `PATTERN`: a name, a prefix, or one with * (repeatable)", commaSeparated(appendTo(&s.Exclude)))
+	a.boolSetting(f, "allow-unresolved", "accept placeholders where an image belongs", &s.AllowUnresolved)
+	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", setTo(&s.Limits.FileSize))
+	a.setting(f, "max-depth", "most levels of embedding (`N`, default 16)", setTo(&s.Limits.Depth))
+	a.setting(f, "max-decoded-size", "most bytes from one embedded value (`SIZE`, default 256MiB)", setTo(&s.Limits.DecodedSize))
 }
 
 func (a *app) accessFlags(f *pflag.FlagSet) {
 	defer section(f, "Registries")()
 	s := &a.settings
-	a.setting(f, "authfile", "read credentials from this Docker or Podman `FILE` or pull secret first (repeatable)", instead(&s.AuthFiles))
-	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", many(&s.CAFiles))
-	a.setting(f, "cert-dir", "read CAs and client certificates from `DIR`/HOST/ (repeatable)", many(&s.CertDirs))
-	a.setting(f, "plain-http", "reach `HOST` without TLS (repeatable; loopback needs no flag)", commas(many(&s.PlainHTTP)))
-	a.setting(f, "max-manifest-size", "largest image manifest (`SIZE`, default 16MiB)", one(&s.Limits.ManifestSize))
+	a.setting(f, "authfile", "read credentials from this Docker or Podman `FILE` or pull secret first (repeatable)", replaceList(&s.AuthFiles))
+	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", appendTo(&s.CAFiles))
+	a.setting(f, "cert-dir", "read CAs and client certificates from `DIR`/HOST/ (repeatable)", appendTo(&s.CertDirs))
+	a.setting(f, "plain-http", "reach `HOST` without TLS (repeatable; loopback needs no flag)", commaSeparated(appendTo(&s.PlainHTTP)))
+	a.setting(f, "max-manifest-size", "largest image manifest (`SIZE`, default 16MiB)", setTo(&s.Limits.ManifestSize))
 }
 
 func (a *app) toFlag(f *pflag.FlagSet) {
-	a.setting(f, "to", "the mirror, as `HOST[/PATH]`", one(&a.settings.To))
+	a.setting(f, "to", "the mirror, as `HOST[/PATH]`", setTo(&a.settings.To))
 }
 
 func (a *app) nameFlag(f *pflag.FlagSet) {
-	a.setting(f, "name", "`NAME` of this release, which owns its keep tags and cluster objects (default \"default\")", one(&a.settings.Name))
+	a.setting(f, "name", "`NAME` of this release, which owns its keep tags and cluster objects (default \"default\")", setTo(&a.settings.Name))
 }
 
 func (a *app) layoutFlag(f *pflag.FlagSet) {
-	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host or flat", one(&a.settings.Layout))
-	offer(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat)
+	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host or flat", setTo(&a.settings.Layout))
+	completeWith(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat)
 }
 
 // emitFlags shape the manifests and configuration that a command writes.
@@ -137,25 +137,25 @@ func (a *app) emitFlags(f *pflag.FlagSet) {
 	s := &a.settings
 	a.layoutFlag(f)
 	a.nameFlag(f)
-	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", one(&s.Pin))
-	offer(f, "pin", payload.PinBoth, payload.PinDigest, payload.PinTag)
+	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", setTo(&s.Pin))
+	completeWith(f, "pin", payload.PinBoth, payload.PinDigest, payload.PinTag)
 	a.fallbackFlag(f)
 }
 
 func (a *app) fallbackFlag(f *pflag.FlagSet) {
-	a.toggle(f, "allow-fallback", "let nodes try upstream when the mirror lacks an image", &a.settings.AllowFallback)
+	a.boolSetting(f, "allow-fallback", "let nodes try upstream when the mirror lacks an image", &a.settings.AllowFallback)
 }
 
 // resolveFlags decide what belongs to each image.
 func (a *app) resolveFlags(f *pflag.FlagSet) {
 	s := &a.settings
-	a.setting(f, "platform", "keep only this `PLATFORM`, such as linux/amd64, of images named by tag alone (repeatable)", commas(instead(&s.Platforms)))
-	a.toggle(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
-	a.setting(f, "verify-key", "refuse images that the cosign public key in `FILE` did not sign (repeatable: any one suffices)", instead(&s.VerifyKeys))
+	a.setting(f, "platform", "keep only this `PLATFORM`, such as linux/amd64, of images named by tag alone (repeatable)", commaSeparated(replaceList(&s.Platforms)))
+	a.boolSetting(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
+	a.setting(f, "verify-key", "refuse images that the cosign public key in `FILE` did not sign (repeatable: any one suffices)", replaceList(&s.VerifyKeys))
 }
 
 func (a *app) transferFlags(f *pflag.FlagSet) {
 	s := &a.settings
-	a.setting(f, "jobs", "at most `N` transfers at once", one(&s.Jobs))
-	a.setting(f, "limit-rate", "at most `SIZE` a second, such as 10MB", one(&s.LimitRate))
+	a.setting(f, "jobs", "at most `N` transfers at once", setTo(&s.Jobs))
+	a.setting(f, "limit-rate", "at most `SIZE` a second, such as 10MB", setTo(&s.LimitRate))
 }

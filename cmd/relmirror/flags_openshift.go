@@ -23,9 +23,9 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 		s.Releases = append(s.Releases, release)
 		return release.Validate()
 	})
-	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", instead(&s.ReleaseKeys))
-	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", instead(&s.SignatureStores))
-	a.setting(f, "update-graph", "select the configuration's channels from the update service at `URL`", one(&s.UpdateGraph))
+	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", replaceList(&s.ReleaseKeys))
+	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", replaceList(&s.SignatureStores))
+	a.setting(f, "update-graph", "select the configuration's channels from the update service at `URL`", setTo(&s.UpdateGraph))
 }
 
 // catalogFlags are read in order: each narrows the catalog, package or channel before it.
@@ -33,14 +33,14 @@ func (a *app) catalogFlags(f *pflag.FlagSet) {
 	defer section(f, "Operator catalogs")()
 	c := &catalogBuilder{catalogs: &a.settings.Catalogs}
 	a.setting(f, "catalog", "also take operators from the catalog image `REF` (repeatable)", c.addCatalog)
-	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commas(c.addPackage))
-	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commas(c.addChannel))
+	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commaSeparated(c.addPackage))
+	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commaSeparated(c.addChannel))
 	a.setting(f, "min-version", "take every bundle from `VERSION` up, of the --package or --channel before it",
 		c.setVersion(func(r *config.VersionRange) *string { return &r.MinVersion }))
 	a.setting(f, "max-version", "take every bundle up to `VERSION`, of the --package or --channel before it",
 		c.setVersion(func(r *config.VersionRange) *string { return &r.MaxVersion }))
 	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
-	offer(f, "bundles", "heads", "all")
+	completeWith(f, "bundles", "heads", "all")
 }
 
 type catalogBuilder struct {
@@ -121,7 +121,7 @@ func (a *app) deepFlag(f *pflag.FlagSet) {
 				a.patternArgs[at], value = true, arg
 			}
 		}
-		return many(&a.settings.Deep)(value)
+		return appendTo(&a.settings.Deep)(value)
 	}
 	a.patternArgs = map[int]bool{}
 	f.Func("deep", "also take the images compiled into operators or, with a `PATTERN`, into the images that match it (repeatable)", func(value string) error {

@@ -31,8 +31,8 @@ func section(f *pflag.FlagSet, heading string) (end func()) {
 	}
 }
 
-// offer names the values that a shell completes for a flag.
-func offer[T ~string](f *pflag.FlagSet, name string, choices ...T) {
+// completeWith names the values that a shell completes for a flag.
+func completeWith[T ~string](f *pflag.FlagSet, name string, choices ...T) {
 	for _, choice := range choices {
 		annotate(f.Lookup(name), choicesKey, string(choice))
 	}

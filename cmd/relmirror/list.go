@@ -27,7 +27,7 @@ Kustomize trees. Local sources need no network.`,
   relmirror list deploy/ --why quay.io/calico/cni`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[payload.Inventory]{
+			runTask(a, cmd, task[payload.Inventory]{
 				do: func(ctx context.Context, env release.Env) (_ *payload.Inventory, err error) {
 					if opts.Input, err = a.settings.Input(a.media); err != nil {
 						return nil, err
@@ -45,7 +45,7 @@ Kustomize trees. Local sources need no network.`,
 						printInventory(w, inv)
 					}
 				},
-				summary: func(c *ui.Console, inv *payload.Inventory, _ ending) { sayWaivers(c, inv.Waivers) },
+				summary: func(c *ui.Console, inv *payload.Inventory, _ exitStatus) { sayWaivers(c, inv.Waivers) },
 			})
 		},
 	}
@@ -99,7 +99,7 @@ func printReasons(w io.Writer, images []payload.Image) {
 	}
 }
 
-// sayWaivers names each part of the promise that the user gave up.
+// sayWaivers names each finding that the user waived, and each image that was excluded or trimmed.
 func sayWaivers(c *ui.Console, waivers []payload.Waiver) {
 	for _, w := range waivers {
 		what := payload.Problem{Image: w.Image, Origins: w.Origins, Message: fmt.Sprintf("%s (%s)", w.Code, w.Reason)}

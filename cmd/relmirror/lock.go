@@ -24,7 +24,7 @@ copy, see the same images; or to diff, to see what a refresh would change.`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
 			var encoded []byte
-			perform(a, cmd, task[payload.Lock]{
+			runTask(a, cmd, task[payload.Lock]{
 				do: func(ctx context.Context, env release.Env) (*payload.Lock, error) {
 					input, err := a.settings.Input(a.media)
 					if err != nil {
@@ -38,7 +38,7 @@ copy, see the same images; or to diff, to see what a refresh would change.`,
 				},
 				// The writer is buffered, and reports its error when it is flushed.
 				print: func(w io.Writer, _ *payload.Lock) { _, _ = w.Write(encoded) },
-				summary: func(c *ui.Console, lock *payload.Lock, _ ending) {
+				summary: func(c *ui.Console, lock *payload.Lock, _ exitStatus) {
 					sayWaivers(c, lock.Content.Waivers)
 					c.Say("locked %s, %s in all", ui.Count(len(lock.Content.Images), "image"), ui.Bytes(payload.Size(lock.Content.Images)))
 				},

@@ -8,8 +8,8 @@ import (
 	"github.com/relmirror/relmirror/mirror/release"
 )
 
-// writeMetrics records a sync for --metrics-file. A dry run is not one, and must not pass for a success.
-func (a *app) writeMetrics(s *release.SyncResult, opts release.SyncOptions, end ending) error {
+// writeMetrics records a sync for --metrics-file. A dry run is left out, or it would count as a successful sync.
+func (a *app) writeMetrics(s *release.SyncResult, opts release.SyncOptions, end exitStatus) error {
 	if a.metricsFile == "" || opts.DryRun {
 		return nil
 	}

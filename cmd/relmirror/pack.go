@@ -21,7 +21,7 @@ func (a *app) packCommand() *cobra.Command {
 		Long: `Copy every image, with the lock and the sources, to a directory that can be
 carried across an air gap. There, sync --media or serve takes over.
 
-pack rehearses the rewrite and the proof, so findings show up while you are
+pack also tests the rewrite and the proof, so findings show up while you are
 still connected. Until it exits 0 the media holds its earlier release, or none;
 run it again to continue.`,
 		Example: `  relmirror pack deploy/ --media /mnt/usb/shop
@@ -29,7 +29,7 @@ run it again to continue.`,
   relmirror pack deploy/ --media /mnt/usb/update --since relmirror-out/lock.json`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[release.PackResult]{
+			runTask(a, cmd, task[release.PackResult]{
 				do: func(ctx context.Context, env release.Env) (_ *release.PackResult, err error) {
 					if opts.Input, err = a.settings.Input(a.media); err != nil {
 						return nil, err
@@ -49,12 +49,12 @@ run it again to continue.`,
 	f := cmd.Flags()
 	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
 	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
-	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", one((*config.Size)(&opts.VolumeSize)))
+	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", setTo((*config.Size)(&opts.VolumeSize)))
 	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `BASE`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
 	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
 	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
-	a.setting(f, "to", "rehearse for the mirror `HOST[/PATH]`, if its name is known", one(&a.settings.To))
+	a.setting(f, "to", "test the rewrite for `HOST[/PATH]`, if its name is known", setTo(&a.settings.To))
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
@@ -77,7 +77,7 @@ func printPacked(w io.Writer, p *release.PackResult) {
 	printTable(w, []string{"IMAGE", "OUTCOME", "TRANSFER"}, rows)
 }
 
-func summarisePack(c *ui.Console, p *release.PackResult, end ending) {
+func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 	sayWaivers(c, p.Waivers)
 	totals := describeTotals(p.Totals, p.Media, p.DryRun, end)
 	size := ui.Bytes(p.Size)
@@ -102,7 +102,7 @@ func summarisePack(c *ui.Console, p *release.PackResult, end ending) {
 		c.Say("the release takes %s", size)
 		c.Say("next: check the copy that you carry with relmirror verify --media; inside, run relmirror sync --media or relmirror serve")
 	default:
-		c.Say("incomplete: got %s", totals)
-		c.Say("%s does not hold this release yet; settle the above and run the same command again to continue", p.Media)
+		c.Say("copied %s", totals)
+		c.Say("%s does not hold this release yet, because of the problems above; fix them, and run the same command again to continue", p.Media)
 	}
 }

@@ -30,7 +30,7 @@ relmirror did not write, or --protect reaches. With both --keep and
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[release.PruneResult]{
+			runTask(a, cmd, task[release.PruneResult]{
 				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
 					opts.Env, opts.Target = env, a.settings.Target()
 					return release.Prune(ctx, opts)
@@ -42,13 +42,13 @@ relmirror did not write, or --protect reaches. With both --keep and
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "name", "prune the releases of this `NAME`", one(&a.settings.Name))
-	f.Func("keep", "retain the newest `N` releases", one((*config.Count)(&opts.Keep)))
+	a.setting(f, "name", "prune the releases of this `NAME`", setTo(&a.settings.Name))
+	f.Func("keep", "retain the newest `N` releases", setTo((*config.Count)(&opts.Keep)))
 	f.Func("older-than", "retain releases younger than `AGE`, such as 36h, 30d or 8w", func(value string) (err error) {
 		opts.OlderThan, err = parseAge(value)
 		return err
 	})
-	f.Func("protect", "spare what this `LOCK` or release record names (repeatable)", many(&opts.Protect))
+	f.Func("protect", "spare what this `LOCK` or release record names (repeatable)", appendTo(&opts.Protect))
 	f.BoolVar(&opts.Delete, "yes", false, "delete; without it, only the plan is printed")
 	a.accessFlags(f)
 	a.outputFlag(f)
@@ -86,7 +86,7 @@ func printPlan(w io.Writer, p *release.PruneResult) {
 	printTable(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
 }
 
-func summarisePrune(c *ui.Console, p *release.PruneResult, _ ending) {
+func summarisePrune(c *ui.Console, p *release.PruneResult, _ exitStatus) {
 	if p.Unrecorded > 0 {
 		c.Say("left alone: %s of this name that no record explains, from runs that failed or published nothing", ui.Count(p.Unrecorded, "keep tag"))
 	}

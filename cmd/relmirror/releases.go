@@ -24,12 +24,12 @@ a lock is.`,
   relmirror releases --to mirror.example/k8s --name nightly -o name`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[release.RecordsResult]{
+			runTask(a, cmd, task[release.RecordsResult]{
 				do: func(ctx context.Context, env release.Env) (*release.RecordsResult, error) {
 					return release.Records(ctx, release.RecordsOptions{Env: env, Target: a.settings.Target()})
 				},
 				print: a.printReleases,
-				summary: func(c *ui.Console, listed *release.RecordsResult, _ ending) {
+				summary: func(c *ui.Console, listed *release.RecordsResult, _ exitStatus) {
 					if len(listed.Releases) == 0 {
 						c.Say("no releases; sync --publish makes one")
 					}
@@ -39,7 +39,7 @@ a lock is.`,
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "name", "list only the releases of this `NAME`", one(&a.settings.Name))
+	a.setting(f, "name", "list only the releases of this `NAME`", setTo(&a.settings.Name))
 	a.accessFlags(f)
 	a.outputFlag(f, formatName)
 	return cmd

@@ -17,7 +17,7 @@ import (
 var results = map[string]reflect.Type{
 	"list":     reflect.TypeFor[payload.Inventory](),
 	"sync":     reflect.TypeFor[release.SyncResult](),
-	"rewrite":  reflect.TypeFor[release.RewriteResult](),
+	"rewrite":  reflect.TypeFor[rewriteReport](),
 	"pack":     reflect.TypeFor[release.PackResult](),
 	"serve":    reflect.TypeFor[release.ServeResult](),
 	"verify":   reflect.TypeFor[release.VerifyResult](),

@@ -3,12 +3,30 @@ package main
 import (
 	"context"
 	"io"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/mirror/release"
 )
+
+// A rewriteReport has the one rewritten file as text or, if it is not UTF-8, which JSON cannot hold, in base64.
+type rewriteReport struct {
+	Text   string `json:"text,omitempty"`
+	Base64 []byte `json:"base64,omitempty"`
+	*release.RewriteResult
+}
+
+func newRewriteReport(result *release.RewriteResult) *rewriteReport {
+	switch {
+	case result == nil:
+		return nil
+	case utf8.Valid(result.Data):
+		return &rewriteReport{Text: string(result.Data), RewriteResult: result}
+	}
+	return &rewriteReport{Base64: result.Data, RewriteResult: result}
+}
 
 func (a *app) rewriteCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -24,19 +42,17 @@ its digests; without, each keeps its own tag and digest.`,
   relmirror rewrite deploy/ --to mirror.example/k8s --lock lock.json --out out`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[release.RewriteResult]{
-				do: func(ctx context.Context, env release.Env) (*release.RewriteResult, error) {
+			runTask(a, cmd, task[rewriteReport]{
+				do: func(ctx context.Context, env release.Env) (*rewriteReport, error) {
 					input, err := a.settings.Input(a.media)
 					if err != nil {
 						return nil, err
 					}
-					return release.Rewrite(ctx, release.RewriteOptions{Env: env, Input: input, Target: a.settings.Target(), Out: string(a.settings.Out)})
+					result, err := release.Rewrite(ctx, release.RewriteOptions{Env: env, Input: input, Target: a.settings.Target(), Out: string(a.settings.Out)})
+					return newRewriteReport(result), err
 				},
 				// The writer is buffered, and reports its error when it is flushed.
-				print: func(w io.Writer, result *release.RewriteResult) {
-					_, _ = io.WriteString(w, result.Text)
-					_, _ = w.Write(result.Base64)
-				},
+				print:   func(w io.Writer, result *rewriteReport) { _, _ = w.Write(result.Data) },
 				summary: a.summariseRewrite,
 			})
 		},
@@ -46,18 +62,18 @@ its digests; without, each keeps its own tag and digest.`,
 	a.toFlag(f)
 	a.emitFlags(f)
 	a.outputFlag(f)
-	a.setting(f, "out", "write manifests and configuration to `DIR`", one(&a.settings.Out))
+	a.setting(f, "out", "write manifests and configuration to `DIR`", setTo(&a.settings.Out))
 	return cmd
 }
 
-func (a *app) summariseRewrite(c *ui.Console, result *release.RewriteResult, end ending) {
+func (a *app) summariseRewrite(c *ui.Console, result *rewriteReport, end exitStatus) {
 	sayWaivers(c, result.Waivers)
 	switch {
 	case a.settings.Out == "":
 	case result.Out == "":
 		c.Say("because of the findings, %s stays as it was", a.settings.Out)
 	case end.exit != exitOK:
-		c.Say("wrote %s for inspection; it is not safe to install until the findings are settled", result.Out)
+		c.Say("wrote %s for inspection; it is not safe to install until the findings are fixed", result.Out)
 	default:
 		c.Say("rewrote the references to %s into %s; nothing was copied", ui.Count(result.Images, "image"), result.Out)
 	}

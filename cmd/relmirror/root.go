@@ -83,7 +83,7 @@ func (a *app) main(ctx context.Context, args []string) int {
 	// Commands report their own problems, so an error here is one that cobra found in the command line.
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil {
-		return a.refuseUsage(cmd, args, err)
+		return a.reportUsageError(cmd, args, err)
 	}
 	return a.exit
 }

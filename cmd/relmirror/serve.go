@@ -31,28 +31,28 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 				a.settings.To, a.settings.Out = "", ""
 				return nil
 			})
-			perform(a, cmd, task[release.ServeResult]{
+			runTask(a, cmd, task[release.ServeResult]{
 				do: func(ctx context.Context, env release.Env) (*release.ServeResult, error) {
 					s := a.settings
 					opts.Env, opts.Media, opts.Options, opts.Helm = env, a.media, s.Options, s.Helm.Options()
 					opts.Target, opts.Out = s.Target(), string(s.Out)
-					opts.Ready = func(served release.ServeResult) { a.announce(served, opts.Out) }
+					opts.Ready = func(served release.ServeResult) { a.sayServing(served, opts.Out) }
 					return release.Serve(ctx, opts)
 				},
-				summary: func(c *ui.Console, _ *release.ServeResult, _ ending) { c.Say("stopped") },
+				summary: func(c *ui.Console, _ *release.ServeResult, _ exitStatus) { c.Say("stopped") },
 			})
 		},
 	}
 	f, s := cmd.Flags(), &a.settings
-	f.StringVar(&opts.Listen, "listen", "127.0.0.1:5000", "listen on `ADDR`; :5000 is every address")
-	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", one(&s.To))
-	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", one(&s.Out))
+	f.Func("listen", "listen on `ADDR`; :5000 is every address (default \"127.0.0.1:5000\")", setTo(&opts.Listen))
+	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", setTo(&s.To))
+	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", setTo(&s.Out))
 	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, release.TLSAuto, release.TLSOn, release.TLSOff))
-	offer(f, "tls", release.TLSAuto, release.TLSOn, release.TLSOff)
+	completeWith(f, "tls", release.TLSAuto, release.TLSOn, release.TLSOff)
 	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
 	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
 	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")
-	a.setting(f, "ca-file", "the PEM `FILE` with the authority of --tls-cert, for the configuration (repeatable)", many(&s.CAFiles))
+	a.setting(f, "ca-file", "the PEM `FILE` with the authority of --tls-cert, for the configuration (repeatable)", appendTo(&s.CAFiles))
 	f.StringVar(&opts.Htpasswd, "htpasswd", "", "admit only the users in this `FILE`, as htpasswd -B writes it")
 	a.mediaFlags(f)
 	a.emitFlags(f)
@@ -62,8 +62,8 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	return cmd
 }
 
-// announce tells, once the server listens, what other commands tell at their end.
-func (a *app) announce(served release.ServeResult, out string) {
+// sayServing prints the warnings and the summary as soon as the server listens, since it ends only when stopped.
+func (a *app) sayServing(served release.ServeResult, out string) {
 	a.console.Problems(a.warnings)
 	a.warnings = nil
 	if served.CAFile != "" {

@@ -18,7 +18,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// neverFromEnv are the flags that destroy something: a forgotten variable must not answer for the user.
+// neverFromEnv are the flags that delete or replace something. A forgotten environment variable must not do that.
 var neverFromEnv = []string{"yes", "force", "prune"}
 
 func envName(flag string) string {
@@ -34,7 +34,7 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 			return
 		}
 		if slices.Contains(neverFromEnv, f.Name) {
-			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: codeUsage,
+			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: config.CodeUsage,
 				Message: fmt.Sprintf("%s is ignored: --%s counts on the command line only", name, f.Name)})
 			return
 		}
@@ -47,16 +47,8 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 	return problems
 }
 
-// Codes of the problems that the command reports itself, as package release does.
-const (
-	codeUsage  payload.Code = "usage"
-	codeFailed payload.Code = "failed"
-)
-
-func usagef(format string, args ...any) error { return usageProblems(fmt.Errorf(format, args...)) }
-
 func usageProblems(err error) payload.Problems {
-	return payload.AsProblems(err, payload.BadInput, codeUsage)
+	return payload.AsProblems(err, payload.BadInput, config.CodeUsage)
 }
 
 // loadSettings fills a.settings from the configuration file, then the environment and the flags.
@@ -68,7 +60,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 		a.settings, err = config.Load(a.configFile)
 		problems = append(problems, usageProblems(err)...)
 	}
-	// One file can serve both the run that stores a release and the runs that replay it.
+	// --from and --media replace the file's sources, so that one file can serve on both sides of an air gap.
 	if cmd.Flags().Changed("from") {
 		a.settings.Inputs, a.settings.Lock = config.Inputs{}, ""
 	}
@@ -82,10 +74,10 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	}
 	// audit has a use for --namespace without a cluster.
 	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" {
-		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: codeUsage,
+		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: config.CodeUsage,
 			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "a chart's namespace is helm.namespace in " + config.FileName})
 	}
-	// The command will not run, so this is the only chance to tell of a mistake in the mirror's name.
+	// The command will not run, so a mistake in the mirror's name is reported here, with the others.
 	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {
 		_, err := a.settings.Target().Mirror()
 		problems = append(problems, usageProblems(err)...)
@@ -100,7 +92,7 @@ func (a *app) unreadConfig(problems payload.Problems) payload.Problems {
 	if unread := err == nil && a.configFile == ""; !unread || problems.Worst() < payload.Finding {
 		return nil
 	}
-	return payload.Problems{{Severity: payload.Warning, Code: codeUsage,
+	return payload.Problems{{Severity: payload.Warning, Code: config.CodeUsage,
 		Message: "the settings in " + config.FileName + " were not read", Hint: "to use them, add -c " + config.FileName}}
 }
 
@@ -130,8 +122,8 @@ func (a *app) setting(flags *pflag.FlagSet, name, usage string, apply func(value
 	flags.Var(&setting{app: a, name: name, kind: "string", apply: apply}, name, usage)
 }
 
-// toggle defines a boolean setting.
-func (a *app) toggle(flags *pflag.FlagSet, name, usage string, target *bool) {
+// boolSetting defines a boolean setting.
+func (a *app) boolSetting(flags *pflag.FlagSet, name, usage string, target *bool) {
 	apply := func(value string) (err error) {
 		if *target, err = strconv.ParseBool(value); err != nil {
 			return fmt.Errorf("%q is neither true nor false", value)
@@ -141,8 +133,8 @@ func (a *app) toggle(flags *pflag.FlagSet, name, usage string, target *bool) {
 	flags.VarPF(&setting{app: a, name: name, kind: "bool", apply: apply}, name, "", usage).NoOptDefVal = "true"
 }
 
-// one makes a flag replace target, read and checked as the same value in the configuration file is.
-func one[T any](target *T) func(string) error {
+// setTo makes a flag replace target, read and checked as the same value in the configuration file is.
+func setTo[T any](target *T) func(string) error {
 	return func(value string) error {
 		if value == "" {
 			return errors.New("the value is empty")
@@ -158,11 +150,11 @@ func one[T any](target *T) func(string) error {
 	}
 }
 
-// many makes a repeatable flag add to target.
-func many[T any](target *[]T) func(string) error {
+// appendTo makes a repeatable flag add to target.
+func appendTo[T any](target *[]T) func(string) error {
 	return func(value string) error {
 		var item T
-		if err := one(&item)(value); err != nil {
+		if err := setTo(&item)(value); err != nil {
 			return err
 		}
 		*target = append(*target, item)
@@ -170,19 +162,19 @@ func many[T any](target *[]T) func(string) error {
 	}
 }
 
-// instead is many for a list that the flag replaces, where adding to the file's would undo the flag.
-func instead[T any](target *[]T) func(string) error {
+// replaceList is appendTo for a flag that replaces the list in the configuration file.
+func replaceList[T any](target *[]T) func(string) error {
 	replaced := false
 	return func(value string) error {
 		if !replaced {
 			*target, replaced = nil, true
 		}
-		return many(target)(value)
+		return appendTo(target)(value)
 	}
 }
 
-// commas lets a repeatable flag take several values at once.
-func commas(apply func(string) error) func(string) error {
+// commaSeparated lets a repeatable flag take several values at once.
+func commaSeparated(apply func(string) error) func(string) error {
 	return func(value string) error {
 		for item := range strings.SplitSeq(value, ",") {
 			if err := apply(strings.TrimSpace(item)); err != nil {

@@ -39,7 +39,7 @@ that stops earlier may have added images and new tags. Run it again to continue.
   relmirror sync -c relmirror.yaml --name nightly --publish 2026-03-01`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
-			perform(a, cmd, task[release.SyncResult]{
+			runTask(a, cmd, task[release.SyncResult]{
 				do: func(ctx context.Context, env release.Env) (_ *release.SyncResult, err error) {
 					s := a.settings
 					if opts.Input, err = s.Input(a.media); err != nil {
@@ -56,36 +56,36 @@ that stops earlier may have added images and new tags. Run it again to continue.
 					}
 				},
 				changes: sayMovedTags,
-				summary: func(c *ui.Console, s *release.SyncResult, end ending) {
+				summary: func(c *ui.Console, s *release.SyncResult, end exitStatus) {
 					summariseSync(c, s, opts.Shard, end)
 					if s.Committed && len(a.media.Dirs) > 0 {
 						c.Say("next: %s is the receipt; carry it out, and pack the next release with it as --since", filepath.Join(s.Out, "lock.json"))
 					}
 				},
-				finally: func(s *release.SyncResult, end ending) error { return a.writeMetrics(s, opts, end) },
+				finally: func(s *release.SyncResult, end exitStatus) error { return a.writeMetrics(s, opts, end) },
 			})
 		},
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \""+release.DefaultOut+"\")", one(&a.settings.Out))
+	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \"relmirror-out\")", setTo(&a.settings.Out))
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
 	a.copyOutputFlag(f)
 	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
-	a.toggle(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
+	a.boolSetting(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
 	f.BoolVar(&opts.Repair, "repair", false, "read back each blob that the mirror has, and copy what is missing or damaged")
 	f.Func("shard", "copy only share `I/N` (from 0) of a --lock, and publish nothing", func(value string) (err error) {
 		opts.Shard, err = parseShard(value)
 		return err
 	})
-	// An empty version is a script's unset variable, and must not pass for a run that publishes nothing.
-	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", one(&opts.Publish.Version))
-	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commas(instead(&a.settings.Float)))
+	// An empty version is refused: it is probably an unset variable in a script that means to publish.
+	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", setTo(&opts.Publish.Version))
+	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commaSeparated(replaceList(&a.settings.Float)))
 	f.BoolVar(&opts.Publish.Force, "force", false, "publish even if the version exists with other content")
-	a.toggle(f, "include-secrets", "let the record, which every node can read, hold secrets and Helm values", &a.settings.IncludeSecrets)
+	a.boolSetting(f, "include-secrets", "let the record, which every node can read, hold secrets and Helm values", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
 	a.sourceFlags(f)
 	return cmd
@@ -117,7 +117,7 @@ func outcomeWord(outcome mirror.Outcome, dryRun bool) string {
 }
 
 // describeTotals gives "184 images to X (12 copied, 172 already present), 1.4 GB in 38s".
-func describeTotals(m release.Totals, where string, dryRun bool, end ending) string {
+func describeTotals(m release.Totals, where string, dryRun bool, end exitStatus) string {
 	copied, took := "copied", " in "+end.took.Round(100*time.Millisecond).String()
 	if dryRun {
 		copied, took = "to copy", " to transfer"
@@ -139,7 +139,7 @@ func sayMovedTags(c *ui.Console, s *release.SyncResult) {
 	}
 }
 
-func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end ending) {
+func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end exitStatus) {
 	sayWaivers(c, s.Waivers)
 	totals := describeTotals(s.Totals, s.Mirror, s.DryRun, end)
 	switch {
@@ -157,8 +157,8 @@ func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end
 		}
 		saySteps(c, s.Steps)
 	default:
-		c.Say("incomplete: got %s", totals)
-		c.Say("%s was not written; settle the above and run the same command again to continue", s.Out)
+		c.Say("copied %s", totals)
+		c.Say("%s was not written, because of the problems above; fix them, and run the same command again to continue", s.Out)
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
-	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -36,19 +35,22 @@ type task[T any] struct {
 	print func(io.Writer, *T)
 	// changes names on standard error what the work changed, also if it was interrupted.
 	changes func(*ui.Console, *T)
-	// summary ends standard error.
-	summary func(*ui.Console, *T, ending)
+	// summary prints the last lines on standard error.
+	summary func(*ui.Console, *T, exitStatus)
 	// finally runs whatever the outcome. The result may be nil.
-	finally func(*T, ending) error
+	finally func(*T, exitStatus) error
 }
 
-// An ending is how a command ended.
-type ending struct {
+// An exitStatus is a command's exit code, and how long it took.
+type exitStatus struct {
 	exit int
 	took time.Duration
 }
 
 const reportFormat = 1
+
+// codeFailed marks an error that has no code of its own, as it does in package release.
+const codeFailed payload.Code = "failed"
 
 // A report is what every command prints for -o json, also when it fails.
 type report[T any] struct {
@@ -60,13 +62,13 @@ type report[T any] struct {
 	Problems      payload.Problems `json:"problems"`
 }
 
-// perform runs a task with the command's settings, shows the outcome and sets the exit code.
-func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
+// runTask runs a task with the command's settings, shows the outcome and sets the exit code.
+func runTask[T any](a *app, cmd *cobra.Command, t task[T]) {
 	ctx, started := cmd.Context(), time.Now()
 	problems := a.loadSettings(cmd)
 	console := ui.New(a.stderr, a.display)
 	a.console = console
-	defer tellOfSlowStop(ctx, console)()
+	defer warnOfSlowStop(ctx, console)()
 	var result *T
 	var interrupted bool
 	if problems.Worst() < payload.BadInput {
@@ -74,7 +76,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 		result, err = t.do(ctx, a.env(ctx))
 		console.EndProgress()
 		problems = slices.Concat(problems, a.warnings, payload.AsProblems(err, payload.Failure, codeFailed))
-		// A signal that came too late to stop anything does not take back a success.
+		// A run that succeeded still exits 0 if a signal came too late to stop it.
 		interrupted = ctx.Err() != nil && problems.Worst() >= payload.Failure
 	}
 	if interrupted {
@@ -83,7 +85,7 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 		})
 	}
 	problems = append(problems, a.unreadConfig(problems)...)
-	end := ending{exit: exitCode(problems, interrupted), took: time.Since(started)}
+	end := exitStatus{exit: exitCode(problems, interrupted), took: time.Since(started)}
 	fail := func(err error) {
 		problems = append(problems, payload.AsProblems(err, payload.Failure, codeFailed)...)
 		end.exit = exitCode(problems, interrupted)
@@ -107,9 +109,9 @@ func perform[T any](a *app, cmd *cobra.Command, t task[T]) {
 	a.exit = end.exit
 }
 
-// tellOfSlowStop says how to insist if an interrupt does not end the work soon: tags may be moving, or a
-// read from a pipe or a network drive may hang. The result ends the watch.
-func tellOfSlowStop(ctx context.Context, console *ui.Console) (stop func() bool) {
+// warnOfSlowStop tells the user to interrupt again if the work does not end soon after an interrupt: tags may be
+// moving, or a read from a pipe or a network drive may hang.
+func warnOfSlowStop(ctx context.Context, console *ui.Console) (stop func() bool) {
 	return context.AfterFunc(ctx, func() {
 		time.AfterFunc(2*time.Second, func() { console.Log.Warn("still stopping; interrupt again to end at once") })
 	})
@@ -138,9 +140,7 @@ func (a *app) env(ctx context.Context) release.Env {
 	env := a.settings.Env()
 	env.Stdin, env.Logger, env.UserAgent = interruptible{ctx, a.stdin}, a.console.Log, "relmirror/"+buildVersion()
 	env.Warn = func(p payload.Problem) { a.warnings = append(a.warnings, p) }
-	env.Progress = func(p mirror.Progress) {
-		a.console.Progress(ui.Totals{Images: p.Images, ImagesDone: p.ImagesDone, Bytes: p.Bytes, BytesDone: p.BytesDone})
-	}
+	env.Progress = a.console.Progress
 	// Kustomize writes notes on deprecated fields to os.Stderr, which would break a JSON log. A cluster's
 	// login plugin may prompt there, though.
 	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil && !a.settings.Cluster {

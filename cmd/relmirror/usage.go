@@ -18,12 +18,12 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// refuseUsage reports a command line that could not be parsed, in the formats that it asks for.
-func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
+// reportUsageError reports a command line that could not be parsed, in the formats that it asks for.
+func (a *app) reportUsageError(cmd *cobra.Command, args []string, err error) int {
 	// Below the first line, cobra lists the commands that may have been meant.
 	message, suggestions, _ := strings.Cut(err.Error(), "\n")
 	hint := cmp.Or(commandHint(message, suggestions), usageHint(cmd, err), "see "+cmd.CommandPath()+" --help")
-	problems := payload.Problems{{Severity: payload.BadInput, Code: codeUsage, Message: message, Hint: hint}}
+	problems := payload.Problems{{Severity: payload.BadInput, Code: config.CodeUsage, Message: message, Hint: hint}}
 
 	// Parsing stopped at the mistake, which may come before these flags.
 	formats := pflag.NewFlagSet("", pflag.ContinueOnError)
@@ -31,7 +31,7 @@ func (a *app) refuseUsage(cmd *cobra.Command, args []string, err error) int {
 	formats.ParseErrorsAllowlist.UnknownFlags = true
 	output := formats.StringP("output", "o", os.Getenv(envName("output")), "")
 	log := formats.String("log-format", os.Getenv(envName("log-format")), "")
-	_ = formats.Parse(args) // Whatever it could read counts.
+	_ = formats.Parse(args) // The flags before a further mistake are still set.
 
 	if a.output = outputFormat(*output); cmd.Flags().Lookup("output") != nil {
 		failed := report[struct{}]{FormatVersion: reportFormat, Command: cmd.Name(), ExitCode: exitBadInput, Problems: problems}
@@ -51,7 +51,7 @@ func commandHint(message, suggestions string) string {
 	return ""
 }
 
-// usageHint says how to mend a flag or an argument, or is empty.
+// usageHint says how to fix a flag or an argument, or is empty.
 func usageHint(cmd *cobra.Command, err error) string {
 	if problem, ok := errors.AsType[payload.Problem](err); ok {
 		return problem.Hint
@@ -65,8 +65,8 @@ func usageHint(cmd *cobra.Command, err error) string {
 	return ""
 }
 
-// habits are the flags of other programs that people try here. A hint applies to the commands that have its flag.
-var habits = []struct {
+// foreignFlags are the flags of other programs that people try here. A hint applies to the commands that have its flag.
+var foreignFlags = []struct {
 	typed      []string
 	flag, hint string
 }{
@@ -84,9 +84,9 @@ var habits = []struct {
 
 // flagHint says what may have been meant by a flag that cmd does not have.
 func flagHint(cmd *cobra.Command, name string) string {
-	for _, habit := range habits {
-		if slices.Contains(habit.typed, name) && cmd.Flags().Lookup(habit.flag) != nil {
-			return habit.hint
+	for _, foreign := range foreignFlags {
+		if slices.Contains(foreign.typed, name) && cmd.Flags().Lookup(foreign.flag) != nil {
+			return foreign.hint
 		}
 	}
 	var others, known []string

@@ -18,15 +18,15 @@ func (a *app) verifyCommand() *cobra.Command {
 		Long: `Check that the mirror holds every manifest, blob, attachment and tag of a lock,
 and name the images that each missing or damaged piece affects.
 
-The lock says which mirror; --to checks another. sync --repair mends it.
+The lock says which mirror; --to checks another. sync --repair fixes it.
 
-With --media, hash every file of air-gap media. pack --repair mends that.`,
+With --media, hash every file of air-gap media. pack --repair fixes that.`,
 		Example: `  relmirror verify --lock relmirror-out/lock.json
   relmirror verify --lock relmirror-out/lock.json --rehash
   relmirror verify --media /mnt/usb/shop`,
 		Args: noArgs("name a lock with --lock, or media with --media"),
 		Run: func(cmd *cobra.Command, _ []string) {
-			perform(a, cmd, task[release.VerifyResult]{
+			runTask(a, cmd, task[release.VerifyResult]{
 				do: func(ctx context.Context, env release.Env) (*release.VerifyResult, error) {
 					opts.Env, opts.Lock, opts.Target, opts.Media = env, release.Lock(a.settings.Lock), a.settings.Target(), a.media
 					return release.Verify(ctx, opts)
@@ -37,9 +37,9 @@ With --media, hash every file of air-gap media. pack --repair mends that.`,
 		},
 	}
 	f := cmd.Flags()
-	a.setting(f, "lock", "the `LOCK` or release record to check", one(&a.settings.Lock))
+	a.setting(f, "lock", "the `LOCK` or release record to check", setTo(&a.settings.Lock))
 	a.mediaFlags(f)
-	a.setting(f, "max-file-size", "largest lock, or lock and sources on media (`SIZE`, default 256MiB)", one(&a.settings.Limits.FileSize))
+	a.setting(f, "max-file-size", "largest lock, or lock and sources on media (`SIZE`, default 256MiB)", setTo(&a.settings.Limits.FileSize))
 	a.toFlag(f)
 	a.layoutFlag(f)
 	a.nameFlag(f)
@@ -58,7 +58,7 @@ func printAffected(w io.Writer, v *release.VerifyResult) {
 	printTable(w, []string{"IMAGE", "STATE", "PIECE"}, rows)
 }
 
-func summariseVerify(c *ui.Console, v *release.VerifyResult, end ending) {
+func summariseVerify(c *ui.Console, v *release.VerifyResult, end exitStatus) {
 	what := ui.Count(v.Images, "image") + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
 	switch {
 	case len(v.Defects) > 0:

@@ -56,7 +56,7 @@ func Audit(ctx context.Context, opts AuditOptions) (_ *AuditResult, err error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	judge, rules, err := opts.judge(ctx, s)
+	auditor, rules, err := opts.auditor(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func Audit(ctx context.Context, opts AuditOptions) (_ *AuditResult, err error) {
 				return nil, err
 			}
 		}
-		if err := opts.judgeImages(ctx, judge, surveyor, result); err != nil || s.report.Worst() == payload.BadInput {
+		if err := opts.auditImages(ctx, auditor, surveyor, result); err != nil || s.report.Worst() == payload.BadInput {
 			return nil, err
 		}
 	}
@@ -112,37 +112,37 @@ func (o AuditOptions) validate() error {
 	return nil
 }
 
-// judge returns the judge of images for the named mirror, and the run's options with those of the lock.
-func (o AuditOptions) judge(ctx context.Context, s *session) (j audit.Judge, rules payload.Options, err error) {
+// auditor returns the auditor for the named mirror, and the run's options with those of the lock.
+func (o AuditOptions) auditor(ctx context.Context, s *session) (a audit.Auditor, rules payload.Options, err error) {
 	if !o.namesMirror() {
-		return j, o.Options, nil
+		return a, o.Options, nil
 	}
 	lock := &payload.Lock{}
 	if o.Lock != "" {
 		stored, err := s.open(ctx, string(o.Lock))
 		if err != nil {
-			return j, rules, err
+			return a, rules, err
 		}
 		lock = stored.lock
 	}
 	placement, err := o.Target.placement(lock)
 	if err != nil {
-		return j, rules, err
+		return a, rules, err
 	}
 	rules = inventory.MergeOptions(lock.Content.Options, o.Options)
 	s.report.UseRules(rules)
-	j = audit.Judge{Mirror: placement.Mirror, Locked: lock.Content, AllowedSources: rules.AllowedSources, Report: s.report}
+	a = audit.Auditor{Mirror: placement.Mirror, Locked: lock.Content, AllowedSources: rules.AllowedSources, Report: s.report}
 	if o.CheckMirror {
 		client, err := s.client()
 		if err != nil {
-			return j, rules, err
+			return a, rules, err
 		}
-		j.Check = func(ctx context.Context, ref payload.Ref) error {
+		a.Check = func(ctx context.Context, ref payload.Ref) error {
 			_, err := client.Head(ctx, ref)
 			return err
 		}
 	}
-	return j, rules, nil
+	return a, rules, nil
 }
 
 // readFiles gives the comparison its manifests, and then the objects under Paths to it and to the surveyor.
@@ -167,7 +167,7 @@ func (o AuditOptions) readFiles(ctx context.Context, env source.Env, comparison 
 	comparison.Expect(against, previous)
 
 	others, err := audit.ReadDumps(ctx, env, o.Paths, func(object payload.Object) error {
-		if comparison.Offer(object); !o.namesMirror() {
+		if comparison.AddLive(object); !o.namesMirror() {
 			return nil
 		}
 		return surveyor.Add(ctx, object)
@@ -184,7 +184,7 @@ func (o AuditOptions) readFiles(ctx context.Context, env source.Env, comparison 
 	}
 	if len(against) > 0 {
 		for _, object := range manifests.Objects(rep) {
-			comparison.Offer(object)
+			comparison.AddLive(object)
 		}
 	}
 	if !o.namesMirror() {
@@ -193,12 +193,12 @@ func (o AuditOptions) readFiles(ctx context.Context, env source.Env, comparison 
 	return surveyor.AddFiles(ctx, manifests.Documents)
 }
 
-func (o AuditOptions) judgeImages(ctx context.Context, judge audit.Judge, surveyor *cluster.Surveyor, result *AuditResult) error {
+func (o AuditOptions) auditImages(ctx context.Context, auditor audit.Auditor, surveyor *cluster.Surveyor, result *AuditResult) error {
 	survey, problems, err := surveyor.Finish(ctx)
 	if err != nil {
 		return err
 	}
-	rep, problems := judge.Report, inventory.WithoutBasesOf(problems, judge.Serves)
+	rep, problems := auditor.Report, inventory.WithoutUntagged(problems, auditor.Serves)
 	switch rep.Add(problems...); {
 	case rep.Worst() == payload.BadInput:
 		return nil
@@ -210,7 +210,7 @@ func (o AuditOptions) judgeImages(ctx context.Context, judge audit.Judge, survey
 	default:
 		rep.Add(payload.Problem{Severity: payload.Warning, Code: report.CodeNoImage, Message: "what was read names no image"})
 	}
-	result.Mirror, result.Objects, result.Pods = judge.Mirror.String(), survey.Objects, survey.Pods
-	result.Images, err = judge.Verdicts(ctx, survey)
+	result.Mirror, result.Objects, result.Pods = auditor.Mirror.String(), survey.Objects, survey.Pods
+	result.Images, err = auditor.Verdicts(ctx, survey)
 	return err
 }

@@ -38,9 +38,9 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 	if d.client, err = s.client(); err != nil {
 		return d, err
 	}
-	d.out = output.NewFolder(cmp.Or(opts.Out, DefaultOut), s.env.Logger)
-	s.atEnd(d.out.Close)
-	// It is taken before any tag is resolved, so that of two overlapping runs the later one's view wins.
+	d.out = output.NewFolder(cmp.Or(opts.Out, "relmirror-out"), s.env.Logger)
+	s.onEnd(d.out.Close)
+	// The folder is locked before any tag is resolved, so that of two overlapping runs the later one has the newer digests.
 	if opts.commits() && d.out.IsOutput() {
 		if err := d.out.Acquire(ctx); err != nil {
 			return d, err
@@ -52,7 +52,7 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 	var reads sync.WaitGroup
 	reads.Go(func() { _, _ = d.publisher() }) // preflight reports the error.
 	reads.Go(func() { d.lastOutput() })
-	s.atEnd(func() {
+	s.onEnd(func() {
 		cancel()
 		reads.Wait()
 	})
@@ -79,7 +79,7 @@ func (d destination) preflight(ctx context.Context, opts SyncOptions, t transfer
 		return rel, nil, err
 	}
 	if opts.commits() {
-		d.out.Admit(rel, d.to, rep, output.LockName)
+		d.out.Preflight(rel, d.to, rep, output.LockName)
 	}
 	if err := pub.check(ctx, rel, opts.Publish.IncludeSecrets, rep); err != nil {
 		return rel, nil, err
@@ -112,11 +112,11 @@ func (d destination) completeDelta(ctx context.Context, t transfer, rel inventor
 			return t, "", err
 		}
 		return t, string(list), report.At(m.Dir(), payload.Finding, payload.CodeMissing,
-			fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", d.to, someOf(located.Incomplete)),
+			fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", d.to, listFirstFew(located.Incomplete)),
 			"add its base as another --media; or, if that was imported under another --to, first bring it here with sync --from and its lock.json; "+
 				"or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST")
 	}
-	// Media may have been carried in for the very blob that the mirror has lost under a manifest it still has.
+	// The mirror may have a manifest and have lost one of its blobs, which this media brings, so every blob is checked.
 	t.source, t.opts.Repair = located, true
 	if t.opts.DryRun {
 		return t, "", nil
@@ -137,7 +137,7 @@ func (d destination) render(ctx context.Context, target Target, rel inventory.Re
 	to := target.output(d.to, endpoint.CA, endpoint.PlainHTTP)
 	to.Others = others
 	out, err := output.Render(ctx, rel, to, rep)
-	rep.Advise(out.Notes...)
+	rep.AddAdvice(out.Notes...)
 	return out, err
 }
 
@@ -167,7 +167,7 @@ func (d destination) commit(ctx context.Context, rel inventory.Release, copied *
 		}
 	}
 	// Once begun, the commit outlasts an interrupt, since stopping would leave some tags on the old release and
-	// some on the new, or all on one that is not listed.
+	// some on the new, or all on one that is not published.
 	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })()

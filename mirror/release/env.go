@@ -21,7 +21,7 @@ import (
 	"github.com/relmirror/relmirror/payload/cluster"
 )
 
-// Env is how a verb reaches the world. The zero value works.
+// Env says how a verb reaches registries and clusters, and where it reports. The zero value works.
 type Env struct {
 	// Options say how registries are reached. Their Limits bound all input, their Logger gets the whole run's
 	// log, and their Connections is also the number of transfers at once.
@@ -69,7 +69,7 @@ type session struct {
 	closers []func()
 }
 
-// begin starts a verb whose findings rules may waive. The caller defers [session.end].
+// begin starts a verb. rules has the user's waivers. The caller defers [session.end].
 func begin(env Env, rules payload.Options) *session {
 	env.Limits, env.Logger = env.Limits.OrDefault(), cmp.Or(env.Logger, slog.New(slog.DiscardHandler))
 	env.Kubernetes.UserAgent = cmp.Or(env.Kubernetes.UserAgent, env.UserAgent)
@@ -79,30 +79,30 @@ func begin(env Env, rules payload.Options) *session {
 		if err != nil {
 			return nil, report.Unreadable(err)
 		}
-		s.atEnd(client.Close)
+		s.onEnd(client.Close)
 		return client, nil
 	})
 	return s
 }
 
-func (s *session) atEnd(release func()) {
+func (s *session) onEnd(release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closers = append(s.closers, release)
 }
 
-// end closes what the verb opened, tells the warnings, and replaces the verb's error by all that blocks.
+// end closes what the verb opened, delivers the warnings, and replaces its error by all the findings and failures.
 func (s *session) end(err *error) {
 	for _, release := range slices.Backward(s.closers) {
 		release()
 	}
-	*err = s.env.tell(s.report.Problems(payload.Classify(*err, payload.Failure, report.CodeFailed)...))
+	*err = s.env.deliver(s.report.Problems(payload.Classify(*err, payload.Failure, report.CodeFailed)...))
 }
 
-// tell gives the notes and warnings among problems to Warn, and returns the others, or nil.
-func (e Env) tell(problems payload.Problems) error {
+// deliver gives the notes and warnings among problems to Warn, and returns the others, or nil.
+func (e Env) deliver(problems payload.Problems) error {
 	for i, p := range problems {
-		// Running again would not mend media, so damage that a copy met is the finding that it is for verify.
+		// A failure means that a rerun may succeed. Damaged media stays damaged, so it is a finding, as in Verify.
 		if p.Severity == payload.Failure && media.IsDamage(p.Err) {
 			problems[i].Severity, problems[i].Code = payload.Finding, payload.CodeDamaged
 		}
@@ -141,9 +141,9 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		Kinds: kinds, Options: in.Options, Limits: env.Limits, Jobs: env.Connections, Helm: source.HelmOptions(in.Helm), Files: s.files,
 		Skip: slices.Concat(env.SettingsFiles, in.Helm.Values),
 		Credentials: secrets.Files{
-			Secret:   slices.Concat(env.AuthFiles, keychain.UsualFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
-			Mixed:    slices.Concat(env.CAFiles, env.SettingsFiles, in.VerifyKeys, []string{os.Getenv("SSL_CERT_FILE")}),
-			CertDirs: env.CertDirs,
+			Secret:      slices.Concat(env.AuthFiles, keychain.UsualFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
+			MaybeSecret: slices.Concat(env.CAFiles, env.SettingsFiles, in.VerifyKeys, []string{os.Getenv("SSL_CERT_FILE")}),
+			CertDirs:    env.CertDirs,
 		}.Identify(),
 		Connect: func() (source.Remote, error) {
 			upstream, err := s.upstream()
@@ -155,6 +155,6 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		},
 		InMirror:   func(repo payload.Repo) bool { return to.Host != "" && to.Holds(repo) },
 		Previous:   func() []payload.Image { return nil },
-		CloseLater: func(c io.Closer) { s.atEnd(func() { c.Close() }) },
+		CloseLater: func(c io.Closer) { s.onEnd(func() { c.Close() }) },
 	}
 }

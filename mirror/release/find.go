@@ -24,7 +24,7 @@ func Find(ctx context.Context, opts FindOptions) (_ *payload.Inventory, err erro
 	s := begin(opts.Env, opts.Options)
 	defer s.end(&err)
 	if !opts.Strict {
-		s.report.Tolerate()
+		s.report.DowngradeFindings()
 	}
 	to, _ := opts.Target.Mirror() // It is optional.
 	rel, _, err := opts.load(ctx, s, s.sourceEnv(opts.Input, to))
@@ -36,7 +36,7 @@ func Find(ctx context.Context, opts FindOptions) (_ *payload.Inventory, err erro
 		return img.Kind == payload.KindChart || (opts.Only != "" && !opts.Only.Match(img.Source))
 	})
 	inv.Images = convert(inv.Images, func(img payload.Image) payload.Image {
-		img.Origins = s.report.AsGiven(img.Origins)
+		img.Origins = s.report.WithUserPaths(img.Origins)
 		return img
 	})
 	if opts.Only != "" && len(inv.Images) == 0 {

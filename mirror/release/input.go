@@ -29,13 +29,13 @@ type HelmOptions struct {
 
 // A Loader is a way to load a release: [Sources], [Lock], [Replica] or [Media].
 type Loader interface {
-	load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error)
+	load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error)
 }
 
-// content opens the bytes of a loaded release. Only a verb that resolves or copies calls it.
-type content func(ctx context.Context) (transfer, error)
+// openContent opens the bytes of a loaded release. Only a verb that resolves or copies calls it.
+type openContent func(ctx context.Context) (transfer, error)
 
-func (in Input) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+func (in Input) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	if in.From == nil {
 		return inventory.Release{}, nil, errNoSources
 	}

@@ -23,7 +23,7 @@ type Media struct {
 	KeyFile string
 }
 
-func (in Media) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+func (in Media) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	m, rel, err := in.replay(ctx, s, env)
 	return rel, func(context.Context) (transfer, error) { return fromCopy(m), nil }, err
 }
@@ -37,7 +37,7 @@ func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.
 	var problems payload.Problems
 	for _, damage := range m.Check() {
 		if len(damage.Images) > 0 {
-			damage.Problem.Message += "; it affects " + someOf(damage.Images)
+			damage.Problem.Message += "; it affects " + listFirstFew(damage.Images)
 		}
 		problems = append(problems, damage.Problem)
 	}
@@ -50,6 +50,9 @@ func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.
 
 // open returns the media, which stays open until the session ends.
 func (in Media) open(s *session) (*media.Media, error) {
+	if len(in.Dirs) == 0 {
+		return nil, report.Usagef("no media was named: add --media DIR")
+	}
 	key, err := files.Parse("--media-key", in.KeyFile, media.ParsePublicKey)
 	if err != nil {
 		return nil, err
@@ -58,7 +61,7 @@ func (in Media) open(s *session) (*media.Media, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.atEnd(func() { m.Close() })
+	s.onEnd(func() { m.Close() })
 	if m.Unfinished() {
 		s.report.Add(report.At(m.Dir(), payload.Warning, codeMedia, "a later pack into it did not finish, so it still holds the release from before",
 			"if you need the later one, run that pack again"))
@@ -72,8 +75,8 @@ func (in Media) open(s *session) (*media.Media, error) {
 	return m, nil
 }
 
-// someOf names the first few images.
-func someOf(images []payload.Ref) string {
+// listFirstFew names the first few images.
+func listFirstFew(images []payload.Ref) string {
 	const shown = 3
 	list := strings.Join(convert(images[:min(shown, len(images))], payload.Ref.String), ", ")
 	if len(images) > shown {

@@ -22,8 +22,11 @@ import (
 
 // open reads whatever a [Lock] may name.
 func (s *session) open(ctx context.Context, name string) (storedRelease, error) {
+	if name == "" {
+		return storedRelease{}, report.Usagef("the name of a lock is empty")
+	}
 	info, err := os.Stat(name)
-	// Only a name that spells its host, and a tag or a digest, is worth dialling.
+	// A name is taken for a record only if it has its host and a tag or digest, so that a mistyped path is not.
 	if ref, notRef := payload.ParseRef(name); err != nil && notRef == nil && strings.EqualFold(ref.String(), name) {
 		return s.openRecord(ctx, ref)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
@@ -76,7 +77,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	env.Skip = slices.Concat(env.Skip, opts.Since, []string{opts.Dir})
 	if opts.Repair {
 		var whole *storedRelease
-		if opts.From, whole, err = opts.toRepair(s); err != nil {
+		if opts.From, whole, err = opts.repairInput(s); err != nil {
 			return nil, err
 		} else if whole != nil {
 			return restore(ctx, s, env, opts, write, *whole)
@@ -183,6 +184,8 @@ func withoutMirrored(rel inventory.Release, to payload.Mirror, rep *report.Repor
 	return rel, mirrored
 }
 
+func unresolved(img payload.Image) bool { return len(img.Manifests) == 0 }
+
 // writeMedia copies rel to the media in dir. Then prove returns what the media's lock is to hold, and that is
 // committed unless the report blocks.
 func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOptions, t transfer, rel inventory.Release,
@@ -193,8 +196,18 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 	}
 	defer w.Close()
 	t.opts.DryRun = opts.DryRun
-	copied, err := copyToMedia(ctx, w, t, rel)
-	if err != nil {
+	if earlier := w.Earlier(); earlier != nil {
+		t.opts.Known = append(t.opts.Known, earlier.Content.Images...)
+	}
+	if !opts.DryRun {
+		// A release that does not fit is refused before any blob is written.
+		t.opts.Resolved = func(images []payload.Image) error {
+			_, err := w.Measure(images, rel.Sources)
+			return err
+		}
+	}
+	copied, err := mirror.Copy(ctx, w, t.source, rel.Images, nil, t.opts)
+	if err = cmp.Or(err, w.Err()); err != nil {
 		return nil, err
 	}
 	rel = rel.Resolved(copied, s.report)

@@ -11,9 +11,9 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// toRepair returns how to load the release of a repair, which is the media's own wherever its tags have moved
-// since. If the options change nothing about it, it returns that release itself, to be restored as it stands.
-func (o PackOptions) toRepair(s *session) (Loader, *storedRelease, error) {
+// repairInput returns how to load the release of a repair: with the digests of the media's own lock, even if upstream's
+// tags have moved since. If no option changes that release, it returns the release itself, to be restored as it is.
+func (o PackOptions) repairInput(s *session) (Loader, *storedRelease, error) {
 	sources, isSources := o.From.(Sources)
 	if o.From != nil && (!isSources || sources.Lock != "") {
 		return o.From, nil, nil
@@ -40,13 +40,13 @@ type repairedSources struct {
 	lock *payload.Lock
 }
 
-func (r repairedSources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+func (r repairedSources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	env.Pins = source.NewPins(r.lock)
 	env.Pins.Hint = "the media holds another release: repair that with no sources named, and then pack this one"
 	return r.Sources.load(ctx, s, env)
 }
 
-// restore packs the media's own release again. The first pack proved it, with options that this run need not know.
+// restore packs the media's own release again. It is not proved again: that would need the options of the first pack.
 func restore(ctx context.Context, s *session, env source.Env, opts PackOptions, write media.WriteOptions, stored storedRelease) (*PackResult, error) {
 	locked := stored.lock.Content
 	rel := inventory.Release{

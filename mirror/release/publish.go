@@ -97,7 +97,7 @@ func (p publisher) check(ctx context.Context, rel inventory.Release, includeSecr
 	if includeSecrets {
 		return nil
 	}
-	found, err := secrets.Find(ctx, rel.Sources, rel.With.Limits)
+	found, err := secrets.Find(ctx, rel.Sources, rel.ScanOptions.Limits)
 	if err != nil {
 		return report.Unreadable(err)
 	}

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -76,7 +77,7 @@ type ConfigureOptions struct {
 	Locks []Lock
 	// Waive accepts findings.
 	Waive []payload.WaiveRule
-	// Out is the folder for the configuration.
+	// Out is the folder for the configuration; relmirror-config by default.
 	Out string
 }
 
@@ -97,6 +98,7 @@ func Configure(ctx context.Context, opts ConfigureOptions) (_ *ConfigureResult, 
 	if err != nil {
 		return nil, err
 	}
+	opts.Out = cmp.Or(opts.Out, "relmirror-config")
 	folder := output.NewFolder(opts.Out, s.env.Logger)
 	defer folder.Close()
 	if files.Exists(folder.Join(output.LockName)) {
@@ -111,14 +113,15 @@ func Configure(ctx context.Context, opts ConfigureOptions) (_ *ConfigureResult, 
 	if err != nil {
 		return result, err
 	}
-	// The first lock names the objects that all owners share. An empty one keeps that from depending on who has published.
+	// The objects that all owners share are named after the first lock's owner, so an empty lock of the default owner
+	// goes first.
 	to.Owner = payload.DefaultOwner
 	locks = append([]*payload.Lock{{Placement: &payload.Placement{Mirror: to}}}, locks...)
 	docs, problems := rewrite.Config(locks, opts.Target.output(to, endpoint.CA, endpoint.PlainHTTP).Config)
 	if s.report.Add(problems...); s.report.Blocks() {
 		return result, nil
 	}
-	// The list of copies belongs to one run.
+	// mapping.txt lists the copies of one sync, and has no meaning here.
 	docs = slices.DeleteFunc(docs, func(f payload.Document) bool { return f.Path == output.MappingName })
 	if err := folder.Write(ctx, docs, s.report, ctx.Err); err != nil {
 		return result, err

@@ -3,7 +3,6 @@ package release
 import (
 	"context"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/output"
@@ -23,10 +22,8 @@ type RewriteOptions struct {
 
 // A RewriteResult says what [Rewrite] did.
 type RewriteResult struct {
-	// Text is the one source rewritten, when there is no output folder. If it is not UTF-8, which a
-	// JSON string cannot hold, it is in Base64 instead.
-	Text   string `json:"text,omitempty"`
-	Base64 []byte `json:"base64,omitempty"`
+	// Data is the one source file rewritten, if there is no output folder.
+	Data []byte `json:"-"`
 	// Out is the folder that was written, if one was, and Files are the files in it.
 	Out     string           `json:"out,omitempty"`
 	Files   []string         `json:"files,omitempty"`
@@ -48,7 +45,7 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	if err != nil {
 		return nil, err
 	}
-	if rel, to, err = asMirrored(rel.Final(s.report), opts.Target, to); err != nil {
+	if rel, to, err = withLockedDigests(rel.Final(s.report), opts.Target, to); err != nil {
 		return nil, err
 	}
 	if opts.Out == "" {
@@ -57,13 +54,13 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 
 	folder := output.NewFolder(opts.Out, s.env.Logger)
 	defer folder.Close()
-	folder.Admit(rel, to, s.report)
+	folder.Preflight(rel, to, s.report)
 	target, err := opts.Target.assumedOutput(to, s.env)
 	if err != nil {
 		return nil, err
 	}
 	out, err := output.Render(ctx, rel, target, s.report)
-	s.report.Advise(out.Notes...)
+	s.report.AddAdvice(out.Notes...)
 	if err != nil || s.report.Worst() >= payload.Failure {
 		return nil, err
 	}
@@ -79,9 +76,9 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	return result, nil
 }
 
-// asMirrored returns the release and the mirror as the lock has them, if there is one, since nothing is copied.
-// A trimmed index has another digest in the mirror than upstream, and in the lock's own mirror its layout holds.
-func asMirrored(rel inventory.Release, target Target, to payload.Mirror) (_ inventory.Release, _ payload.Mirror, err error) {
+// withLockedDigests gives each image the digest that a lock has for it in the mirror, which for a trimmed index is not
+// upstream's. If to is the lock's own mirror, the returned one has the lock's layout, name and map rules.
+func withLockedDigests(rel inventory.Release, target Target, to payload.Mirror) (_ inventory.Release, _ payload.Mirror, err error) {
 	if rel.Pins == nil {
 		return rel, to, nil
 	}
@@ -92,7 +89,7 @@ func asMirrored(rel inventory.Release, target Target, to payload.Mirror) (_ inve
 		}
 	}
 	if placed := rel.Pins.Placement; placed != nil && placed.Mirror.String() == to.String() {
-		to, err = target.like(placed.Mirror).Mirror()
+		to, err = target.withDefaultsOf(placed.Mirror).Mirror()
 	}
 	return rel, to, err
 }
@@ -103,15 +100,9 @@ func rewriteOne(ctx context.Context, rel inventory.Release, to output.Target, re
 		return nil, report.Usagef("only one file can go to standard output: add --out DIR")
 	}
 	out, err := output.Rewrite(ctx, rel, to, rep)
-	rep.Advise(out.Notes...)
+	rep.AddAdvice(out.Notes...)
 	if err != nil || rep.Worst() >= payload.Failure {
 		return nil, err
 	}
-	result := &RewriteResult{Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}
-	if data := out.Files[0].Data; utf8.Valid(data) {
-		result.Text = string(data)
-	} else {
-		result.Base64 = data
-	}
-	return result, nil
+	return &RewriteResult{Data: out.Files[0].Data, Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
 }

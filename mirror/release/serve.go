@@ -34,12 +34,13 @@ type ServeOptions struct {
 	// Options and Helm are as in [Input].
 	Options payload.Options
 	Helm    HelmOptions
-	// Listen is HOST:PORT. Target.To is the name by which nodes know the server; Listen by default.
+	// Listen is HOST:PORT; 127.0.0.1:5000 by default.
 	Listen string
+	// Target.To is the name by which nodes know the server; Listen by default.
 	Target Target
 	// Out, if set, is the folder for the lock, the manifests and the node configuration of this server.
 	Out string
-	// TLS is [TLSAuto] by default. A generated certificate is kept in TLSDir.
+	// TLS is [TLSAuto] by default. A generated certificate is kept in TLSDir; relmirror-tls by default.
 	TLS               TLSMode
 	TLSDir            string
 	CertFile, KeyFile string
@@ -67,6 +68,7 @@ func Serve(ctx context.Context, opts ServeOptions) (_ *ServeResult, err error) {
 	if len(opts.Media.Dirs) == 0 {
 		return nil, report.Usagef("no media was named: run relmirror serve DIR")
 	}
+	opts.Listen, opts.TLSDir = cmp.Or(opts.Listen, "127.0.0.1:5000"), cmp.Or(opts.TLSDir, "relmirror-tls")
 	users, err := files.Parse("--htpasswd", opts.Htpasswd, server.ParseUsers)
 	if err != nil {
 		return nil, err
@@ -100,8 +102,8 @@ func Serve(ctx context.Context, opts ServeOptions) (_ *ServeResult, err error) {
 	if identity != nil {
 		serverOpts.Certificate, result.URL, result.CAFile = &identity.Certificate, "https://"+to.Host, identity.CAFile
 	}
-	// The end is far off, so the warnings are told now, and the rest of the run has a report of its own.
-	_, s.report = s.env.tell(s.report.Problems()), report.New(payload.Options{})
+	// The server runs until it is stopped, so the warnings so far are delivered now, and not again at the end.
+	_, s.report = s.env.deliver(s.report.Problems()), report.New(payload.Options{})
 	if opts.Ready != nil {
 		opts.Ready(*result)
 	}
@@ -163,7 +165,7 @@ func (o ServeOptions) identity(address *net.TCPAddr, to payload.Mirror, rep *rep
 		hint = "remove " + o.TLSDir + " to generate another, which nodes must then trust"
 	}
 	if err := identity.Check(host); err != nil {
-		// Only the output promises that nodes can pull under that name.
+		// It is bad input only with Out, which configures nodes to pull under that name.
 		severity := payload.Warning
 		if o.Out != "" {
 			severity = payload.BadInput
@@ -185,10 +187,10 @@ func (o ServeOptions) place(ctx context.Context, s *session, rel inventory.Relea
 		s.report.Add(collisions...)
 		return placement, nil
 	}
-	// The folder is let go before serving, since the sync that takes over from this server may want it.
+	// The folder is unlocked before serving, since the sync that takes over from this server may want it.
 	folder := output.NewFolder(o.Out, s.env.Logger)
 	defer folder.Close()
-	folder.Admit(rel, to, s.report, output.LockName)
+	folder.Preflight(rel, to, s.report, output.LockName)
 	target, err := o.Target.assumedOutput(to, s.env)
 	if err != nil {
 		return nil, err
@@ -197,7 +199,7 @@ func (o ServeOptions) place(ctx context.Context, s *session, rel inventory.Relea
 		target.Config.CA = identity.CA
 	}
 	out, err := output.Render(ctx, rel, target, s.report)
-	if s.report.Advise(out.Notes...); err != nil || s.report.Blocks() {
+	if s.report.AddAdvice(out.Notes...); err != nil || s.report.Blocks() {
 		return nil, err
 	}
 	docs, err := out.WithLock()

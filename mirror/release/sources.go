@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -47,7 +48,8 @@ type Image struct {
 	Ref payload.Ref
 	// Tags are further tags for it in the mirror.
 	Tags []string
-	// Origin is where it was named, for messages and the lock.
+	// Origin is where it was named, for messages and the lock. Here and in the other entries of [Sources], it
+	// defaults to the name of the field that holds the entry.
 	Origin payload.Origin
 }
 
@@ -95,7 +97,7 @@ type Catalog struct {
 	Origin    payload.Origin
 }
 
-func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	switch {
 	case len(src.roots(s.env)) > 0:
 	case src.searches():
@@ -116,8 +118,8 @@ func (src Sources) load(ctx context.Context, s *session, env source.Env) (invent
 func (src Sources) searches() bool { return src.DeepOperators || len(src.Deep) > 0 }
 
 // read gathers the sources and finds their images, once env has any pins.
-func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ content, _ error) {
-	env.Credentials = slices.Concat(env.Credentials, secrets.Files{Mixed: src.ReleaseKeys}.Identify())
+func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ openContent, _ error) {
+	env.Credentials = slices.Concat(env.Credentials, secrets.Files{MaybeSecret: src.ReleaseKeys}.Identify())
 	env.Skip = append(slices.Clip(env.Skip), string(src.Lock))
 	for _, c := range src.Charts {
 		env.Skip = append(append(env.Skip, c.Location), c.Options.Values...)
@@ -149,14 +151,14 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 		roots = append(roots, chart.Source{Location: c.Location, Name: c.Name, Options: source.HelmOptions(c.Options)})
 	}
 	for _, rule := range src.Follow {
+		rule.Origin.File = cmp.Or(rule.Origin.File, "Sources.Follow")
 		roots = append(roots, follow.Rule(rule))
 	}
 	if len(src.OpenShift) > 0 {
-		entries := convert(src.OpenShift, func(e OpenShift) ocp.Entry { return ocp.Entry(e) })
-		roots = append(roots, ocp.Selection{Entries: entries, KeyFiles: src.ReleaseKeys, Stores: src.SignatureStores})
+		roots = append(roots, ocp.Selection{Entries: convert(src.OpenShift, OpenShift.entry), KeyFiles: src.ReleaseKeys, Stores: src.SignatureStores})
 	}
 	if len(src.Catalogs) > 0 {
-		roots = append(roots, catalog.Catalogs(convert(src.Catalogs, func(c Catalog) catalog.Entry { return catalog.Entry(c) })))
+		roots = append(roots, catalog.Catalogs(convert(src.Catalogs, Catalog.entry)))
 	}
 	if src.Cluster {
 		roots = append(roots, live.Cluster(env.Kubernetes))
@@ -167,9 +169,19 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 	return roots
 }
 
+func (o OpenShift) entry() ocp.Entry {
+	o.Origin.File = cmp.Or(o.Origin.File, "Sources.OpenShift")
+	return ocp.Entry(o)
+}
+
+func (c Catalog) entry() catalog.Entry {
+	c.Origin.File = cmp.Or(c.Origin.File, "Sources.Catalogs")
+	return catalog.Entry(c)
+}
+
 func (img Image) listed() payload.Image {
 	origin := img.Origin
-	origin.Role, origin.Why = payload.RoleListed, "it was named as an image"
+	origin.File, origin.Role, origin.Why = cmp.Or(origin.File, "Sources.Images"), payload.RoleListed, "it was named as an image"
 	return payload.Image{Source: img.Ref, Tags: img.Tags, Origins: []payload.Origin{origin}}
 }
 

@@ -21,7 +21,7 @@ type Lock string
 // A Replica is a [Lock] whose images are read from the mirror that they were copied to.
 type Replica string
 
-func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.Release, content, error) {
+func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	stored, err := s.open(ctx, string(l))
 	if err != nil {
 		return inventory.Release{}, nil, err
@@ -30,8 +30,9 @@ func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.R
 	return rel, lockedContent(s, env, rel), err
 }
 
-// lockedContent reads a locked release from upstream, and makes again what upstream never had.
-func lockedContent(s *session, env source.Env, rel inventory.Release) content {
+// lockedContent reads a locked release from upstream. It rebuilds the local charts and the filtered catalogs,
+// which upstream does not have.
+func lockedContent(s *session, env source.Env, rel inventory.Release) openContent {
 	return func(ctx context.Context) (transfer, error) {
 		charts, err := chart.Artifacts(rel.Sources.Charts...)
 		if err != nil {
@@ -48,7 +49,7 @@ func lockedContent(s *session, env source.Env, rel inventory.Release) content {
 	}
 }
 
-func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ content, _ error) {
+func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inventory.Release, _ openContent, _ error) {
 	stored, err := s.open(ctx, string(r))
 	if err != nil {
 		return rel, nil, err
@@ -57,7 +58,7 @@ func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inve
 	if placement == nil {
 		return rel, nil, report.Usagef("%s names no mirror to read from: use --lock to read its images from upstream", r)
 	}
-	// The targets know better than the layout where a repository is: in a replica, a reference that already
+	// Repositories are looked up in the lock's targets, and not derived from the layout: a reference that already
 	// named the original mirror was not mapped again.
 	placed := map[payload.Repo]payload.Repo{}
 	for _, t := range placement.Targets {

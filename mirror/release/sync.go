@@ -7,15 +7,12 @@ import (
 	"github.com/relmirror/relmirror/mirror"
 )
 
-// DefaultOut is the output folder of a [Sync] that names none.
-const DefaultOut = "relmirror-out"
-
 // SyncOptions are the options of [Sync].
 type SyncOptions struct {
 	Env Env
 	Input
 	Target Target
-	// Out is the folder for the lock, the manifests and the node configuration; [DefaultOut] by default.
+	// Out is the folder for the lock, the manifests and the node configuration; relmirror-out by default.
 	Out string
 	// OverwriteTags moves an existing tag whoever wrote it, and whatever platforms it loses.
 	OverwriteTags bool

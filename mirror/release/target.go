@@ -52,8 +52,8 @@ func (t Target) Mirror() (payload.Mirror, error) {
 	return m, nil
 }
 
-// like returns the target with a locked mirror's layout, name and map rules where it has none of its own.
-func (t Target) like(locked payload.Mirror) Target {
+// withDefaultsOf returns the target with a locked mirror's layout, name and map rules where it has none of its own.
+func (t Target) withDefaultsOf(locked payload.Mirror) Target {
 	t.Layout, t.Name = cmp.Or(t.Layout, locked.Layout), cmp.Or(t.Name, locked.Owner)
 	if t.Map == nil {
 		t.Map = locked.Map
@@ -67,7 +67,7 @@ func (t Target) placement(lock *payload.Lock) (*payload.Placement, error) {
 		if named, _ := payload.ParseMirror(t.To); t.To == "" || named.String() == placed.Mirror.String() {
 			return placed, nil
 		}
-		t = t.like(placed.Mirror)
+		t = t.withDefaultsOf(placed.Mirror)
 	}
 	to, err := t.Mirror()
 	if err != nil {

@@ -29,7 +29,7 @@ func (s *session) fromUpstream(artifacts []payload.Artifact) (transfer, error) {
 func fromCopy(store mirror.Source) transfer { return transfer{store, mirror.Options{Stored: true}} }
 
 // transfer opens the content of rel, with the options that all verbs share.
-func (open content) transfer(ctx context.Context, env Env, rel inventory.Release, verifyKeys []string) (transfer, error) {
+func (open openContent) transfer(ctx context.Context, env Env, rel inventory.Release, verifyKeys []string) (transfer, error) {
 	keys, err := files.ParseAll("--verify-key", verifyKeys, mirror.ParseKey)
 	if err != nil {
 		return transfer{}, err

@@ -95,7 +95,7 @@ func verifyMedia(ctx context.Context, s *session, in Media) (*VerifyResult, erro
 	return result, nil
 }
 
-// verified reports a check's problems. A foreign layer that the release gave up when it was copied is only a warning.
+// verified reports a check's problems. A foreign layer that was waived when the release was copied is only a warning.
 func verified(store string, content payload.Inventory, hashed bool, problems payload.Problems, rep *report.Report) *VerifyResult {
 	result := &VerifyResult{Store: store, Images: len(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
 	for _, p := range problems.Sorted() {

@@ -27,9 +27,9 @@ type decoder struct {
 
 // Optional behaviour of the values being filled.
 type (
-	validator interface{ Validate() error }
-	rebaser   interface{ rebase(dir string) }
-	placed    interface{ setPlace(payload.Origin) }
+	validator    interface{ Validate() error }
+	rebaser      interface{ rebase(dir string) }
+	originSetter interface{ setOrigin(payload.Origin) }
 )
 
 func (d *decoder) err() error {
@@ -49,8 +49,8 @@ func (d *decoder) fail(at *yaml.Node, message, hint string) {
 	})
 }
 
-// follow resolves an alias. It returns nil once the file has cost too much.
-func (d *decoder) follow(node *yaml.Node) *yaml.Node {
+// resolveAlias returns the node that an alias stands for, or any other as it is. It returns nil after maxNodes calls.
+func (d *decoder) resolveAlias(node *yaml.Node) *yaml.Node {
 	if d.nodes++; d.nodes == maxNodes {
 		d.fail(node, "too many values, counting those that aliases repeat", "move long lists of images to a file under sources")
 	}
@@ -66,7 +66,7 @@ func (d *decoder) follow(node *yaml.Node) *yaml.Node {
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
 func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
-	if node = d.follow(node); node == nil || isNull(node) {
+	if node = d.resolveAlias(node); node == nil || isNull(node) {
 		return
 	}
 	before := len(d.problems)
@@ -86,8 +86,8 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
 	default:
 		d.fail(node, "expected "+describe(v.Type()), "")
 	}
-	if p, ok := v.Addr().Interface().(placed); ok {
-		p.setPlace(payload.Origin{File: filepath.Base(d.file), Line: node.Line})
+	if p, ok := v.Addr().Interface().(originSetter); ok {
+		p.setOrigin(payload.Origin{File: filepath.Base(d.file), Line: node.Line})
 	}
 	if check, ok := v.Addr().Interface().(validator); ok && len(d.problems) == before {
 		if err := check.Validate(); err != nil {
@@ -96,7 +96,7 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
 	}
 }
 
-// list takes a single value for a list of one.
+// list also accepts a single value, as a list of one.
 func (d *decoder) list(node *yaml.Node, v reflect.Value) {
 	items := node.Content
 	if node.Kind != yaml.SequenceNode {
@@ -178,7 +178,7 @@ func (d *decoder) entries(mapping *yaml.Node) []entry {
 		}
 	}
 	for _, merge := range merges {
-		if merge = d.follow(merge); merge == nil {
+		if merge = d.resolveAlias(merge); merge == nil {
 			break
 		}
 		if merge.Kind != yaml.MappingNode {

@@ -17,7 +17,7 @@ type Follow struct {
 	Where payload.Origin `json:"-"`
 }
 
-func (f *Follow) setPlace(where payload.Origin) { f.Where = where }
+func (f *Follow) setOrigin(where payload.Origin) { f.Where = where }
 
 // Validate reports a selector that is malformed, or that would take a whole repository unasked.
 func (f Follow) Validate() error {

@@ -68,7 +68,7 @@ type setChannel struct {
 	where payload.Origin
 }
 
-func (c *setChannel) setPlace(where payload.Origin) { c.where = where }
+func (c *setChannel) setOrigin(where payload.Origin) { c.where = where }
 
 func (c *setChannel) Validate() error {
 	if c.Type != "" && c.Type != "ocp" && c.Type != "okd" {
@@ -79,7 +79,8 @@ func (c *setChannel) Validate() error {
 
 func (c *setChannel) release(arch string) Release {
 	r := Release{Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, Full: c.Full, Where: c.where}
-	// For oc-mirror, a maxVersion alone starts at the channel's oldest release, and the path through no range is its newest.
+	// As in oc-mirror, a path without a minVersion starts at the channel's oldest release, and shortestPath without
+	// any range selects only the newest.
 	if c.ShortestPath && (c.Full || c.VersionRange != VersionRange{}) {
 		r.ShortestPath, r.Full = true, c.MinVersion == ""
 	}
@@ -193,7 +194,7 @@ func (r setRepository) Validate() error {
 
 // refuse reports a key that the format has and relmirror does not.
 func (d *decoder) refuse(e entry, hint string) {
-	value := d.follow(e.value)
+	value := d.resolveAlias(e.value)
 	if value == nil || isNull(value) || (len(value.Content) == 0 && (value.Value == "" || value.Value == "false")) {
 		return
 	}

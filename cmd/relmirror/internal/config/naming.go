@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -17,10 +18,8 @@ type Naming struct {
 	Map    []payload.MapRule `json:"map"`
 }
 
-// A SourceMirror is a cache or an earlier mirror through which upstream's images are read.
-type SourceMirror struct {
-	Upstream, Mirror payload.Mirror
-}
+// A SourceMirror is a [release.SourceMirror] in the file, or in a flag.
+type SourceMirror release.SourceMirror
 
 // UnmarshalText reads "UPSTREAM=HOST[/PATH]".
 func (s *SourceMirror) UnmarshalText(text []byte) error {

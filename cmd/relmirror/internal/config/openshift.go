@@ -44,7 +44,7 @@ type Release struct {
 // UnmarshalText reads the short form, which is the release image alone.
 func (r *Release) UnmarshalText(text []byte) error { return r.Release.UnmarshalText(text) }
 
-func (r *Release) setPlace(where payload.Origin) { r.Where = where }
+func (r *Release) setOrigin(where payload.Origin) { r.Where = where }
 
 // Validate reports an entry that is not exactly one of the three kinds.
 func (r Release) Validate() error {
@@ -89,7 +89,7 @@ type Catalog struct {
 // UnmarshalText reads the short form, which is the catalog image alone.
 func (c *Catalog) UnmarshalText(text []byte) error { return c.Catalog.UnmarshalText(text) }
 
-func (c *Catalog) setPlace(where payload.Origin) { c.Where = where }
+func (c *Catalog) setOrigin(where payload.Origin) { c.Where = where }
 
 var (
 	catalogName = regexp.MustCompile(`^([a-z]([a-z0-9-]{0,46}[a-z0-9])?)?$`)

@@ -40,23 +40,28 @@ func (h HelmOptions) Options() release.HelmOptions {
 	}
 }
 
+// CodeUsage marks a mistake in the flags or the settings, as it does in package release.
+const CodeUsage payload.Code = "usage"
+
+// Usagef returns an error for flags or settings that cannot be carried out.
+func Usagef(format string, args ...any) error {
+	return payload.AsProblems(fmt.Errorf(format, args...), payload.BadInput, CodeUsage)
+}
+
 // Input returns the release that the settings or media name. It refuses two ways of naming one.
 func (s Settings) Input(media release.Media) (release.Input, error) {
 	in := release.Input{Options: s.Options, Helm: s.Helm.Options(), VerifyKeys: Strings(s.VerifyKeys)}
-	usagef := func(format string, args ...any) error {
-		return payload.AsProblems(fmt.Errorf(format, args...), payload.BadInput, "usage")
-	}
 	hasSources := !reflect.ValueOf(s.Inputs).IsZero()
 	onlyDeep := len(s.Deep) > 0 && reflect.DeepEqual(s.Inputs, Inputs{Deep: s.Deep})
 	switch {
 	case onlyDeep:
 		in.From = s.sources() // Loading explains why --deep is no source.
 	case len(media.Dirs) > 0 && (hasSources || s.Lock != "" || s.From != ""):
-		return in, usagef("--media holds the release's sources, so it goes with no other source, no --lock and no --from")
+		return in, Usagef("--media holds the release's sources, so it goes with no other source, no --lock and no --from")
 	case len(media.Dirs) > 0:
 		in.From = media
 	case s.From != "" && (hasSources || s.Lock != ""):
-		return in, usagef("--from takes its images from %s, so it goes with no other source and no --lock", s.From)
+		return in, Usagef("--from takes its images from %s, so it goes with no other source and no --lock", s.From)
 	case s.From != "":
 		in.From = release.Replica(s.From)
 	case hasSources:

@@ -65,7 +65,7 @@ type Image struct {
 // UnmarshalText reads the reference.
 func (i *Image) UnmarshalText(text []byte) error { return i.Ref.UnmarshalText(text) }
 
-func (i *Image) setPlace(where payload.Origin) { i.Where = where }
+func (i *Image) setOrigin(where payload.Origin) { i.Where = where }
 
 // A Chart is a Helm chart with options of its own.
 type Chart struct {

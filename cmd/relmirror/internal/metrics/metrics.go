@@ -39,7 +39,7 @@ func Write(path string, run Run) error {
 	owner, succeeded := cmp.Or(run.Name, payload.DefaultOwner), float64(run.Ended.Unix())
 	if run.ExitCode != 0 || run.Shard {
 		succeeded = 0
-		// A run whose configuration is broken has no name, and must not end the series that is watched.
+		// A run whose configuration is broken has no name. It keeps the earlier one, so that alerts on that series still fire.
 		if earlier, at := lastSucceeded(path); earlier != "" && (run.Name == "" || run.Name == earlier) {
 			owner, succeeded = earlier, at
 		}

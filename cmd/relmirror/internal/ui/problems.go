@@ -35,7 +35,7 @@ func (c *Console) Problems(problems payload.Problems) {
 		}
 		return
 	}
-	problems = c.shown(problems)
+	problems = c.limitNotes(problems)
 	hints, hidden := map[payload.Code]int{}, 0
 	for i, p := range problems {
 		c.line(severities[p.Severity].label, p.Error())
@@ -67,8 +67,8 @@ func WithoutPasswords(problems payload.Problems) payload.Problems {
 	return problems
 }
 
-// shown thins out the notes, so that they do not bury what needs action.
-func (c *Console) shown(problems payload.Problems) payload.Problems {
+// limitNotes keeps the first few notes of each code, so that they do not hide the problems that need action.
+func (c *Console) limitNotes(problems payload.Problems) payload.Problems {
 	var notes, others payload.Problems
 	counts, hidden := map[payload.Code]int{}, 0
 	for _, p := range problems {

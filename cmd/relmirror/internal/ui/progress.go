@@ -11,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/relmirror/relmirror/mirror"
 )
 
 const (
@@ -18,22 +20,16 @@ const (
 	lineEvery   = 5 * time.Second
 )
 
-// Totals are how far a transfer has come. The planned figures grow while images are being resolved.
-type Totals struct {
-	Images, ImagesDone int
-	Bytes, BytesDone   int64
-}
-
 // A transfer shows totals on a timer, so that a stall shows as a falling rate and not as silence.
 type transfer struct {
-	totals  Totals
+	totals  mirror.Progress
 	started time.Time
 	bar     *progressbar.ProgressBar // nil off a terminal
 	stop    chan struct{}
 }
 
 // Progress takes the latest totals. The first call starts the display, and [Console.EndProgress] ends it.
-func (c *Console) Progress(totals Totals) {
+func (c *Console) Progress(totals mirror.Progress) {
 	if c.opts.Quiet {
 		return
 	}
@@ -61,7 +57,7 @@ func (c *Console) EndProgress() {
 	}
 }
 
-// barSteps is the bar's fixed scale. The figures beside it are ours, because the total keeps growing.
+// barSteps is the bar's fixed scale. The total keeps growing, so describe makes the figures beside the bar.
 const barSteps = 1000
 
 func (c *Console) newBar() *progressbar.ProgressBar {
@@ -92,10 +88,10 @@ func (c *Console) showEvery(every time.Duration, t *transfer) {
 func (c *Console) show(t *transfer) {
 	c.mu.Lock()
 	totals, current := t.totals, c.transfer == t
-	text := totals.describe(time.Since(t.started))
+	text := describe(totals, time.Since(t.started))
 	if current && t.bar != nil {
 		t.bar.Describe(fit(text, c.columns()-barColumns) + "\x1b[K")
-		// Short of the end, at which the bar would stop drawing. A terminal that fails to draw is no reason to stop.
+		// The bar stops drawing once it is full, so it stays one step short. A failure to draw does not stop the copy.
 		_ = t.bar.Set64(min(barSteps-1, barSteps*totals.BytesDone/max(totals.Bytes, 1)))
 	}
 	c.mu.Unlock()
@@ -137,8 +133,8 @@ func (t *transfer) hide() {
 	}
 }
 
-// describe fits beside the bar in 80 columns.
-func (t Totals) describe(elapsed time.Duration) string {
+// describe returns the figures of a transfer, short enough to fit beside the bar in 80 columns.
+func describe(t mirror.Progress, elapsed time.Duration) string {
 	text := fmt.Sprintf("%d/%d images", t.ImagesDone, t.Images)
 	if t.Bytes == 0 {
 		return text

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/relmirror/relmirror/mirror"
 )
 
 // onTerminal returns what use writes to a console on a pseudo-terminal of the given width.
@@ -53,7 +55,7 @@ func TestBarFitsTheTerminal(t *testing.T) {
 	t.Setenv("TERM", "xterm")
 	for _, columns := range []uint16{80, 50} {
 		shown := onTerminal(t, columns, func(c *Console) {
-			c.Progress(Totals{Images: 10000, ImagesDone: 5000, Bytes: 999e12, BytesDone: 500e12})
+			c.Progress(mirror.Progress{Images: 10000, ImagesDone: 5000, Bytes: 999e12, BytesDone: 500e12})
 			defer c.EndProgress()
 			c.show(c.transfer)
 		})

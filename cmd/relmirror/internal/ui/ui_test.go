@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -28,7 +29,7 @@ func TestProblemsAreNeverBuried(t *testing.T) {
 func TestProgressLine(t *testing.T) {
 	var out strings.Builder
 	c := New(&out, Options{})
-	c.Progress(Totals{Images: 150, ImagesDone: 30, Bytes: 400e6, BytesDone: 100e6})
+	c.Progress(mirror.Progress{Images: 150, ImagesDone: 30, Bytes: 400e6, BytesDone: 100e6})
 	defer c.EndProgress()
 	c.transfer.started = time.Now().Add(-1000 * time.Second)
 	c.show(c.transfer)
@@ -44,7 +45,7 @@ func TestBarFitsEightyColumns(t *testing.T) {
 	var out strings.Builder
 	c := New(&out, Options{})
 	c.transfer = &transfer{started: time.Now().Add(-time.Hour), bar: c.newBar(),
-		totals: Totals{Images: 10000, ImagesDone: 10000, Bytes: 999e12, BytesDone: 888e9}}
+		totals: mirror.Progress{Images: 10000, ImagesDone: 10000, Bytes: 999e12, BytesDone: 888e9}}
 	c.show(c.transfer)
 	drawn := strings.Split(erasures.Replace(out.String()), "\r")
 	if last := drawn[len(drawn)-1]; !strings.Contains(last, "999h left") || len(last) >= 80 {

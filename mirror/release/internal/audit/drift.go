@@ -32,17 +32,17 @@ var upgradeOnly = regexp.MustCompile(`(^|/)` + source.RenderedDir + `[^/]+/upgra
 
 // A Comparison finds how live objects differ from their manifests.
 type Comparison struct {
-	// Cluster has the live objects. If it is nil, they are those given to [Comparison.Offer].
+	// Cluster has the live objects. If it is nil, they are those given to [Comparison.AddLive].
 	Cluster *cluster.Client
-	// Namespace is that of a manifest which names none, if the user or the context says.
+	// Namespace, from the user or the context, is that of a manifest which names none.
 	Namespace string
 	Waive     []payload.WaiveRule
 	Report    *report.Report
 
 	manifests, previous []payload.Object
-	// offered has an entry for each manifest's name, with the live objects of that name.
-	offered map[objectName][]payload.Object
-	schemas cluster.Schemas
+	// liveByName has an entry for each manifest's name, with the live objects of that name.
+	liveByName map[objectName][]payload.Object
+	schemas    cluster.Schemas
 }
 
 // Drift is the result of a [Comparison].
@@ -76,23 +76,24 @@ func about(o payload.Object, severity payload.Severity, code payload.Code, messa
 
 // Expect sets the manifests of this release, and those of the one before.
 func (c *Comparison) Expect(manifests, previous []payload.Object) {
-	c.manifests, c.previous, c.offered = manifests, previous, map[objectName][]payload.Object{}
+	c.manifests, c.previous, c.liveByName = manifests, previous, map[objectName][]payload.Object{}
 	for _, o := range slices.Concat(previous, manifests) {
-		c.offered[nameOf(o)] = nil
+		c.liveByName[nameOf(o)] = nil
 		c.schemas.Learn(o)
 	}
 }
 
-// Offer keeps a live object from a file, if a manifest may need it.
-func (c *Comparison) Offer(o payload.Object) {
+// AddLive keeps a live object from a file, if a manifest may need it.
+func (c *Comparison) AddLive(o payload.Object) {
 	c.schemas.Learn(o)
-	if objects, wanted := c.offered[nameOf(o)]; wanted {
-		c.offered[nameOf(o)] = append(objects, o)
+	if objects, wanted := c.liveByName[nameOf(o)]; wanted {
+		c.liveByName[nameOf(o)] = append(objects, o)
 	}
 }
 
-// counterpart returns the one among objects of o's name that is o. The error wraps [payload.ErrNotFound] if none is.
-func (c *Comparison) counterpart(o payload.Object, objects []payload.Object) (payload.Object, error) {
+// findMatch returns the one among objects, which have o's name, that is in o's namespace.
+// The error wraps [payload.ErrNotFound] if none is.
+func (c *Comparison) findMatch(o payload.Object, objects []payload.Object) (payload.Object, error) {
 	namespace := cmp.Or(o.Namespace, c.Namespace)
 	for _, accepted := range []string{namespace, "", cmp.Or(namespace, "default")} {
 		if i := slices.IndexFunc(objects, func(other payload.Object) bool { return other.Namespace == accepted }); i >= 0 {
@@ -126,7 +127,7 @@ func (c *Comparison) lookUp(ctx context.Context, manifests []payload.Object) []l
 			if c.Cluster != nil {
 				found[i].live, found[i].err = c.Cluster.Get(ctx, o)
 			} else {
-				found[i].live, found[i].err = c.counterpart(o, c.offered[nameOf(o)])
+				found[i].live, found[i].err = c.findMatch(o, c.liveByName[nameOf(o)])
 			}
 			return nil
 		})
@@ -158,12 +159,12 @@ func (c *Comparison) Drift(ctx context.Context) (Drift, error) {
 	}
 	previous, current := byName(c.previous), byName(c.manifests)
 	for i, found := range c.lookUp(ctx, c.manifests) {
-		// Without a previous manifest there is nothing that it set.
-		old, _ := c.counterpart(c.manifests[i], previous[nameOf(c.manifests[i])])
+		// An object that is new in this release has no previous manifest, and so no dropped fields.
+		old, _ := c.findMatch(c.manifests[i], previous[nameOf(c.manifests[i])])
 		c.compare(c.manifests[i], old, found, &drift)
 	}
 	dropped := slices.DeleteFunc(c.previous, func(o payload.Object) bool {
-		_, err := c.counterpart(o, current[nameOf(o)])
+		_, err := c.findMatch(o, current[nameOf(o)])
 		return !errors.Is(err, payload.ErrNotFound)
 	})
 	for i, found := range c.lookUp(ctx, dropped) {

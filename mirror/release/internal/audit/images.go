@@ -18,8 +18,8 @@ const (
 	codeNoMirrorSet payload.Code = "no-mirror-set"
 )
 
-// A Judge decides whether images come from a mirror.
-type Judge struct {
+// An Auditor decides whether images come from a mirror.
+type Auditor struct {
 	Mirror payload.Mirror
 	// Locked is what the mirror should hold. It is empty without a lock.
 	Locked         payload.Inventory
@@ -30,61 +30,61 @@ type Judge struct {
 }
 
 // Serves reports whether repo is in the mirror, or the lock has images of it.
-func (j Judge) Serves(repo payload.Repo) bool {
-	return j.Mirror.Holds(repo) || slices.ContainsFunc(j.Locked.Images, func(img payload.Image) bool { return img.Source.Repo == repo })
+func (a Auditor) Serves(repo payload.Repo) bool {
+	return a.Mirror.Holds(repo) || slices.ContainsFunc(a.Locked.Images, func(img payload.Image) bool { return img.Source.Repo == repo })
 }
 
 // Verdicts returns the state of each image of survey that is neither excluded nor waived.
-func (j Judge) Verdicts(ctx context.Context, survey *payload.Survey) ([]rewrite.Verdict, error) {
-	j.leaveOut(survey)
-	opts := rewrite.AuditOptions{Mirror: j.Mirror, Locked: j.Locked.Images, Check: j.Check}
-	if len(j.AllowedSources) > 0 || len(j.Locked.Releases) > 0 {
-		opts.Foreign = j.foreign
+func (a Auditor) Verdicts(ctx context.Context, survey *payload.Survey) ([]rewrite.Verdict, error) {
+	a.removeExcluded(survey)
+	opts := rewrite.AuditOptions{Mirror: a.Mirror, Locked: a.Locked.Images, Check: a.Check}
+	if len(a.AllowedSources) > 0 || len(a.Locked.Releases) > 0 {
+		opts.Foreign = a.foreign
 	}
 	verdicts, problems, err := rewrite.Audit(ctx, survey, opts)
-	j.Report.Add(problems...)
+	a.Report.Add(problems...)
 	kept := []rewrite.Verdict{}
 	for _, v := range verdicts {
 		// Where a cluster has mirror sets, they are how its pulls are redirected.
 		if len(survey.Redirects) > 0 && v.State == rewrite.StateRedirected && v.Via == rewrite.ViaLock {
-			j.Report.Add(payload.Image{Source: v.Image}.Problem(payload.Warning, codeNoMirrorSet, "the lock covers it, and none of the mirror sets does",
+			a.Report.Add(payload.Image{Source: v.Image}.Problem(payload.Warning, codeNoMirrorSet, "the lock covers it, and none of the mirror sets does",
 				"apply config/openshift from the output of the sync that wrote the lock"))
 		}
-		if j.report(v) {
+		if a.report(v) {
 			kept = append(kept, v)
 		}
 	}
 	return kept, err
 }
 
-// leaveOut removes excluded images, and the guesses that the lock knows to be no images.
-func (j Judge) leaveOut(survey *payload.Survey) {
-	dropped, excluded := source.ByName(j.Locked.Dropped), map[payload.Ref]bool{}
+// removeExcluded removes excluded images, and the guesses that the lock knows to be no images.
+func (a Auditor) removeExcluded(survey *payload.Survey) {
+	dropped, excluded := source.ByName(a.Locked.Dropped), map[payload.Ref]bool{}
 	survey.Uses = slices.DeleteFunc(survey.Uses, func(use payload.Use) bool {
 		if _, seen := excluded[use.Image]; !seen {
-			excluded[use.Image] = j.Report.Excludes(use.Image, use.Origin)
+			excluded[use.Image] = a.Report.Excludes(use.Image, use.Origin)
 		}
 		_, isDropped := dropped[use.Image]
 		return excluded[use.Image] || (isDropped && use.Guess)
 	})
 }
 
-// foreign judges an image as a sync does. The mirror itself is always an allowed source.
-func (j Judge) foreign(img payload.Image) (payload.Problem, bool) {
-	allowed := j.AllowedSources
-	if j.Mirror.Holds(img.Source.Repo) {
+// foreign checks an image as a sync does. The mirror itself is always an allowed source.
+func (a Auditor) foreign(img payload.Image) (payload.Problem, bool) {
+	allowed := a.AllowedSources
+	if a.Mirror.Holds(img.Source.Repo) {
 		allowed = nil
 	}
-	for _, p := range openshift.CheckForeign([]payload.Image{img}, j.Locked.Releases, allowed) {
-		reason, waived := j.Report.Waives(p)
+	for _, p := range openshift.CheckForeign([]payload.Image{img}, a.Locked.Releases, allowed) {
+		reason, waived := a.Report.Waives(p)
 		// The lock's waivers name places in the release's files, which a cluster does not have.
-		if i := slices.IndexFunc(j.Locked.Waivers, func(w payload.Waiver) bool { return w.Code == p.Code && sameImage(w.Image, img.Source) }); i >= 0 {
-			reason, waived = j.Locked.Waivers[i].Reason, true
+		if i := slices.IndexFunc(a.Locked.Waivers, func(w payload.Waiver) bool { return w.Code == p.Code && sameImage(w.Image, img.Source) }); i >= 0 {
+			reason, waived = a.Locked.Waivers[i].Reason, true
 		}
 		if !waived {
 			return p, true
 		}
-		j.Report.AddWaivers(payload.Waiver{Code: p.Code, Image: p.Image, Origins: p.Origins, Reason: reason})
+		a.Report.AddWaivers(payload.Waiver{Code: p.Code, Image: p.Image, Origins: p.Origins, Reason: reason})
 	}
 	return payload.Problem{}, false
 }
@@ -95,7 +95,7 @@ func sameImage(name string, ref payload.Ref) bool {
 }
 
 // report records what there is to say about v. It returns false if v is a finding that is waived.
-func (j Judge) report(v rewrite.Verdict) bool {
+func (a Auditor) report(v rewrite.Verdict) bool {
 	p := payload.Problem{Severity: payload.Finding, Code: payload.Code(v.State), Image: v.Image.String(), Message: v.Reason, Hint: v.Hint}
 	if !v.State.IsFinding() {
 		if !v.PullFails() {
@@ -110,7 +110,7 @@ func (j Judge) report(v rewrite.Verdict) bool {
 	if first := v.Uses[0]; first.Object != "" {
 		p.Message += fmt.Sprintf(" (%s)", strings.Join(append([]string{first.Object}, first.Owners...), " < "))
 	}
-	_, waived := j.Report.Waives(p)
-	j.Report.Add(p)
+	_, waived := a.Report.Waives(p)
+	a.Report.Add(p)
 	return !waived
 }

@@ -1,4 +1,4 @@
-// Package audit judges the images of manifests, dumps and live clusters with a [Judge], and compares live
+// Package audit checks the images of manifests, dumps and live clusters with an [Auditor], and compares live
 // objects with their manifests in a [Comparison].
 package audit
 
@@ -32,7 +32,7 @@ func ReadDumps(ctx context.Context, env source.Env, paths []string, visit func(p
 	return others, nil
 }
 
-// readIfDump leaves any error in opening a file to the reader of manifests, which meets it too.
+// readIfDump ignores a file that cannot be opened: it is then read as a manifest, which reports the error.
 func readIfDump(ctx context.Context, env source.Env, name string, visit func(payload.Object) error) (bool, error) {
 	in := env.Files.Stdin()
 	if name != files.Stdin {
@@ -49,7 +49,7 @@ func readIfDump(ctx context.Context, env source.Env, name string, visit func(pay
 	return true, cluster.ReadDump(ctx, name, in, env.Limits, visit)
 }
 
-// openRegular returns nil for what cannot be opened, and for a pipe, which looking into would use up.
+// openRegular returns nil for what cannot be opened, and for a pipe, which can be read only once.
 func openRegular(name string) *os.File {
 	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return nil

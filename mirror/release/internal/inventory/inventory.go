@@ -30,7 +30,8 @@ type Release struct {
 	// Partial is set when some of the release is unknown or out of reach, so that nothing may be copied.
 	Partial bool
 
-	// unconfirmed are the findings that a guess is foreign. They wait until it is known whether it is an image.
+	// unconfirmed are findings about guessed references from outside the allowed sources. They are reported once it
+	// is known whether each is an image at all.
 	unconfirmed payload.Problems
 }
 
@@ -39,14 +40,13 @@ type Scanned struct {
 	// Manifests is the scan of the user's files, and Rendered that of Helm's and Kustomize's output.
 	Manifests, Rendered *scan.Result
 	// InText are the images of both, and those that charts declare.
-	InText []payload.Image
-	// With are the options of the scan.
-	With scan.Options
+	InText      []payload.Image
+	ScanOptions scan.Options
 }
 
 // Scan finds the images that the gathered files and renderings name.
 func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *report.Report) (s Scanned, err error) {
-	s.With = opts
+	s.ScanOptions = opts
 	if s.Manifests, err = scan.Scan(ctx, source.Documents(gathered.Files), opts); err != nil {
 		return s, err
 	}
@@ -64,13 +64,13 @@ func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *re
 			listed[img.Source.Repo] = true
 		}
 	}
-	rep.Add(WithoutBasesOf(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems()), func(repo payload.Repo) bool { return listed[repo] })...)
+	rep.Add(WithoutUntagged(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems()), func(repo payload.Repo) bool { return listed[repo] })...)
 	return s, nil
 }
 
-// WithoutBasesOf drops the scanner's problems about a name without a tag, if the tags of its repository are
+// WithoutUntagged drops the scanner's problems about a name without a tag, if the tags of its repository are
 // known from elsewhere, as when the user has listed one.
-func WithoutBasesOf(problems payload.Problems, known func(payload.Repo) bool) payload.Problems {
+func WithoutUntagged(problems payload.Problems, known func(payload.Repo) bool) payload.Problems {
 	return slices.DeleteFunc(problems, func(p payload.Problem) bool {
 		if p.Code != payload.CodeUnresolved && p.Code != scan.CodeNotScanned {
 			return false
@@ -136,7 +136,7 @@ func fromChart(img payload.Image, chart payload.Chart) bool {
 	})
 }
 
-// WarnOfUnusedRules reports the rules that select nothing, since a slip in one lets an upstream image through.
+// WarnOfUnusedRules reports the rules that select nothing, since a typo in one lets an upstream image through.
 // excluded are the images that the sources themselves left out.
 func WarnOfUnusedRules(rel Release, excluded []payload.Ref, rep *report.Report) {
 	const hint = "relmirror list -o name prints the names that patterns are matched against"

@@ -24,7 +24,7 @@ func (rel Release) Pinned(inMirror func(payload.Repo) bool, rep *report.Report) 
 		case img.Source.Digest != "" || img.Source.Repo.Host == payload.LocalHost:
 		case ok:
 			img.Digest = source.UpstreamDigest(locked)
-		case rel.leaveOutAgain(img, rep):
+		case rel.omitAsLocked(img, rep):
 			continue
 		case !inMirror(img.Source.Repo):
 			rep.Add(rel.Pins.NotLocked(img))
@@ -47,7 +47,7 @@ func (rel Release) AsLocked(name string, inMirror func(payload.Repo) bool, rep *
 				locked.Attachments = nil
 			}
 			images = append(images, locked)
-		case rel.leaveOutAgain(img, rep):
+		case rel.omitAsLocked(img, rep):
 		case inMirror(img.Source.Repo):
 			images = append(images, img)
 		default:
@@ -60,15 +60,15 @@ func (rel Release) AsLocked(name string, inMirror func(payload.Repo) bool, rep *
 	return rel
 }
 
-// leaveOutAgain reports whether the run that wrote the lock dropped or waived img, and if so does the same.
-func (rel *Release) leaveOutAgain(img payload.Image, rep *report.Report) bool {
+// omitAsLocked reports whether the run that wrote the lock dropped or waived img, and if so does the same.
+func (rel *Release) omitAsLocked(img payload.Image, rep *report.Report) bool {
 	locked := rel.Pins.Content
 	if img.Guess() && slices.ContainsFunc(locked.Dropped, func(d payload.Image) bool { return d.Source == img.Source }) {
 		rel.Dropped = append(rel.Dropped, img)
 		return true
 	}
 	name := img.Source.String()
-	i := slices.IndexFunc(locked.Waivers, func(w payload.Waiver) bool { return w.Image == name && leavesOut(w) })
+	i := slices.IndexFunc(locked.Waivers, func(w payload.Waiver) bool { return w.Image == name && omitsImage(w) })
 	if i >= 0 {
 		waiver := locked.Waivers[i]
 		waiver.Origins = img.Origins
@@ -77,8 +77,8 @@ func (rel *Release) leaveOutAgain(img payload.Image, rep *report.Report) bool {
 	return i >= 0
 }
 
-// leavesOut reports whether a waiver's image is not in the mirror.
-func leavesOut(w payload.Waiver) bool {
+// omitsImage reports whether a waiver's image is not in the mirror.
+func omitsImage(w payload.Waiver) bool {
 	return w.Code == payload.CodeExcluded || w.Code == payload.CodeDenied || w.Code == payload.CodeUnreachable
 }
 

@@ -19,7 +19,7 @@ func (rel Release) Resolved(result *mirror.Result, rep *report.Report) Release {
 		gone[img.Source.String()] = true
 	}
 	for _, w := range rep.Waivers() {
-		gone[w.Image] = gone[w.Image] || leavesOut(w)
+		gone[w.Image] = gone[w.Image] || omitsImage(w)
 	}
 	var images []payload.Image
 	for _, img := range rel.Images {
@@ -38,8 +38,8 @@ func (rel Release) Resolved(result *mirror.Result, rep *report.Report) Release {
 	return rel.Final(rep)
 }
 
-// Final returns the release once nothing more will be learnt of its images. A foreign guess that proved to be
-// no image is then reported as a warning, and any other as a finding.
+// Final reports the unconfirmed findings and sets the waivers. Call it when no more images will be resolved.
+// A finding about a guess that turned out to be no image is only a warning.
 func (rel Release) Final(rep *report.Report) Release {
 	for _, p := range rel.unconfirmed {
 		if slices.ContainsFunc(rel.Dropped, func(img payload.Image) bool { return img.Source.String() == p.Image }) {

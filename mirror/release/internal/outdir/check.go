@@ -11,7 +11,7 @@ import (
 )
 
 // Check reports whatever would stop names from being written, and writes nothing. Tags move between
-// staging and committing, so an obstacle that only the commit met would leave half of each.
+// staging and committing, so an error that only the commit found would leave new tags with the old output.
 func (d Dir) Check(names []string) error {
 	if err := d.checkRoot(); err != nil {
 		return err

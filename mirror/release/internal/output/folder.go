@@ -36,7 +36,7 @@ func (f *Folder) Acquire(ctx context.Context) (err error) {
 		f.unlock, err = f.Lock(ctx, func() { f.log.Warn(fmt.Sprintf("waiting for another run that uses %s", f.Dir)) })
 	}
 	if err != nil && ctx.Err() == nil {
-		return unfit(payload.BadInput, err)
+		return folderProblem(payload.BadInput, err)
 	}
 	return err
 }
@@ -48,7 +48,7 @@ func (f *Folder) Close() {
 	}
 }
 
-// LastImages returns the images of the run that wrote the folder. A lock that cannot be read is as good as none.
+// LastImages returns the images of the run that wrote the folder. It returns none if the lock cannot be read.
 func (f *Folder) LastImages() []payload.Image {
 	data, _ := os.ReadFile(f.Join(LockName))
 	if lock, err := payload.DecodeLock(data); err == nil {
@@ -57,9 +57,9 @@ func (f *Folder) LastImages() []payload.Image {
 	return nil
 }
 
-// Admit refuses, before any work is done, a folder that cannot be written, or where the output for rel would harm
-// the user's files or take the place of a release with nothing. also are further files that will be written.
-func (f *Folder) Admit(rel inventory.Release, to payload.Mirror, rep *report.Report, also ...string) {
+// Preflight refuses, before any work is done, a folder that cannot be written, or where the output for rel would
+// overwrite the user's files or replace a release by an empty one. also are further files that will be written.
+func (f *Folder) Preflight(rel inventory.Release, to payload.Mirror, rep *report.Report, also ...string) {
 	for _, name := range rel.Paths {
 		within, err := filepath.Rel(files.RealPath(string(f.Dir)), files.RealPath(name))
 		top, _, _ := strings.Cut(filepath.ToSlash(within), "/")
@@ -69,7 +69,7 @@ func (f *Folder) Admit(rel inventory.Release, to payload.Mirror, rep *report.Rep
 		}
 	}
 	if err := f.Check(slices.Concat(also, f.expectedFiles(rel, to))); err != nil {
-		rep.Add(unfit(payload.BadInput, err))
+		rep.Add(folderProblem(payload.BadInput, err))
 	}
 	// The usual cause is a command that failed at the other end of a pipe.
 	if len(rel.Images)+len(rep.Waivers()) == 0 && !rep.Blocks() && f.holdsImages() {
@@ -114,7 +114,7 @@ func (f *Folder) Write(ctx context.Context, docs []payload.Document, rep *report
 	}
 	staged, err := f.Stage(docs, keep...)
 	if err != nil {
-		return unfit(payload.Failure, err) // Images may have been copied, and a full disk may pass.
+		return folderProblem(payload.Failure, err) // This is no bad input: images may have been copied, and a rerun may work.
 	}
 	defer staged.Close()
 	if err := commit(); err != nil {
@@ -127,7 +127,7 @@ func (f *Folder) Write(ctx context.Context, docs []payload.Document, rep *report
 	return nil
 }
 
-func unfit(severity payload.Severity, err error) payload.Problem {
+func folderProblem(severity payload.Severity, err error) payload.Problem {
 	p := report.At("--out", severity, report.CodeOutput, err.Error(), folderHint)
 	p.Err = err
 	return p

@@ -21,8 +21,8 @@ const codeHook payload.Code = "hook"
 
 // The events of Helm's and Argo CD's hooks.
 var (
-	laterEvent   = regexp.MustCompile(`(?i)delete|rollback|test|syncfail`)
-	installEvent = regexp.MustCompile(`(?i)install|sync\b`)
+	nonInstallEvent = regexp.MustCompile(`(?i)delete|rollback|test|syncfail`)
+	installEvent    = regexp.MustCompile(`(?i)install|sync\b`)
 )
 
 // warnOfHooks names the delete, rollback and test hooks among files, the output in the folder out. kubectl
@@ -31,7 +31,7 @@ var (
 func warnOfHooks(out string, files []payload.Document) (problems payload.Problems) {
 	places, hooks := map[string][]payload.Origin{}, map[string][]string{}
 	for _, file := range files {
-		found := laterHooks(file)
+		found := nonInstallHooks(file)
 		if len(found) == 0 {
 			continue
 		}
@@ -65,8 +65,8 @@ type object struct {
 	Items []object `json:"items"`
 }
 
-// laterHooks describes the hooks in file that an installation would not run.
-func laterHooks(file payload.Document) (hooks []string) {
+// nonInstallHooks describes the hooks in file that an installation would not run.
+func nonInstallHooks(file payload.Document) (hooks []string) {
 	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file.Path))) {
 		return nil
 	}
@@ -79,18 +79,18 @@ func laterHooks(file payload.Document) (hooks []string) {
 		// What does not parse, such as a template, cannot be applied either.
 		var o object
 		if bytes.Contains(document, []byte("/hook")) && yaml.Unmarshal(document, &o) == nil {
-			hooks = append(hooks, o.laterHooks()...)
+			hooks = append(hooks, o.nonInstallHooks()...)
 		}
 	}
 }
 
-func (o object) laterHooks() (hooks []string) {
+func (o object) nonInstallHooks() (hooks []string) {
 	events := cmp.Or(o.Metadata.Annotations.Helm, o.Metadata.Annotations.Argo)
-	if laterEvent.MatchString(events) && !installEvent.MatchString(events) {
+	if nonInstallEvent.MatchString(events) && !installEvent.MatchString(events) {
 		hooks = append(hooks, fmt.Sprintf("%s %s (%s)", o.Kind, cmp.Or(o.Metadata.Name, o.Metadata.GenerateName), events))
 	}
 	for _, item := range o.Items {
-		hooks = append(hooks, item.laterHooks()...)
+		hooks = append(hooks, item.nonInstallHooks()...)
 	}
 	return hooks
 }

@@ -63,15 +63,15 @@ func Rewrite(ctx context.Context, rel inventory.Release, to Target, rep *report.
 	out.report(collisions, rep)
 	inv := &out.Lock.Content
 	renamer := payload.NewRenamer(inv, to.Mirror, cmp.Or(to.Pin, payload.PinBoth))
-	manifests, manifestProblems := rewrite.Documents(ctx, rel.Manifests, inv, renamer, rel.With.Limits)
-	rendered, renderedProblems := rewrite.Documents(ctx, rel.Rendered, inv, renamer, rel.With.Limits)
+	manifests, manifestProblems := rewrite.Documents(ctx, rel.Manifests, inv, renamer, rel.ScanOptions.Limits)
+	rendered, renderedProblems := rewrite.Documents(ctx, rel.Rendered, inv, renamer, rel.ScanOptions.Limits)
 	for i := range manifests {
 		manifests[i].Path = manifestsDir + manifests[i].Path
 	}
 	out.Files = slices.Concat(manifests, rendered)
 	problems := slices.Concat(manifestProblems, renderedProblems)
 	for _, chart := range rel.Charts {
-		values, chartProblems, err := helm.Values(ctx, chart, renamer, rel.With)
+		values, chartProblems, err := helm.Values(ctx, chart, renamer, rel.ScanOptions)
 		if err != nil {
 			return out, fmt.Errorf("chart %s: %w", chart.Name, err)
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// written is an output folder with its files.
-type written struct {
+// folderFiles is an output folder with its files.
+type folderFiles struct {
 	dir   string
 	files []payload.Document
 }
@@ -21,7 +21,7 @@ type written struct {
 // Steps returns a line of advice for each part of files, the output of sources in the folder out. A command
 // ends its line, can be pasted into a POSIX shell, and applies no hook that warnOfHooks warns of.
 func Steps(out string, sources *payload.Sources, files []payload.Document) (steps []string) {
-	o := written{out, files}
+	o := folderFiles{out, files}
 	switch {
 	case o.hasHooks("manifests"):
 		steps = append(steps, fmt.Sprintf("install from %s, leaving out the hooks named above", o.path("manifests")))
@@ -32,7 +32,7 @@ func Steps(out string, sources *payload.Sources, files []payload.Document) (step
 		if name := source.RenderedDir + build.Path; o.hasHooks(name) {
 			steps = append(steps, fmt.Sprintf("take the hooks named above out of the Kustomize build %s before you use it", o.path(name)))
 		} else {
-			steps = append(steps, "install a Kustomize build: kubectl apply -f "+listItem(o.path(name)))
+			steps = append(steps, "install a Kustomize build: kubectl apply -f "+csvShellQuote(o.path(name)))
 		}
 	}
 	for _, chart := range sources.Charts {
@@ -44,13 +44,13 @@ func Steps(out string, sources *payload.Sources, files []payload.Document) (step
 	return steps
 }
 
-func (o written) chartSteps(chart payload.Chart) []string {
+func (o folderFiles) chartSteps(chart payload.Chart) []string {
 	dir := "charts/" + chart.Name
 	helm := fmt.Sprintf("install the chart %s: helm install %s %s --values %s", chart.Name,
-		word(cmp.Or(chart.ReleaseName, chart.Name)), word(o.path(dir+"/chart.tgz")), listItem(o.path(dir+"/values.yaml")))
+		shellQuote(cmp.Or(chart.ReleaseName, chart.Name)), shellQuote(o.path(dir+"/chart.tgz")), csvShellQuote(o.path(dir+"/values.yaml")))
 	where := ""
 	if chart.Namespace != "" {
-		helm += " --namespace " + word(chart.Namespace)
+		helm += " --namespace " + shellQuote(chart.Namespace)
 		// kubectl's own --namespace refuses the objects that name another.
 		where = fmt.Sprintf(", from a context whose namespace is %s", chart.Namespace)
 	}
@@ -60,7 +60,7 @@ func (o written) chartSteps(chart payload.Chart) []string {
 		if name := source.RenderedDir + chart.Name + "/" + folder; o.hasHooks(name) {
 			return []string{helm}
 		} else if o.has(name) {
-			folders += " -f " + listItem(o.path(name))
+			folders += " -f " + csvShellQuote(o.path(name))
 		}
 	}
 	if folders == "" {
@@ -73,16 +73,16 @@ func within(file payload.Document, name string) bool {
 	return file.Path == name || strings.HasPrefix(file.Path, name+"/")
 }
 
-func (o written) has(name string) bool {
+func (o folderFiles) has(name string) bool {
 	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) })
 }
 
-func (o written) hasHooks(name string) bool {
-	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) && len(laterHooks(file)) > 0 })
+func (o folderFiles) hasHooks(name string) bool {
+	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) && len(nonInstallHooks(file)) > 0 })
 }
 
 // path spells a file of the output so that no program takes it for a flag.
-func (o written) path(name string) string {
+func (o folderFiles) path(name string) string {
 	path := filepath.Join(o.dir, name)
 	if strings.HasPrefix(path, "-") {
 		return "./" + path
@@ -92,18 +92,18 @@ func (o written) path(name string) string {
 
 var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
 
-// word quotes text as one argument for a shell.
-func word(text string) string {
+// shellQuote quotes text as one argument for a shell.
+func shellQuote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// listItem is word for kubectl's -f and helm's --values, which read their argument as a line of CSV.
-func listItem(text string) string {
+// csvShellQuote is shellQuote for kubectl's -f and helm's --values, which read their argument as a line of CSV.
+func csvShellQuote(text string) string {
 	if strings.ContainsAny(text, `,"`) {
 		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
-	return word(text)
+	return shellQuote(text)
 }

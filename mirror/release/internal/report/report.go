@@ -12,12 +12,12 @@ import (
 
 // A Report holds a run's problems, and the findings that the user has waived. It is not safe for concurrent use.
 type Report struct {
-	rules    payload.Options
-	problems payload.Problems
-	advice   payload.Problems
-	waivers  []payload.Waiver
-	names    map[string]string
-	tolerant bool
+	rules     payload.Options
+	problems  payload.Problems
+	advice    payload.Problems
+	waivers   []payload.Waiver
+	names     map[string]string
+	downgrade bool
 }
 
 // New returns an empty report that accepts the findings which rules waive.
@@ -26,8 +26,8 @@ func New(rules payload.Options) *Report { return &Report{rules: rules} }
 // UseRules replaces the rules for the problems still to come, once a stored release has brought its own.
 func (r *Report) UseRules(rules payload.Options) { r.rules = rules }
 
-// Tolerate has findings told as warnings, for a verb that promises nothing.
-func (r *Report) Tolerate() { r.tolerant = true }
+// DowngradeFindings reports findings as warnings, for a verb that only lists images.
+func (r *Report) DowngradeFindings() { r.downgrade = true }
 
 // UseNames maps the paths of documents to the paths that the user gave, for display.
 func (r *Report) UseNames(names map[string]string) { r.names = names }
@@ -43,11 +43,11 @@ func (r *Report) Add(problems ...payload.Problem) {
 	}
 }
 
-// Advise records notes on how to use the output. They are left out if the report blocks, since they would
-// only bury what has to be fixed first.
-func (r *Report) Advise(notes ...payload.Problem) { r.advice = append(r.advice, notes...) }
+// AddAdvice records notes on how to use the output. They are left out if the report blocks, since they would
+// only distract from what has to be fixed first.
+func (r *Report) AddAdvice(notes ...payload.Problem) { r.advice = append(r.advice, notes...) }
 
-// AddWaivers records parts of the promise that the user gave up.
+// AddWaivers records findings that the user has accepted, and images that were left out.
 func (r *Report) AddWaivers(waivers ...payload.Waiver) { r.waivers = append(r.waivers, waivers...) }
 
 // Waives reports whether the user has accepted p, and by which setting.
@@ -94,12 +94,12 @@ func (r *Report) Worst() payload.Severity { return r.problems.Worst() }
 // Blocks reports whether there is a finding or worse, so that the run cannot promise a release that installs.
 func (r *Report) Blocks() bool { return r.Worst() >= payload.Finding }
 
-// Problems returns a copy of all that there is to tell, with files named as the user named them. fatal are the
+// Problems returns a copy of all the problems, with files named as the user named them. fatal are the
 // problems that ended the run, which no waiver covers.
 func (r *Report) Problems(fatal ...payload.Problem) payload.Problems {
 	all := slices.Clone(r.problems)
 	for i, p := range all {
-		if r.tolerant && p.Severity == payload.Finding {
+		if r.downgrade && p.Severity == payload.Finding {
 			all[i].Severity = payload.Warning
 		}
 	}
@@ -107,13 +107,13 @@ func (r *Report) Problems(fatal ...payload.Problem) payload.Problems {
 		all = append(all, r.advice...)
 	}
 	for i := range all {
-		all[i].Origins = r.AsGiven(all[i].Origins)
+		all[i].Origins = r.WithUserPaths(all[i].Origins)
 	}
-	return withoutEchoes(all)
+	return withoutRedundantNotes(all)
 }
 
-// AsGiven returns a copy of origins with files named as the user named them.
-func (r *Report) AsGiven(origins []payload.Origin) []payload.Origin {
+// WithUserPaths returns a copy of origins with files named as the user named them.
+func (r *Report) WithUserPaths(origins []payload.Origin) []payload.Origin {
 	origins = slices.Clone(origins)
 	for i := range origins {
 		origins[i].File = cmp.Or(r.names[origins[i].File], origins[i].File)
@@ -121,8 +121,8 @@ func (r *Report) AsGiven(origins []payload.Origin) []payload.Origin {
 	return origins
 }
 
-// withoutEchoes drops a note if something more severe is said of the same image on the same line.
-func withoutEchoes(problems payload.Problems) payload.Problems {
+// withoutRedundantNotes drops a note if something more severe is said of the same image on the same line.
+func withoutRedundantNotes(problems payload.Problems) payload.Problems {
 	type subject struct{ image, place string }
 	told := map[subject]bool{}
 	for _, p := range problems {

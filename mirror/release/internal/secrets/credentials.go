@@ -17,9 +17,9 @@ import (
 type Files struct {
 	// Secret are credentials whatever they hold.
 	Secret []string
-	// Mixed are credentials only if they hold a private key or a password in a URL, as a CA bundle or a
+	// MaybeSecret are credentials only if they hold a private key or a password in a URL, as a CA bundle or a
 	// configuration file can.
-	Mixed []string
+	MaybeSecret []string
 	// CertDirs are laid out as Docker's certs.d.
 	CertDirs []string
 }
@@ -27,18 +27,18 @@ type Files struct {
 // Credentials is a set of files. It knows each under any name: through a symbolic or a hard link too.
 type Credentials []fs.FileInfo
 
-// Identify looks the files up. It opens no pipe, which that would use up.
+// Identify looks the files up. It opens no pipe, since a pipe can be read only once.
 func (f Files) Identify() Credentials {
-	secret, mixed := slices.Clone(f.Secret), slices.Clone(f.Mixed)
+	secret, maybeSecret := slices.Clone(f.Secret), slices.Clone(f.MaybeSecret)
 	for _, name := range hostFiles(slices.Concat(f.CertDirs, usualCertDirs())) {
 		if filepath.Ext(name) == ".key" {
 			secret = append(secret, name)
 		} else {
-			mixed = append(mixed, name)
+			maybeSecret = append(maybeSecret, name)
 		}
 	}
 	var found Credentials
-	for i, name := range slices.Concat(secret, mixed) {
+	for i, name := range slices.Concat(secret, maybeSecret) {
 		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && (i < len(secret) || holdsCredential(name)) {
 			found = append(found, info)
 		}

@@ -32,7 +32,7 @@ func Find(ctx context.Context, sources *payload.Sources, limits payload.Limits) 
 	var found []payload.Origin
 	for _, chart := range sources.Charts {
 		dir := "charts/" + chart.Name
-		files, err := (&unpacker{room: limits.OrDefault().DecodedSize}).chart(dir, chart.Archive)
+		files, err := (&unpacker{remaining: limits.OrDefault().DecodedSize}).chart(dir, chart.Archive)
 		if err != nil {
 			return nil, fmt.Errorf("looking for secrets in %s: %w", dir, err)
 		}
@@ -86,8 +86,8 @@ func inValues(dir string, chart payload.Chart) (found []payload.Origin) {
 
 // An unpacker reads a packaged chart and the charts inside it.
 type unpacker struct {
-	// room is how many more bytes may be unpacked.
-	room int64
+	// remaining is how many more bytes may be unpacked.
+	remaining int64
 }
 
 func (u *unpacker) chart(dir string, archive []byte) (files []payload.Document, err error) {
@@ -102,7 +102,7 @@ func (u *unpacker) chart(dir string, archive []byte) (files []payload.Document, 
 		} else if err != nil {
 			return nil, err
 		}
-		if u.room -= entry.Size; u.room < 0 {
+		if u.remaining -= entry.Size; u.remaining < 0 {
 			return nil, errors.New("it unpacks to more than the limit: raise that with --max-decoded-size")
 		}
 		data, err := io.ReadAll(entries)

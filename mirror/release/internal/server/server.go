@@ -31,10 +31,10 @@ type Options struct {
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, opts Options) error {
 	stall, grace := cmp.Or(opts.Stall, time.Minute), cmp.Or(opts.Grace, 30*time.Second)
 	if opts.Users != nil {
-		handler = opts.Users.guard(handler)
+		handler = opts.Users.requireLogin(handler)
 	}
 	server := &http.Server{
-		Handler:        watched(handler, stall, opts.Log),
+		Handler:        withLogAndDeadlines(handler, stall, opts.Log),
 		ReadTimeout:    stall,
 		IdleTimeout:    2 * stall,
 		MaxHeaderBytes: 64 << 10,
@@ -65,33 +65,33 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, opt
 	return err
 }
 
-// watched logs each request, and gives each write of its response a deadline of its own.
-func watched(next http.Handler, stall time.Duration, log *slog.Logger) http.Handler {
+// withLogAndDeadlines logs each request, and gives each write of its response a deadline of its own.
+func withLogAndDeadlines(next http.Handler, stall time.Duration, log *slog.Logger) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		paced := &pacedWriter{ResponseWriter: w, control: http.NewResponseController(w), stall: stall, status: http.StatusOK}
-		paced.extend()
-		next.ServeHTTP(paced, r)
-		log.Debug(r.Method+" "+r.URL.RequestURI(), "status", paced.status, "client", r.RemoteAddr)
+		writer := &deadlineWriter{ResponseWriter: w, control: http.NewResponseController(w), stall: stall, status: http.StatusOK}
+		writer.extend()
+		next.ServeHTTP(writer, r)
+		log.Debug(r.Method+" "+r.URL.RequestURI(), "status", writer.status, "client", r.RemoteAddr)
 	})
 }
 
-type pacedWriter struct {
+type deadlineWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
 	stall   time.Duration
 	status  int
 }
 
-func (w *pacedWriter) extend() {
+func (w *deadlineWriter) extend() {
 	_ = w.control.SetWriteDeadline(time.Now().Add(w.stall)) // On a closed connection, the write fails too.
 }
 
-func (w *pacedWriter) WriteHeader(status int) {
+func (w *deadlineWriter) WriteHeader(status int) {
 	w.status = status
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *pacedWriter) Write(p []byte) (int, error) {
+func (w *deadlineWriter) Write(p []byte) (int, error) {
 	w.extend()
 	return w.ResponseWriter.Write(p)
 }

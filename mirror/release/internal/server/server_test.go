@@ -127,7 +127,7 @@ func TestUsers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	guarded := users.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	guarded := users.requireLogin(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	for _, try := range []struct {
 		name, password string
 		want           int

@@ -16,13 +16,13 @@ import (
 // Users are the accounts of an htpasswd file.
 type Users struct {
 	hashes map[string][]byte
-	// decoy is checked for an unknown name, so that the time taken does not tell which names exist.
-	decoy []byte
+	// dummyHash is checked for an unknown name, so that the time taken does not tell which names exist.
+	dummyHash []byte
 
 	// bcrypt is slow on purpose, and a pull makes many requests: a password that was right is remembered
 	// as a keyed hash. One check runs at a time, so that guesses cannot take every core.
 	secret   []byte
-	admitted sync.Map
+	accepted sync.Map
 	checking sync.Mutex
 }
 
@@ -37,7 +37,7 @@ func ParseUsers(data []byte) (*Users, error) {
 		if _, err := bcrypt.Cost([]byte(hash)); err != nil || name == "" {
 			return nil, fmt.Errorf("line %d is not NAME:HASH with a bcrypt hash, as `htpasswd -B` writes it", i+1)
 		}
-		users.hashes[name], users.decoy = []byte(hash), []byte(hash)
+		users.hashes[name], users.dummyHash = []byte(hash), []byte(hash)
 	}
 	if len(users.hashes) == 0 {
 		return nil, errors.New("it names no user")
@@ -45,32 +45,32 @@ func ParseUsers(data []byte) (*Users, error) {
 	return users, nil
 }
 
-func (u *Users) admits(name, password string) bool {
+func (u *Users) authenticate(name, password string) bool {
 	mac := hmac.New(sha256.New, u.secret)
 	fmt.Fprintf(mac, "%s:%s", name, password)
 	key := string(mac.Sum(nil))
-	if _, ok := u.admitted.Load(key); ok {
+	if _, ok := u.accepted.Load(key); ok {
 		return true
 	}
 	u.checking.Lock()
 	defer u.checking.Unlock()
-	if _, ok := u.admitted.Load(key); ok {
+	if _, ok := u.accepted.Load(key); ok {
 		return true
 	}
 	hash, known := u.hashes[name]
 	if !known {
-		hash = u.decoy
+		hash = u.dummyHash
 	}
 	if bcrypt.CompareHashAndPassword(hash, []byte(password)) != nil || !known {
 		return false
 	}
-	u.admitted.Store(key, true)
+	u.accepted.Store(key, true)
 	return true
 }
 
-func (u *Users) guard(next http.Handler) http.Handler {
+func (u *Users) requireLogin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if name, password, given := r.BasicAuth(); given && u.admits(name, password) {
+		if name, password, given := r.BasicAuth(); given && u.authenticate(name, password) {
 			next.ServeHTTP(w, r)
 			return
 		}

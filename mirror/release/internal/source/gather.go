@@ -26,7 +26,7 @@ func Gather(ctx context.Context, env Env, roots ...Source) (Yield, error) {
 		}
 		all = Join(appendYields([]Yield{all}, next)...)
 	}
-	return withoutClashes(all), nil
+	return withoutPathConflicts(all), nil
 }
 
 // A walk knows which sources were read, which is the guard against cycles.

@@ -94,7 +94,7 @@ func (e Env) IsCredential(name string) bool {
 	return err == nil && e.Credentials.Include(info)
 }
 
-// Known is a source whose content is at hand: the images that the user named, or a stored release. A release has one.
+// Known is a source that needs no reading: the images that the user named, or a stored release. Use at most one.
 type Known Yield
 
 // Key implements [Source].

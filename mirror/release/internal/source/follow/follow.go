@@ -25,8 +25,8 @@ type Rule struct {
 // Key implements [source.Source].
 func (f Rule) Key() string { return fmt.Sprintf("%#v", f) }
 
-// Read implements [source.Source]. It selects from the tags that are there and those that the last run followed.
-// One that upstream has dropped is then still selected, and fails the run instead of leaving the release unnoticed.
+// Read implements [source.Source]. It selects among upstream's tags and those that the last run followed, so that
+// a tag which upstream has deleted fails the run, and does not silently drop out of the release.
 func (f Rule) Read(ctx context.Context, env source.Env) (y source.Yield, _ error) {
 	remote, err := env.Connect()
 	if err != nil {

@@ -86,7 +86,7 @@ func (w *walker) visit(ctx context.Context, e entry, info fs.FileInfo, parents [
 		w.Report(secrets.LeftOut(e.name))
 	case info.IsDir() && media.Exists(e.name):
 		w.skipMedia(e.name, len(parents) == 0)
-	// Looking into a pipe would use it up.
+	// A pipe can be read only once, so no kind may look into it.
 	case !info.IsDir() && !info.Mode().IsRegular():
 		w.file(e, 0)
 	case w.open(e.name, info):
@@ -145,7 +145,7 @@ func (w *walker) directory(ctx context.Context, dir entry, parents []fs.FileInfo
 	}
 }
 
-// skipOutput warns if more than relmirror's own files go unscanned with an output folder.
+// skipOutput reports an output folder among the sources, as a warning if it also holds files of the user's.
 func (w *walker) skipOutput(dir outdir.Dir) {
 	if name, found := dir.Foreign(); found {
 		w.Report(report.At(string(dir), payload.Warning, report.CodeSkipped, fmt.Sprintf("not scanned: it is an output folder, but also holds %s", name),
@@ -165,13 +165,13 @@ func (w *walker) skipMedia(dir string, named bool) {
 		"to read its release, give it to sync as --media, or to another command as --lock"))
 }
 
-// brokenLink stops the run only for what may have been a manifest.
+// brokenLink is bad input if the name is a manifest's, and otherwise a warning.
 func (w *walker) brokenLink(name string, err error) {
 	severity := payload.Warning
 	if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
 		severity = payload.BadInput
 	}
-	w.Report(report.At(name, severity, payload.CodeUnreadable, "cannot be followed: "+files.Cause(err).Error(), "mend or remove the link"))
+	w.Report(report.At(name, severity, payload.CodeUnreadable, "cannot be followed: "+files.Cause(err).Error(), "fix or remove the link"))
 }
 
 func (w *walker) reasonToSkip(info fs.FileInfo, parents []fs.FileInfo) string {

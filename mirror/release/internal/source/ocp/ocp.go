@@ -85,8 +85,8 @@ func (e Entry) images(ctx context.Context, pins *source.Pins, web *http.Client) 
 	return e.Channel.Select(ctx, web)
 }
 
-// locked returns the lock's releases in place of a channel or a stream, which moves on as a tag does. They
-// are those that the entry at this place gave, or all of them if the file has changed since.
+// locked returns the lock's releases in place of a channel or a stream, whose content changes as a tag's does. It
+// takes those that the entry on this line selected, or all of them if the file has changed since.
 func (e Entry) locked(pins *source.Pins) ([]payload.Ref, error) {
 	var own, all []payload.Ref
 	for _, release := range pins.Content.Releases {

@@ -10,8 +10,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// withoutClashes leaves one file or chart for each path of the output, and reports the others.
-func withoutClashes(y Yield) Yield {
+// withoutPathConflicts leaves one file or chart for each path of the output, and reports the others.
+func withoutPathConflicts(y Yield) Yield {
 	consumed := map[string]bool{}
 	for _, name := range y.Consumed {
 		consumed[name] = true
@@ -19,9 +19,9 @@ func withoutClashes(y Yield) Yield {
 	if len(consumed) > 0 {
 		y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return consumed[files.RealPath(f.Name)] })
 	}
-	o := owners{byPath: map[string]string{}}
-	y.Builds = slices.DeleteFunc(y.Builds, func(f File) bool { return !o.claim(RenderedDir+f.Path, f.Name) })
-	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return !o.claim(f.Path, f.Name) })
+	o := pathOwners{byPath: map[string]string{}}
+	y.Builds = slices.DeleteFunc(y.Builds, func(f File) bool { return !o.reserve(RenderedDir+f.Path, f.Name) })
+	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return !o.reserve(f.Path, f.Name) })
 	for _, f := range y.Files {
 		for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {
 			if file, taken := o.byPath[dir]; taken {
@@ -36,14 +36,14 @@ func withoutClashes(y Yield) Yield {
 
 const fileHint = "name a directory that holds both, or rename one"
 
-// owners knows which source has each path of the output.
-type owners struct {
+// pathOwners knows which source has each path of the output.
+type pathOwners struct {
 	byPath   map[string]string
 	problems payload.Problems
 }
 
-// claim reports false if the path is taken, by the same file under another name or by a different one.
-func (o *owners) claim(path, name string) bool {
+// reserve reports false if the path is taken, by the same file under another name or by a different one.
+func (o *pathOwners) reserve(path, name string) bool {
 	earlier, taken := o.byPath[path]
 	if !taken {
 		o.byPath[path] = name
@@ -53,13 +53,13 @@ func (o *owners) claim(path, name string) bool {
 	return !taken
 }
 
-func (o *owners) refuse(name, other, path, hint string) {
+func (o *pathOwners) refuse(name, other, path, hint string) {
 	o.problems = append(o.problems, report.At(name, payload.BadInput, report.CodeOutput,
 		fmt.Sprintf("it and %s would both be %s in the output", other, path), hint))
 }
 
 // distinct keeps the first chart of each name. It also refuses two that would be one artifact in the mirror.
-func (o *owners) distinct(charts []Chart) (kept []Chart) {
+func (o *pathOwners) distinct(charts []Chart) (kept []Chart) {
 	for _, c := range charts {
 		sameName := slices.IndexFunc(kept, func(other Chart) bool { return other.Name == c.Name })
 		switch {
