@@ -55,7 +55,7 @@ type hinted struct {
 func (h hinted) Unwrap() error { return h.error }
 func (h hinted) Hint() string  { return h.hint }
 
-// refusal is a failure that the copy decides on itself.
+// refusal is a failure that comes from a check of the copy itself, and not from a store.
 func refusal(code payload.Code, message, hint string) error {
 	return payload.Problem{Severity: payload.Failure, Code: code, Message: message, Hint: hint}
 }

@@ -15,8 +15,8 @@ import (
 // maxReadings bounds the readings of a blob that gives other wrong bytes each time.
 const maxReadings = 4
 
-// rehash reads all of a blob, and copies its first reading to seen. Only the same wrong bytes twice are
-// taken for damage, since the network can flip a bit too.
+// rehash reads and hashes all of a blob, and copies its first reading to seen. The network can flip a bit too, so it reports
+// damage only if it gets the same wrong bytes twice, or wrong bytes every time.
 func rehash(ctx context.Context, store Source, repo payload.Repo, d ocispec.Descriptor, seen io.Writer) error {
 	if err := d.Digest.Validate(); err != nil {
 		return fmt.Errorf("blob %q: %w", d.Digest, err)
@@ -40,7 +40,7 @@ func rehash(ctx context.Context, store Source, repo payload.Repo, d ocispec.Desc
 	return fmt.Errorf("blob %s: %w", d.Digest, payload.ErrCorrupt)
 }
 
-// keptDamaged is for a registry that takes an upload and keeps the file that it had for that digest, as distribution does.
+// keptDamaged is the error for a registry that accepts an upload and keeps its damaged file, as distribution does.
 func keptDamaged(repo payload.Repo, what string, d digest.Digest) error {
 	return refusal(payload.CodeDamaged, fmt.Sprintf("%s keeps its damaged copy of %s %s in place of a good one", repo.Host, what, d), removalHint(d))
 }

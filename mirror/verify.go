@@ -26,7 +26,7 @@ type VerifyOptions struct {
 //
 // Each missing or damaged piece is a finding for each image that needs it. What could not be checked is a failure.
 func Verify(ctx context.Context, store Source, images []payload.Image, placement *payload.Placement, opts VerifyOptions) (payload.Problems, error) {
-	subjects, err := subjectsOf(images, placement)
+	checks, err := checksOf(images, placement)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +37,8 @@ func Verify(ctx context.Context, store Source, images []payload.Image, placement
 		v.meter.bytes.Store(blobBytes(images))
 	}
 	defer v.meter.report(len(images), opts.Progress)()
-	v.store.prepare(ctx, distinct(subjects, func(s *subject) payload.Repo { return s.target.Repo }), false)
-	work.Each(subjects, jobs*2, func(s *subject) {
+	v.store.prepare(ctx, distinct(checks, func(s *checkedImage) payload.Repo { return s.target.Repo }), false)
+	work.Each(checks, jobs*2, func(s *checkedImage) {
 		v.verify(ctx, s)
 		v.meter.done.Add(1)
 	})
@@ -46,7 +46,7 @@ func Verify(ctx context.Context, store Source, images []payload.Image, placement
 		return nil, err
 	}
 	var problems payload.Problems
-	for _, s := range subjects {
+	for _, s := range checks {
 		problems = append(problems, s.problems...)
 	}
 	return problems.Sorted(), nil
@@ -63,21 +63,21 @@ type verifier struct {
 	hashed work.Memo[digest.Digest, payload.Repo]
 }
 
-// A subject is one image under verification.
-type subject struct {
+// A checkedImage is one image under verification.
+type checkedImage struct {
 	image    payload.Image
 	target   payload.Target
 	problems payload.Problems
 }
 
-func subjectsOf(images []payload.Image, placement *payload.Placement) ([]*subject, error) {
+func checksOf(images []payload.Image, placement *payload.Placement) ([]*checkedImage, error) {
 	targets := map[payload.Ref]payload.Target{}
 	if placement != nil {
 		for _, t := range placement.Targets {
 			targets[t.Source] = t
 		}
 	}
-	subjects := make([]*subject, len(images))
+	checks := make([]*checkedImage, len(images))
 	for i, img := range images {
 		target, placed := targets[img.Source]
 		switch {
@@ -88,9 +88,9 @@ func subjectsOf(images []payload.Image, placement *payload.Placement) ([]*subjec
 		case !placed:
 			return nil, fmt.Errorf("%s cannot be verified: the placement lacks it", img.Source)
 		}
-		subjects[i] = &subject{image: img, target: target}
+		checks[i] = &checkedImage{image: img, target: target}
 	}
-	return subjects, nil
+	return checks, nil
 }
 
 func blobBytes(images []payload.Image) (total int64) {
@@ -109,7 +109,7 @@ func blobBytes(images []payload.Image) (total int64) {
 }
 
 // report records what err says about a piece of the image.
-func (s *subject) report(piece string, err error) {
+func (s *checkedImage) report(piece string, err error) {
 	const hint = "run the command that copied it again, with --repair"
 	switch {
 	case err == nil:
@@ -122,11 +122,11 @@ func (s *subject) report(piece string, err error) {
 	}
 }
 
-func (s *subject) add(severity payload.Severity, code payload.Code, message, hint string) {
+func (s *checkedImage) add(severity payload.Severity, code payload.Code, message, hint string) {
 	s.problems = append(s.problems, s.image.Problem(severity, code, message, hint))
 }
 
-func (v *verifier) verify(ctx context.Context, s *subject) {
+func (v *verifier) verify(ctx context.Context, s *checkedImage) {
 	v.verifyTree(ctx, s, "", s.image.Manifests)
 	for _, a := range s.image.Attachments {
 		v.verifyTree(ctx, s, "attachment ", a.Manifests)
@@ -139,7 +139,7 @@ func (v *verifier) verify(ctx context.Context, s *subject) {
 	}
 }
 
-func (v *verifier) verifyTree(ctx context.Context, s *subject, kind string, manifests []payload.Manifest) {
+func (v *verifier) verifyTree(ctx context.Context, s *checkedImage, kind string, manifests []payload.Manifest) {
 	repo := s.target.Repo
 	for _, m := range manifests {
 		_, body, err := v.store.manifest(ctx, payload.Ref{Repo: repo, Digest: m.Digest})

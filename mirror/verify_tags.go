@@ -13,7 +13,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-func (v *verifier) verifyTags(ctx context.Context, s *subject) {
+func (v *verifier) verifyTags(ctx context.Context, s *checkedImage) {
 	tags := s.target.Tags
 	if s.target.Keep != "" {
 		tags = append([]payload.Tag{{Name: s.target.Keep, Claim: payload.ClaimOwn}}, tags...)
@@ -34,7 +34,7 @@ func (v *verifier) verifyTags(ctx context.Context, s *subject) {
 	}
 }
 
-func (v *verifier) copiedFromSameSource(ctx context.Context, s *subject, d digest.Digest) bool {
+func (v *verifier) copiedFromSameSource(ctx context.Context, s *checkedImage, d digest.Digest) bool {
 	own := v.placement.Mirror.KeepTag(s.image.Source.Repo, d)
 	// If a keep tag cannot be read, the move stays a finding.
 	kept, _ := v.store.findKeepTag(ctx, s.target.Repo, own, func(keep payload.KeepTag) (bool, error) {
@@ -45,7 +45,7 @@ func (v *verifier) copiedFromSameSource(ctx context.Context, s *subject, d diges
 }
 
 // verifyAttached checks that a client that starts from the subject finds the attachment.
-func (v *verifier) verifyAttached(ctx context.Context, s *subject, a payload.Attachment) {
+func (v *verifier) verifyAttached(ctx context.Context, s *checkedImage, a payload.Attachment) {
 	repo, root := s.target.Repo, a.Manifests[0].Digest
 	if a.Tag == "" {
 		listed, err := v.store.referrers(ctx, repo, a.Subject)

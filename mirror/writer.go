@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
@@ -22,7 +21,7 @@ type manifestWriter struct {
 	// created has each tag and digest that was written, with the digest that it got.
 	created work.Memo[payload.Ref, digest.Digest]
 	// subjects has a lock for each manifest that gets referrers.
-	subjects work.Memo[payload.Ref, *sync.Mutex]
+	subjects work.Locks[payload.Ref]
 	// lostParts has the repositories that turned out to have lost a blob or a manifest during the run.
 	lostParts   work.Table[payload.Repo, bool]
 	tagsCreated atomic.Int64
@@ -92,9 +91,7 @@ func (w *manifestWriter) putReferrers(ctx context.Context, j *job, subject diges
 	if len(roots) == 0 {
 		return nil
 	}
-	turn, _ := w.subjects.Do(w.dst.key(j.repo, subject), func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
-	turn.Lock()
-	defer turn.Unlock()
+	defer w.subjects.Lock(w.dst.key(j.repo, subject))()
 	listed, err := w.dst.referrers(ctx, j.repo, subject)
 	if err != nil && !w.dst.absent(j.repo, err) {
 		return err

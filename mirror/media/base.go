@@ -12,49 +12,50 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A Base is what the far side has already, which a delta leaves out. The zero value has nothing.
+// A Base is what the receiving side of the air gap has already, which a delta leaves out. The zero value has nothing.
 type Base struct {
-	// Locks are releases that it has whole: the locks of earlier media, or of an earlier sync there.
+	// Locks are releases that it holds completely: the locks of earlier media, or of an earlier sync there.
 	Locks []*payload.Lock
-	// Missing is what it was found to lack. Without Locks, it has all else of that list's release.
+	// Missing lists the blobs that its mirror lacks. Without Locks, it is taken to have all other blobs of that release.
 	Missing *Missing
 }
 
-// A farSide answers for a [Base].
-type farSide struct {
+// A baseIndex looks up which manifests and blobs a [Base] has.
+type baseIndex struct {
 	Base
 	holders map[digest.Digest][]payload.Ref
 	lacks   map[string]bool
-	// kept is the delta that is being repaired, which leaves out what it did before.
-	kept *format.Release
+	// repairing is set while a delta is repaired. It must leave out the same blobs as before.
+	repairing *format.Release
 }
 
-func newFarSide(base Base) *farSide {
+func newBaseIndex(base Base) *baseIndex {
 	var images []payload.Image
 	for _, lock := range base.Locks {
 		images = append(images, lock.Content.Images...)
 	}
-	far := &farSide{Base: base, holders: imagesByContent(images), lacks: map[string]bool{}}
+	since := &baseIndex{Base: base, holders: imagesByContent(images), lacks: map[string]bool{}}
 	if base.Missing != nil {
 		for _, id := range slices.Concat(base.Missing.omitted, base.Missing.carried) {
-			far.lacks[id] = true
+			since.lacks[id] = true
 		}
 	}
-	return far
+	return since
 }
 
-func (f *farSide) has(d digest.Digest) bool {
-	if f.kept != nil {
-		_, omitted := f.kept.Delta.Omitted[d]
-		return omitted || f.kept.Manifests[d] != nil
+func (f *baseIndex) has(d digest.Digest) bool {
+	if f.repairing != nil {
+		_, omitted := f.repairing.Delta.Omitted[d]
+		return omitted || f.repairing.Manifests[d] != nil
 	}
 	return !f.lacks[shortID(d)] && (f.holders[d] != nil || f.byListAlone())
 }
 
-func (f *farSide) byListAlone() bool { return f.Missing != nil && len(f.Locks) == 0 }
+func (f *baseIndex) byListAlone() bool { return f.Missing != nil && len(f.Locks) == 0 }
 
-// check refuses a list that was made for other content: the delta would leave out blobs that nobody has looked for.
-func (f *farSide) check(images []payload.Image) error {
+// check refuses a list of missing blobs that was made for another release. The delta would leave out blobs that nobody has
+// looked for in the mirror.
+func (f *baseIndex) check(images []payload.Image) error {
 	if f.Missing == nil {
 		return nil
 	}
@@ -66,7 +67,7 @@ func (f *farSide) check(images []payload.Image) error {
 			"add --lock with the media that the list was printed for, and name no other source")
 	}
 	unknown := maps.Clone(f.lacks)
-	for d := range newCatalog(images).blobs {
+	for d := range newContentIndex(images).blobs {
 		delete(unknown, shortID(d))
 	}
 	if len(unknown) > 0 {
@@ -76,13 +77,13 @@ func (f *farSide) check(images []payload.Image) error {
 }
 
 // describe says what the delta builds on, and where each of the omitted blobs was.
-func (f *farSide) describe(omitted []digest.Digest) format.Delta {
+func (f *baseIndex) describe(omitted []digest.Digest) format.Delta {
 	delta := format.Delta{Omitted: map[digest.Digest][]payload.Repo{}}
-	if f.kept != nil {
+	if f.repairing != nil {
 		for _, d := range omitted {
-			delta.Omitted[d] = f.kept.Delta.Omitted[d]
+			delta.Omitted[d] = f.repairing.Delta.Omitted[d]
 		}
-		delta.Since, delta.Elsewhere = f.kept.Delta.Since, f.kept.Delta.Elsewhere
+		delta.Since, delta.Elsewhere = f.repairing.Delta.Since, f.repairing.Delta.Elsewhere
 		return delta
 	}
 	for _, d := range omitted {

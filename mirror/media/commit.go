@@ -34,10 +34,10 @@ type Packed struct {
 // Commit makes content the media's release, in one step that survives a power cut. All of it must have
 // been copied. Only Close may follow.
 func (w *Writer) Commit(ctx context.Context, content payload.Inventory, sources *payload.Sources) (*Packed, error) {
-	if err := cmp.Or(w.Err(), w.far.check(content.Images)); err != nil {
+	if err := cmp.Or(w.Err(), w.since.check(content.Images)); err != nil {
 		return nil, err
 	}
-	c := newCatalog(content.Images)
+	c := newContentIndex(content.Images)
 	release, err := w.release(c, content, sources)
 	if err != nil {
 		return nil, err
@@ -46,8 +46,8 @@ func (w *Writer) Commit(ctx context.Context, content payload.Inventory, sources 
 	if err != nil {
 		return nil, err
 	}
-	archive = w.asStored(archive)
-	// What the far side could not open must fail here.
+	archive = w.earlierArchiveIfEqual(archive)
+	// Fail now if the receiving side could not open the archive.
 	if _, err := format.DecodeRelease(archive, w.opts.Limits.FileSize); err != nil {
 		return nil, err
 	}
@@ -67,10 +67,11 @@ func (w *Writer) Commit(ctx context.Context, content payload.Inventory, sources 
 	if err := w.writeSpare(head); err != nil {
 		return packed, w.fail(err)
 	}
-	return packed, w.tidy(head)
+	return packed, w.cleanUp(head)
 }
 
-// writeSpare follows the commit, so that a spare never vouches for a release that was not committed.
+// writeSpare writes the backup copy of the head. It comes after the commit, so that the copy never describes a release that
+// was not committed.
 func (w *Writer) writeSpare(head *format.Head) error {
 	encoded, err := head.Encode()
 	if err != nil {
@@ -80,7 +81,7 @@ func (w *Writer) writeSpare(head *format.Head) error {
 }
 
 // release gathers what goes into the archive, and makes sure that the rest is stored or left out on purpose.
-func (w *Writer) release(c *catalog, content payload.Inventory, sources *payload.Sources) (*format.Release, error) {
+func (w *Writer) release(c *contentIndex, content payload.Inventory, sources *payload.Sources) (*format.Release, error) {
 	release := &format.Release{Lock: &payload.Lock{Content: content}, Sources: sources, Manifests: map[digest.Digest][]byte{}}
 	var omitted []digest.Digest
 	for _, d := range c.content() {
@@ -90,13 +91,13 @@ func (w *Writer) release(c *catalog, content payload.Inventory, sources *payload
 		case w.stored(d):
 		case bundled:
 			release.Manifests[d.Digest] = body
-		case !isManifest && w.far.has(d.Digest):
+		case !isManifest && w.since.has(d.Digest):
 			omitted = append(omitted, d.Digest)
 		default:
 			return nil, fmt.Errorf("the release is not whole: %w", notOnMedia(d.Digest))
 		}
 	}
-	release.Delta = w.far.describe(omitted)
+	release.Delta = w.since.describe(omitted)
 	return release, nil
 }
 
@@ -109,9 +110,9 @@ func (w *Writer) encode(release *format.Release) ([]byte, error) {
 	return archive, err
 }
 
-// asStored returns the earlier archive if it says the same. Another version may have encoded it otherwise,
-// and a signature holds only for its own bytes.
-func (w *Writer) asStored(archive []byte) []byte {
+// earlierArchiveIfEqual returns the archive that is on the media if it has the same content as the new one. Another version
+// of relmirror may have encoded it differently, and a signature is valid only for the exact bytes.
+func (w *Writer) earlierArchiveIfEqual(archive []byte) []byte {
 	if earlier := w.dir.release; earlier != nil {
 		if again, err := earlier.Encode(w.opts.Limits.FileSize); err == nil && bytes.Equal(again, archive) {
 			return w.dir.archive
@@ -120,7 +121,7 @@ func (w *Writer) asStored(archive []byte) []byte {
 	return archive
 }
 
-// signature keeps the earlier one where it still holds, so that a repair needs no key.
+// signature signs the archive, or keeps the earlier signature if the archive is unchanged, so that a repair needs no key.
 func (w *Writer) signature(archive []byte) ([]byte, error) {
 	var earlier []byte
 	if h := w.dir.head; h != nil && slices.Equal(h.Release, describe(format.Split(archive, w.opts.VolumeSize))) {
@@ -141,7 +142,7 @@ func describe(pieces []format.Piece) []format.File {
 }
 
 // publish writes the files that describe the release, the head last.
-func (w *Writer) publish(ctx context.Context, head *format.Head, c *catalog, images []payload.Image, archive []byte) error {
+func (w *Writer) publish(ctx context.Context, head *format.Head, c *contentIndex, images []payload.Image, archive []byte) error {
 	if err := w.begin(); err != nil {
 		return err
 	}
@@ -183,8 +184,8 @@ func (w *Writer) replace(f format.Piece) error {
 	return disk.Replace(w.dir.root, format.PartialName, f.Name, f.Data, 0o644)
 }
 
-// live returns what pruning keeps, or nil if nothing is pruned.
-func (w *Writer) live(c *catalog) map[digest.Digest]bool {
+// live returns the digests that pruning must keep, or nil if nothing is to be pruned.
+func (w *Writer) live(c *contentIndex) map[digest.Digest]bool {
 	if !w.opts.Prune {
 		return nil
 	}
@@ -195,8 +196,8 @@ func (w *Writer) live(c *catalog) map[digest.Digest]bool {
 	return live
 }
 
-// tidy removes what the new head has made useless. The mark of an unfinished pack goes last.
-func (w *Writer) tidy(head *format.Head) error {
+// cleanUp removes the files that the new release does not need. The folder that marks an unfinished pack goes last.
+func (w *Writer) cleanUp(head *format.Head) error {
 	errs := []error{w.store.Sweep(), w.store.Close()}
 	for _, name := range w.dir.matching(format.ReleasePattern) {
 		replaced := w.dir.head != nil && names(w.dir.head, name)

@@ -89,12 +89,12 @@ func TestAListOfMissingBlobsMakesMediaThatCompletesTheMirror(t *testing.T) {
 	// The far side has lost the database's layer.
 	lost := shop("1")
 	lost.images = lost.images[1:]
-	far := must(media.Create(t.Context(), t.TempDir(), media.WriteOptions{}))
-	defer far.Close()
-	check(lost.copyTo(t.Context(), far))
+	since := must(media.Create(t.Context(), t.TempDir(), media.WriteOptions{}))
+	defer since.Close()
+	check(lost.copyTo(t.Context(), since))
 	to := must(payload.ParseMirror("mirror.test"))
 
-	imp := must(open(t, delta).Locate(t.Context(), far, to, two.images))
+	imp := must(open(t, delta).Locate(t.Context(), since, to, two.images))
 	if len(imp.Incomplete) != 1 || imp.Incomplete[0] != two.images[0].Source {
 		t.Fatalf("incomplete: %v", imp.Incomplete)
 	}
@@ -103,7 +103,7 @@ func TestAListOfMissingBlobsMakesMediaThatCompletesTheMirror(t *testing.T) {
 	if two.pack(t, fix, list); two.fetched != 47_200 {
 		t.Errorf("fetched %d bytes for\n%s", two.fetched, text)
 	}
-	imp = must(open(t, fix).Locate(t.Context(), far, to, two.images))
+	imp = must(open(t, fix).Locate(t.Context(), since, to, two.images))
 	if shared := two.images[0].Manifests[0].Blobs[1]; imp.Missing != nil || len(must(read(imp.Blob(t.Context(), payload.Repo{}, shared)))) != 3000 {
 		t.Errorf("still missing: %v", imp.Incomplete)
 	}

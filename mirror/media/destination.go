@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -35,11 +34,11 @@ func (w *Writer) hasManifest(d ocispec.Descriptor) bool {
 }
 
 func (w *Writer) hasBlob(d ocispec.Descriptor) bool {
-	return w.stored(d) || (d.Digest.Validate() == nil && w.far.has(d.Digest))
+	return w.stored(d) || (d.Digest.Validate() == nil && w.since.has(d.Digest))
 }
 
-// Head implements [mirror.Destination]. It knows the earlier release's manifests that are still there.
-// Unlike in a registry, a manifest is no proof of its blobs.
+// Head implements [mirror.Destination]. It knows the earlier release's manifests that are still there. Unlike a registry,
+// media may hold a manifest without its blobs.
 func (w *Writer) Head(_ context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
 	d, err := w.earlier.head(ref)
 	if err == nil && !w.hasManifest(d) {
@@ -91,7 +90,7 @@ func (w *Writer) Referrers(_ context.Context, _ payload.Repo, d digest.Digest) (
 	return slices.DeleteFunc(slices.Clone(w.earlier.referrers[d]), func(r ocispec.Descriptor) bool { return !w.hasManifest(r) }), nil
 }
 
-// HasBlob implements [mirror.Destination]. A delta has what it leaves out.
+// HasBlob implements [mirror.Destination]. A blob that a delta leaves out counts as present, so that it is not fetched.
 func (w *Writer) HasBlob(_ context.Context, _ payload.Repo, d ocispec.Descriptor) (bool, error) {
 	return w.hasBlob(d), nil
 }
@@ -109,7 +108,7 @@ func (w *Writer) PutManifest(ctx context.Context, _ payload.Ref, d ocispec.Descr
 	if d.Digest.Validate() != nil || d.Digest.Algorithm().FromBytes(body) != d.Digest || d.Size != int64(len(body)) {
 		return fmt.Errorf("manifest %s: %w", d.Digest, payload.ErrCorrupt)
 	}
-	if w.far.has(d.Digest) && !w.stored(d) {
+	if w.since.has(d.Digest) && !w.stored(d) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.bundled[d.Digest] = bytes.Clone(body)
@@ -134,7 +133,7 @@ func (w *Writer) put(ctx context.Context, d ocispec.Descriptor, open mirror.Open
 	if d.Digest.Validate() != nil || d.Size < 0 {
 		return fmt.Errorf("%q with size %d is not a valid descriptor", d.Digest, d.Size)
 	}
-	defer w.takeTurn(d.Digest)()
+	defer w.writing.Lock(d.Digest)()
 	if w.stored(d) {
 		return nil
 	}
@@ -148,18 +147,7 @@ func (w *Writer) put(ctx context.Context, d ocispec.Descriptor, open mirror.Open
 	return w.fail(err)
 }
 
-func (w *Writer) takeTurn(d digest.Digest) (done func()) {
-	w.mu.Lock()
-	if w.turns[d] == nil {
-		w.turns[d] = new(sync.Mutex)
-	}
-	turn := w.turns[d]
-	w.mu.Unlock()
-	turn.Lock()
-	return turn.Unlock
-}
-
-// fail returns err, explained. After an error that concerns the whole disk, later writes fail at once.
+// fail returns err with its explanation. After an error that concerns the whole disk, later writes fail at once.
 func (w *Writer) fail(err error) error {
 	p, fatal := explainWrite(w.dir.path, err)
 	if !fatal {

@@ -12,16 +12,16 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A directory is one piece of media, read as far as it could be.
+// A directory is the media in one folder. Its fields are set as far as reading it succeeded.
 type directory struct {
 	path string
 	root *os.Root
-	// encoded is the head as it is stored, and archive the release.
+	// encoded is the head (relmirror.json) as it is stored, and archive the release archive.
 	encoded, archive []byte
 	head             *format.Head
 	release          *format.Release
 	store            store.Store
-	// badHead is what is wrong with the head, if its spare was read instead.
+	// badHead says what is wrong with the head, if its spare copy had to be read instead.
 	badHead *payload.Problem
 }
 
@@ -43,7 +43,7 @@ func Exists(dir string) bool {
 		return false
 	}
 	defer d.root.Close()
-	// The head's name alone could be a configuration file's.
+	// A file with the head's name may just be a configuration file, so it does not count alone.
 	return d.unfinished() || disk.Exists(d.root, format.SpareName) ||
 		(disk.Exists(d.root, format.HeadName) && len(d.matching(format.ReleasePattern)) > 0)
 }
@@ -59,8 +59,8 @@ func (d *directory) fault(file string, err error) error {
 	return faultProblem(d.path, store.Fault{File: file, Err: err})
 }
 
-// read reads the head and the release archive that it names. If that fails and the spare head does
-// better, the fault is the head's.
+// read reads the head and the release archive that it names. If that fails and the spare copy of the head works, it uses the
+// spare and sets badHead.
 func (d *directory) read(limit int64) error {
 	err := d.readFrom(format.HeadName, limit)
 	if !IsDamage(err) && !errors.Is(err, ErrUnfinished) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -27,14 +28,14 @@ type Import struct {
 
 	dst   mirror.Destination
 	to    payload.Mirror
-	blobs map[digest.Digest]*placedBlob
+	blobs map[digest.Digest]*locatedBlob
 }
 
-// A placedBlob is a blob of the release, and where the mirror has it.
-type placedBlob struct {
+// A locatedBlob is a blob of the release, and where the mirror has it.
+type locatedBlob struct {
 	ocispec.Descriptor
-	needers []payload.Ref
-	// holder is the source repository whose copy in the mirror has it, and from is that copy; zero if none does.
+	users []payload.Ref
+	// from is a repository of the mirror that has the blob, and holder its source repository. Both are zero if none has it.
 	holder, from payload.Repo
 	// lacking are the mirror's repositories that need it and do not have it.
 	lacking []payload.Repo
@@ -43,11 +44,11 @@ type placedBlob struct {
 // Locate finds in a mirror each blob that images need and the media leaves out. It writes nothing.
 // If nothing is missing, call [Import.Mount] and then copy from the result.
 func (m *Media) Locate(ctx context.Context, dst mirror.Destination, to payload.Mirror, images []payload.Image) (*Import, error) {
-	imp := &Import{Media: m, dst: dst, to: to, blobs: map[digest.Digest]*placedBlob{}}
-	needers := imagesByContent(images)
-	var omitted, carried []*placedBlob
-	for d, desc := range newCatalog(images).blobs {
-		b := &placedBlob{Descriptor: desc, needers: needers[d]}
+	imp := &Import{Media: m, dst: dst, to: to, blobs: map[digest.Digest]*locatedBlob{}}
+	users := imagesByContent(images)
+	var omitted, carried []*locatedBlob
+	for d, desc := range newContentIndex(images).blobs {
+		b := &locatedBlob{Descriptor: desc, users: users[d]}
 		if m.holder(d) == nil {
 			imp.blobs[d], omitted = b, append(omitted, b)
 		} else {
@@ -57,10 +58,10 @@ func (m *Media) Locate(ctx context.Context, dst mirror.Destination, to payload.M
 	if err := eachBlob(ctx, omitted, imp.locate); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(omitted, (*placedBlob).absent) {
+	if !slices.ContainsFunc(omitted, (*locatedBlob).absent) {
 		return imp, nil
 	}
-	// The list covers the media's own blobs too, so that media packed from it needs no other.
+	// The list also names the media's own blobs that the mirror lacks, so that media packed from it can be imported alone.
 	if err := eachBlob(ctx, carried, imp.locate); err != nil {
 		return nil, err
 	}
@@ -68,17 +69,17 @@ func (m *Media) Locate(ctx context.Context, dst mirror.Destination, to payload.M
 	return imp, nil
 }
 
-func (b *placedBlob) absent() bool { return b.holder == payload.Repo{} }
+func (b *locatedBlob) absent() bool { return b.holder == payload.Repo{} }
 
-func (b *placedBlob) neededIn() []payload.Repo {
-	repos := make([]payload.Repo, len(b.needers))
-	for i, ref := range b.needers {
+func (b *locatedBlob) neededIn() []payload.Repo {
+	repos := make([]payload.Repo, len(b.users))
+	for i, ref := range b.users {
 		repos[i] = ref.Repo
 	}
 	return repos
 }
 
-func eachBlob(ctx context.Context, blobs []*placedBlob, do func(context.Context, *placedBlob) error) error {
+func eachBlob(ctx context.Context, blobs []*locatedBlob, do func(context.Context, *locatedBlob) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(importJobs)
 	for _, b := range blobs {
@@ -87,20 +88,23 @@ func eachBlob(ctx context.Context, blobs []*placedBlob, do func(context.Context,
 	return group.Wait()
 }
 
-// locate asks every repository that needs b, then those that held it until one still does. An earlier
-// import may have used another layout.
-func (imp *Import) locate(ctx context.Context, b *placedBlob) error {
+// locate looks for b in every repository that needs it. If none has it, it tries those that once held it, in every layout,
+// since an earlier import may have used another.
+func (imp *Import) locate(ctx context.Context, b *locatedBlob) error {
 	delta := imp.dirs[0].release.Delta
 	needed, asked := b.neededIn(), map[payload.Repo]bool{}
 	for _, source := range needed {
 		if repo := imp.to.Repo(source); !asked[repo] {
 			asked[repo] = true
-			if has, err := imp.ask(ctx, b, source, repo); err != nil {
+			if has, err := imp.lookIn(ctx, b, source, repo); err != nil {
 				return err
 			} else if !has {
 				b.lacking = append(b.lacking, repo)
 			}
 		}
+	}
+	if !b.absent() {
+		return nil
 	}
 	earlier := imp.to
 	for _, earlier.Layout = range []payload.Layout{imp.to.Layout, payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat} {
@@ -110,8 +114,8 @@ func (imp *Import) locate(ctx context.Context, b *placedBlob) error {
 				continue
 			}
 			asked[repo] = true
-			// The repository may not exist, which registries report in many ways. The needed ones have shown that this one answers.
-			if _, err := imp.ask(ctx, b, source, repo); errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
+			// Only an outage counts as an error: the repository may not exist, which registries report in many ways.
+			if _, err := imp.lookIn(ctx, b, source, repo); errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			}
 		}
@@ -119,8 +123,8 @@ func (imp *Import) locate(ctx context.Context, b *placedBlob) error {
 	return nil
 }
 
-// ask looks for b in repo, the mirror's copy of source, and notes the first that has it.
-func (imp *Import) ask(ctx context.Context, b *placedBlob, source, repo payload.Repo) (bool, error) {
+// lookIn looks for b in repo, the mirror's copy of source, and notes the first that has it.
+func (imp *Import) lookIn(ctx context.Context, b *locatedBlob, source, repo payload.Repo) (bool, error) {
 	has, err := imp.dst.HasBlob(ctx, repo, b.Descriptor)
 	if err != nil {
 		return false, fmt.Errorf("looking for blob %s in %s: %w", b.Digest, repo, err)
@@ -131,12 +135,12 @@ func (imp *Import) ask(ctx context.Context, b *placedBlob, source, repo payload.
 	return has, nil
 }
 
-func (imp *Import) listMissing(omitted, carried []*placedBlob) {
+func (imp *Import) listMissing(omitted, carried []*locatedBlob) {
 	list := &Missing{release: fingerprint(imp.Lock().Content.Images)}
 	for _, b := range omitted {
 		if b.absent() {
 			list.omitted = append(list.omitted, shortID(b.Digest))
-			imp.Incomplete = append(imp.Incomplete, b.needers...)
+			imp.Incomplete = append(imp.Incomplete, b.users...)
 		}
 	}
 	for _, b := range carried {
@@ -161,13 +165,8 @@ func (imp *Import) Mount(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
-	var blobs []*placedBlob
-	for _, b := range imp.blobs {
-		if !b.absent() {
-			blobs = append(blobs, b)
-		}
-	}
-	return eachBlob(ctx, blobs, func(ctx context.Context, b *placedBlob) error {
+	found := slices.DeleteFunc(slices.Collect(maps.Values(imp.blobs)), (*locatedBlob).absent)
+	return eachBlob(ctx, found, func(ctx context.Context, b *locatedBlob) error {
 		open := func(ctx context.Context, offset int64) (io.ReadCloser, error) {
 			return imp.dst.BlobFrom(ctx, b.from, b.Descriptor, offset)
 		}

@@ -109,7 +109,8 @@ func checkKey(key crypto.PublicKey) error {
 	return errKeyType
 }
 
-// signedMessage names its purpose, so that nothing else that the key has signed can pass for media.
+// signedMessage returns the bytes to sign. They begin with their purpose, so that no other signature by the key is valid for
+// media.
 func signedMessage(archive []byte) []byte {
 	return fmt.Appendf(nil, "relmirror media %s\n", digest.FromBytes(archive))
 }

@@ -13,7 +13,7 @@ import (
 
 // OpenOptions are the choices of [Open]. The zero value works.
 type OpenOptions struct {
-	// Key, if set, must have signed the lock and the sources. They name all else by digest.
+	// Key, if set, must have signed the lock and the sources. That covers all other content, which they name by digest.
 	Key crypto.PublicKey
 	// Limits.FileSize bounds the lock and sources together, and Limits.ManifestSize each manifest.
 	Limits payload.Limits
@@ -23,9 +23,9 @@ type OpenOptions struct {
 // any of its content by digest from any repository. It is safe for concurrent use and writes nothing.
 type Media struct {
 	// dirs[0] holds the release; the others are its bases.
-	dirs    []*directory
-	catalog *catalog
-	limits  payload.Limits
+	dirs         []*directory
+	contentIndex *contentIndex
+	limits       payload.Limits
 }
 
 // Open opens the media in one directory, or a delta together with its bases in any order. It reads the
@@ -50,7 +50,7 @@ func Open(dirs []string, opts OpenOptions) (_ *Media, err error) {
 		return nil, unusable(dirs[1], errors.New("is a second release, and neither is a delta"), "name one release, or a delta and its bases")
 	}
 	m.dirs[0], m.dirs[top] = m.dirs[top], m.dirs[0]
-	m.catalog = newCatalog(m.Lock().Content.Images)
+	m.contentIndex = newContentIndex(m.Lock().Content.Images)
 	return m, nil
 }
 
@@ -77,14 +77,14 @@ func (m *Media) add(path string, key crypto.PublicKey) error {
 
 func (d *directory) isDelta() bool { return d.release.IsDelta() }
 
-// newest returns the first delta that no other builds on. Releases with the same blobs have the same
-// fingerprint, so two deltas may each seem to build on the other: neither is then the older.
+// newest returns the index of the first delta that is no other's base. Releases with the same blobs have the same
+// fingerprint, so two deltas may each seem to be the other's base, and then neither counts as older.
 func newest(dirs []*directory) int {
-	prints := map[*directory]string{}
+	fingerprints := map[*directory]string{}
 	for _, d := range dirs {
-		prints[d] = fingerprint(d.release.Lock.Content.Images)
+		fingerprints[d] = fingerprint(d.release.Lock.Content.Images)
 	}
-	buildsOn := func(d, base *directory) bool { return slices.Contains(d.release.Delta.Since, prints[base]) }
+	buildsOn := func(d, base *directory) bool { return slices.Contains(d.release.Delta.Since, fingerprints[base]) }
 	for i, d := range dirs {
 		isNewer := func(other *directory) bool { return buildsOn(other, d) && !buildsOn(d, other) }
 		if d.isDelta() && !slices.ContainsFunc(dirs, isNewer) {
@@ -121,7 +121,7 @@ func (m *Media) Unfinished() bool { return m.dirs[0].unfinished() }
 // Omitted returns how many of the release's blobs are in none of the open directories because a delta
 // left them out, and their size.
 func (m *Media) Omitted() (blobs int, bytes int64) {
-	for _, d := range m.catalog.blobs {
+	for _, d := range m.contentIndex.blobs {
 		if m.holder(d.Digest) == nil {
 			blobs, bytes = blobs+1, bytes+d.Size
 		}
@@ -129,12 +129,12 @@ func (m *Media) Omitted() (blobs int, bytes int64) {
 	return blobs, bytes
 }
 
-// holder returns the directory that answers for a digest of the release, or nil if it was left out.
+// holder returns the directory to read a digest from, or nil if a delta left it out and no open base has it.
 func (m *Media) holder(d digest.Digest) *directory {
 	if _, omitted := m.dirs[0].release.Delta.Omitted[d]; !omitted {
 		return m.dirs[0]
 	}
-	// A layout that was copied over its base holds the blob itself.
+	// This includes the delta's own directory, which has the blob if the delta was copied over its base.
 	for _, dir := range m.dirs {
 		if dir.store.Lists(d) {
 			return dir

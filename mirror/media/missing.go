@@ -29,13 +29,13 @@ var shortIDForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
 // since a one-way transfer lets no file leave.
 type Missing struct {
 	release string
-	// omitted are the blobs that the media lacks too, and carried those that it holds.
+	// omitted and carried are the blobs that the mirror lacks: those that the media left out, and those that it holds.
 	omitted, carried []string
 	// elsewhere are source repositories outside the release, whose copies in the mirror hold some of its blobs.
 	elsewhere []payload.Repo
 }
 
-// entries counts what must be retyped, so that a skipped line is noticed.
+// entries counts the items that a person must retype. The first line gives the count, so that a skipped line is noticed.
 func (m *Missing) entries() int { return len(m.omitted) + len(m.elsewhere) }
 
 // MarshalText writes the form that [ParseMissing] reads.

@@ -19,12 +19,12 @@ var _ mirror.Source = (*Media)(nil)
 
 // Head implements [mirror.Source].
 func (m *Media) Head(_ context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
-	return m.catalog.head(ref)
+	return m.contentIndex.head(ref)
 }
 
 // Manifest implements [mirror.Source].
 func (m *Media) Manifest(_ context.Context, ref payload.Ref) (ocispec.Descriptor, []byte, error) {
-	d, err := m.catalog.head(ref)
+	d, err := m.contentIndex.head(ref)
 	if err != nil {
 		return d, nil, err
 	}
@@ -43,7 +43,7 @@ func (m *Media) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descripto
 
 // BlobFrom implements [mirror.Source]. Read from its start, a blob is verified, and damage names its file.
 func (m *Media) BlobFrom(_ context.Context, _ payload.Repo, d ocispec.Descriptor, offset int64) (io.ReadCloser, error) {
-	if listed, ok := m.catalog.blobs[d.Digest]; !ok || listed.Size != d.Size {
+	if listed, ok := m.contentIndex.blobs[d.Digest]; !ok || listed.Size != d.Size {
 		return nil, notOnMedia(d.Digest)
 	}
 	r, err := m.open(d)
@@ -55,12 +55,12 @@ func (m *Media) BlobFrom(_ context.Context, _ payload.Repo, d ocispec.Descriptor
 
 // Tags implements [mirror.Source].
 func (m *Media) Tags(_ context.Context, repo payload.Repo) ([]string, error) {
-	return m.catalog.tagsOf(repo)
+	return m.contentIndex.tagsOf(repo)
 }
 
 // Referrers implements [mirror.Source].
 func (m *Media) Referrers(_ context.Context, _ payload.Repo, d digest.Digest) ([]ocispec.Descriptor, error) {
-	return slices.Clone(m.catalog.referrers[d]), nil
+	return slices.Clone(m.contentIndex.referrers[d]), nil
 }
 
 // open returns content that the catalog lists.

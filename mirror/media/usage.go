@@ -42,14 +42,14 @@ func (w *Writer) Free() (int64, error) {
 // Measure returns what resolved images and their sources will take. Beside the figures it returns
 // [ErrNoSpace] if that is more than is free, or the error that Commit would give for the sources or the base.
 func (w *Writer) Measure(images []payload.Image, sources *payload.Sources) (Usage, error) {
-	if err := w.far.check(images); err != nil {
+	if err := w.since.check(images); err != nil {
 		return Usage{}, err
 	}
 	archive, err := w.encode(&format.Release{Lock: &payload.Lock{Content: payload.Inventory{Images: images}}, Sources: sources})
 	if err != nil {
 		return Usage{}, err
 	}
-	usage := w.usage(newCatalog(images), len(archive))
+	usage := w.usage(newContentIndex(images), len(archive))
 	// Room for the index or the list of volumes, and for their folders.
 	const fixed, perImage = 32 << 10, 1 << 10
 	usage.Needed += fixed + perImage*int64(len(images))
@@ -60,13 +60,13 @@ func (w *Writer) Measure(images []payload.Image, sources *payload.Sources) (Usag
 	return usage, nil
 }
 
-func (w *Writer) usage(c *catalog, archive int) Usage {
+func (w *Writer) usage(c *contentIndex, archive int) Usage {
 	usage := Usage{Size: int64(archive), Needed: int64(archive)}
 	for _, d := range c.content() {
 		switch {
 		case w.stored(d):
 			usage.Size += d.Size
-		case w.far.has(d.Digest):
+		case w.since.has(d.Digest):
 			// A manifest is not left out: it goes into the release archive.
 			usage.Omitted += c.blobs[d.Digest].Size
 		case w.store == nil:

@@ -57,9 +57,9 @@ func (m *Media) Verify(ctx context.Context, opts VerifyOptions) ([]Damage, error
 		if err != nil {
 			return nil, err
 		}
-		for _, d := range slices.Concat(damage, dir.verifyLists()) {
-			spoilt := slices.DeleteFunc(d.Spoils, func(d digest.Digest) bool { return m.holder(d) != dir })
-			found.add(faultProblem(dir.path, d.Fault), spoilt...)
+		for _, d := range slices.Concat(damage, dir.verifyMetadata()) {
+			affected := slices.DeleteFunc(d.Affects, func(d digest.Digest) bool { return m.holder(d) != dir })
+			found.add(faultProblem(dir.path, d.Fault), affected...)
 		}
 	}
 	return m.report(found), nil
@@ -68,7 +68,7 @@ func (m *Media) Verify(ctx context.Context, opts VerifyOptions) ([]Damage, error
 // byHolder returns the content that each directory's store must hold.
 func (m *Media) byHolder() map[*directory][]ocispec.Descriptor {
 	wanted := map[*directory][]ocispec.Descriptor{}
-	for _, d := range m.catalog.content() {
+	for _, d := range m.contentIndex.content() {
 		_, bundled := m.dirs[0].release.Manifests[d.Digest]
 		if dir := m.holder(d.Digest); dir != nil && !bundled {
 			wanted[dir] = append(wanted[dir], d)
@@ -77,8 +77,9 @@ func (m *Media) byHolder() map[*directory][]ocispec.Descriptor {
 	return wanted
 }
 
-// verifyLists checks the files that are there for other tools, and the spare head. An unfinished pack may have left them out of step.
-func (d *directory) verifyLists() []store.Damage {
+// verifyMetadata checks the spare head and the files that only other tools read, such as index.json. It skips media with an
+// unfinished pack, which may have replaced some of them already.
+func (d *directory) verifyMetadata() []store.Damage {
 	if d.unfinished() {
 		return nil
 	}
@@ -96,18 +97,18 @@ func (d *directory) verifyLists() []store.Damage {
 	return damage
 }
 
-type spoilage struct {
+type damagedFile struct {
 	problem payload.Problem
 	content map[digest.Digest]bool
 }
 
 // A damageList has one entry for each file.
-type damageList map[string]spoilage
+type damageList map[string]damagedFile
 
 func (l damageList) add(p payload.Problem, content ...digest.Digest) {
 	file := p.Origins[0].File
 	if _, ok := l[file]; !ok {
-		l[file] = spoilage{p, map[digest.Digest]bool{}}
+		l[file] = damagedFile{p, map[digest.Digest]bool{}}
 	}
 	for _, d := range content {
 		l[file].content[d] = true
@@ -121,12 +122,12 @@ func (m *Media) report(found damageList) []Damage {
 			found.add(*dir.badHead)
 		}
 	}
-	needers := imagesByContent(m.Lock().Content.Images)
+	users := imagesByContent(m.Lock().Content.Images)
 	var all []Damage
 	for _, s := range found {
 		damage := Damage{Problem: s.problem}
 		for d := range s.content {
-			damage.Images = append(damage.Images, needers[d]...)
+			damage.Images = append(damage.Images, users[d]...)
 		}
 		damage.Images = sortedOnce(damage.Images)
 		all = append(all, damage)
@@ -143,7 +144,7 @@ func (m *Media) addOmitted(found damageList) {
 	p := problem(m.Dir(), payload.Finding, payload.CodeMissing,
 		fmt.Errorf("the delta leaves out blobs that its base does not hold either (%d): %w", count, payload.ErrNotFound),
 		"add the media that the delta was packed against, and that media's own base if it is a delta too")
-	for d := range m.catalog.blobs {
+	for d := range m.contentIndex.blobs {
 		if m.holder(d) == nil {
 			found.add(p, d)
 		}
@@ -152,17 +153,17 @@ func (m *Media) addOmitted(found damageList) {
 
 // imagesByContent returns the images that need each manifest and blob.
 func imagesByContent(images []payload.Image) map[digest.Digest][]payload.Ref {
-	needers := map[digest.Digest][]payload.Ref{}
+	users := map[digest.Digest][]payload.Ref{}
 	for _, img := range images {
 		for m := range img.AllManifests() {
 			for _, d := range append([]ocispec.Descriptor{m.Descriptor}, m.Blobs...) {
-				if have := needers[d.Digest]; len(have) == 0 || have[len(have)-1] != img.Source {
-					needers[d.Digest] = append(have, img.Source)
+				if have := users[d.Digest]; len(have) == 0 || have[len(have)-1] != img.Source {
+					users[d.Digest] = append(have, img.Source)
 				}
 			}
 		}
 	}
-	return needers
+	return users
 }
 
 // sortedOnce sorts names in place and drops repeats.

@@ -14,6 +14,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/disk"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
 	"github.com/relmirror/relmirror/mirror/media/internal/store"
 	"github.com/relmirror/relmirror/payload"
@@ -47,8 +48,8 @@ type Writer struct {
 	opts WriteOptions
 	// store is nil in a dry run for a directory that does not exist.
 	store   store.Writable
-	far     *farSide
-	earlier *catalog
+	since   *baseIndex
+	earlier *contentIndex
 	unlock  func()
 	created bool
 	// begin marks the directory as unfinished, before the first write.
@@ -57,11 +58,12 @@ type Writer struct {
 	// aside are the new names of foreign volumes.
 	aside []string
 
+	// writing lets one goroutine at a time write a digest.
+	writing work.Locks[digest.Digest]
+
 	mu sync.Mutex
 	// bundled are the manifests that go into the release archive.
 	bundled map[digest.Digest][]byte
-	// turns lets one goroutine at a time write a digest.
-	turns map[digest.Digest]*sync.Mutex
 	// fatal is the error that has stopped all writing.
 	fatal error
 }
@@ -74,8 +76,8 @@ func Create(ctx context.Context, dir string, opts WriteOptions) (_ *Writer, err 
 	}
 	opts.Limits = opts.Limits.OrDefault()
 	w := &Writer{
-		dir: &directory{path: dir}, opts: opts, far: newFarSide(opts.Since), earlier: newCatalog(nil),
-		bundled: map[digest.Digest][]byte{}, turns: map[digest.Digest]*sync.Mutex{},
+		dir: &directory{path: dir}, opts: opts, since: newBaseIndex(opts.Since), earlier: newContentIndex(nil),
+		bundled: map[digest.Digest][]byte{},
 	}
 	w.begin = sync.OnceValue(w.markUnfinished)
 	defer func() {
@@ -147,12 +149,12 @@ func (w *Writer) readEarlier() error {
 	case d.badHead != nil && !w.opts.Repair:
 		return *d.badHead
 	}
-	w.earlier = newCatalog(d.release.Lock.Content.Images)
-	if w.opts.Repair && len(w.far.Locks) == 0 && w.far.Missing == nil {
-		w.far.kept = d.release
+	w.earlier = newContentIndex(d.release.Lock.Content.Images)
+	if w.opts.Repair && len(w.since.Locks) == 0 && w.since.Missing == nil {
+		w.since.repairing = d.release
 	}
 	for manifest, body := range d.release.Manifests {
-		if w.far.has(manifest) {
+		if w.since.has(manifest) {
 			w.bundled[manifest] = body
 		}
 	}

@@ -26,10 +26,10 @@ type account struct {
 	path   string // a repository that the credential is found by
 	tokens *token.Cache
 
-	login sync.Mutex // held while the secret is put to the test
+	login sync.Mutex // held while the credential is tested
 
-	mu      sync.Mutex
-	verdict map[authn.AuthConfig]error // nil for a secret that is known to be good
+	mu          sync.Mutex
+	loginResult map[authn.AuthConfig]error // nil for a secret that is known to be good
 }
 
 func (h *host) account(ctx context.Context, path string) (*account, keychain.Credential) {
@@ -38,45 +38,46 @@ func (h *host) account(ctx context.Context, path string) (*account, keychain.Cre
 	defer h.mu.Unlock()
 	a := h.accounts[credential.Origin]
 	if a == nil {
-		a = &account{host: h, path: path, verdict: map[authn.AuthConfig]error{}}
+		a = &account{host: h, path: path, loginResult: map[authn.AuthConfig]error{}}
 		a.tokens = token.NewCache(h.client.background, a.fetchToken)
 		h.accounts[credential.Origin] = a
 	}
 	return a, credential
 }
 
-// refusal returns an error if the secret is known to be wrong. Sending it again for every image would
+// loginError returns an error if the secret is known to be wrong. Sending it again for every image would
 // be slow, and could lock the account.
-func (a *account) refusal(credential keychain.Credential) error {
+func (a *account) loginError(credential keychain.Credential) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.verdict[credential.Secret]
+	return a.loginResult[credential.Secret]
 }
 
-func (a *account) judge(credential keychain.Credential, verdict error) {
+func (a *account) recordLogin(credential keychain.Credential, loginResult error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.verdict[credential.Secret] = verdict
+	a.loginResult[credential.Secret] = loginResult
 }
 
-// checkLogin tells a wrong secret from a lack of rights to one repository, by logging in to none.
+// checkLogin tells a wrong password from a lack of rights to one repository. It calls login, which must name no repository,
+// once for each credential.
 func (a *account) checkLogin(credential keychain.Credential, login func() error) error {
 	a.login.Lock()
 	defer a.login.Unlock()
 	a.mu.Lock()
-	verdict, known := a.verdict[credential.Secret]
+	loginResult, known := a.loginResult[credential.Secret]
 	a.mu.Unlock()
 	if known || credential.Anonymous() {
-		return verdict
+		return loginResult
 	}
 	if err := login(); hasStatus(err, http.StatusUnauthorized) {
-		verdict = wire.Final(&failure{
+		loginResult = wire.Final(&failure{
 			kind: payload.ErrDenied, cause: err, message: "the credentials were refused",
 			hint: fmt.Sprintf("%s is wrong or has expired: log in to %s again, or give another file with --authfile", credential.Origin, a.host.name),
 		})
 	}
-	a.judge(credential, verdict)
-	return verdict
+	a.recordLogin(credential, loginResult)
+	return loginResult
 }
 
 func (a *account) fetchToken(ctx context.Context, scopes []string) (string, time.Duration, error) {
@@ -85,18 +86,18 @@ func (a *account) fetchToken(ctx context.Context, scopes []string) (string, time
 	if credential.Secret.RegistryToken != "" {
 		return credential.Secret.RegistryToken, 0, nil
 	}
-	if err := a.refusal(credential); err != nil {
+	if err := a.loginError(credential); err != nil {
 		return "", 0, err
 	}
-	contact, err := a.host.contact(ctx)
+	connect, err := a.host.connect(ctx)
 	if err != nil {
 		return "", 0, err
 	}
 	challenge := a.host.currentChallenge()
-	secret, life, err := c.exchange(ctx, contact.base, challenge, credential.Secret, scopes)
+	secret, life, err := c.exchange(ctx, connect.base, challenge, credential.Secret, scopes)
 	if hasStatus(err, http.StatusUnauthorized) {
 		err = cmp.Or(a.checkLogin(credential, func() error {
-			_, _, err := c.exchange(ctx, contact.base, challenge, credential.Secret, nil)
+			_, _, err := c.exchange(ctx, connect.base, challenge, credential.Secret, nil)
 			return err
 		}), err)
 	}
@@ -112,9 +113,9 @@ func (c *Client) exchange(ctx context.Context, registry *url.URL, challenge toke
 	if err := c.checkRealm(registry, realm); err != nil {
 		return "", 0, err
 	}
-	// Exchange takes a private address only for the host that it is told is the registry's. An on-premises
-	// token server may well have another, and checkRealm has ruled on it.
-	vetted, err := name.NewRegistry(realm.Host)
+	// transport.Exchange refuses a token server at a private address unless it is the registry's own host. An on-premises
+	// token server often is not, and checkRealm has allowed it, so pass it as the registry.
+	tokenHost, err := name.NewRegistry(realm.Host)
 	if err != nil {
 		return "", 0, err
 	}
@@ -124,8 +125,8 @@ func (c *Client) exchange(ctx context.Context, registry *url.URL, challenge toke
 	}
 	var reply *transport.Token
 	err = c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		trip := &tokenTrip{wire: c.wire, realm: realm}
-		reply, err = transport.Exchange(ctx, vetted, authn.FromConfig(secret), trip, scopes, asked)
+		trip := &tokenTransport{wire: c.wire, realm: realm}
+		reply, err = transport.Exchange(ctx, tokenHost, authn.FromConfig(secret), trip, scopes, asked)
 		return trip.explain(err)
 	})
 	if err != nil {
@@ -140,14 +141,14 @@ type tokenError struct{ err error }
 func (e *tokenError) Error() string { return "getting a token: " + e.err.Error() }
 func (e *tokenError) Unwrap() error { return e.err }
 
-// A tokenTrip carries the requests of one exchange.
-type tokenTrip struct {
+// A tokenTransport carries the requests of one exchange.
+type tokenTransport struct {
 	wire  *wire.Transport
 	realm *url.URL
 	err   error
 }
 
-func (t *tokenTrip) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t *tokenTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !sameOrigin(req.URL, t.realm) {
 		// The form of a POST holds the identity token.
 		if req.Method != http.MethodGet {
@@ -167,7 +168,7 @@ func (t *tokenTrip) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // explain replaces Exchange's own errors, which quote the reply and so perhaps a secret.
-func (t *tokenTrip) explain(err error) error {
+func (t *tokenTransport) explain(err error) error {
 	switch {
 	case err == nil || errors.As(err, new(*wire.NetError)) && t.err == nil:
 		return err

@@ -22,7 +22,7 @@ func (c *Client) HasBlob(ctx context.Context, repo payload.Repo, d ocispec.Descr
 	}
 	var head reply
 	err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		head, err = c.ask(ctx, request{method: http.MethodHead, repo: repo, path: "blobs/" + d.Digest.String(), want: []int{http.StatusOK}})
+		head, err = c.sendForHeaders(ctx, request{method: http.MethodHead, repo: repo, path: "blobs/" + d.Digest.String(), want: []int{http.StatusOK}})
 		return err
 	})
 	switch {
@@ -70,14 +70,15 @@ func (b *remoteBlob) open(ctx context.Context, offset int64) (io.ReadCloser, err
 	if b.client.readAhead != nil && b.Size-offset > rangeThreshold {
 		return openRanges(ctx, b, offset)
 	}
-	s := b.span(ctx, offset, b.Size)
+	s := b.rangeDownload(ctx, offset, b.Size)
 	if err := s.open(); err != nil {
 		return nil, err
 	}
 	if b.Size > smallBlob {
 		return s, nil
 	}
-	// An open reply holds one of its host's small requests, and an upload of it to that host needs another.
+	// Read a small blob at once. While its reply is open it takes one of the host's slots for small requests, and uploading
+	// it to the same host needs another.
 	defer s.Close()
 	data := make([]byte, b.Size-offset)
 	if _, err := io.ReadFull(s, data); err != nil {

@@ -16,11 +16,11 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/internal/keychain"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -75,8 +75,9 @@ type Client struct {
 	background context.Context
 	stop       context.CancelFunc
 
-	mu    sync.Mutex
-	hosts map[string]*host
+	hosts work.Memo[string, *host]
+	// fallbackTags lets one goroutine at a time extend a list of referrers.
+	fallbackTags work.Locks[payload.Ref]
 }
 
 var _ interface {
@@ -101,7 +102,7 @@ func New(opts Options) (*Client, error) {
 		opts.Proxy = http.ProxyFromEnvironment
 	}
 	c := &Client{
-		trust: trust, keys: keys, plain: plain, hosts: map[string]*host{},
+		trust: trust, keys: keys, plain: plain,
 		log:          cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		connections:  cmp.Or(opts.Connections, wire.DefaultConnections),
 		manifestSize: opts.Limits.OrDefault().ManifestSize,
@@ -146,7 +147,7 @@ func (c *Client) HTTPClient() *http.Client {
 		if len(via) > maxRedirects {
 			return errRedirectLoop
 		}
-		return c.checkHop(via[len(via)-1].URL, req.URL)
+		return c.checkRedirect(via[len(via)-1].URL, req.URL)
 	}}
 }
 
@@ -160,11 +161,11 @@ type Endpoint struct {
 
 // Endpoint reaches host, if that has not been done yet, and says how.
 func (c *Client) Endpoint(ctx context.Context, host string) (Endpoint, error) {
-	contact, err := c.host(host).contact(ctx)
+	connect, err := c.host(host).connect(ctx)
 	if err != nil {
 		return Endpoint{}, err
 	}
-	return Endpoint{PlainHTTP: contact.base.Scheme == "http", CA: c.trust.Authority(wire.Host(contact.base), contact.tls)}, nil
+	return Endpoint{PlainHTTP: connect.base.Scheme == "http", CA: c.trust.Authority(wire.Host(connect.base), connect.tls)}, nil
 }
 
 // Prepare begins to connect to the repositories' hosts and to fetch tokens for many of them at once.

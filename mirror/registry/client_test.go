@@ -73,7 +73,7 @@ func TestWhereAServerMaySendTheClient(t *testing.T) {
 	} {
 		from, _ := url.Parse(hop.from)
 		to, _ := url.Parse(hop.to)
-		if redirect, realm := c.checkHop(from, to), c.checkRealm(from, to); (redirect == nil) != hop.redirect || (realm == nil) != hop.realm {
+		if redirect, realm := c.checkRedirect(from, to), c.checkRealm(from, to); (redirect == nil) != hop.redirect || (realm == nil) != hop.realm {
 			t.Errorf("%s to %s: as a redirect %v, as a token server %v", from, to, redirect, realm)
 		}
 	}
@@ -111,11 +111,11 @@ func TestVerifierWithholdsTheEndOfABadBlob(t *testing.T) {
 
 func TestReadAheadIsBoundedAndShared(t *testing.T) {
 	var memory readAhead
-	take := func() (held [][]byte) {
-		for buffer := memory.borrow(0); buffer != nil; buffer = memory.borrow(len(held)) {
-			held = append(held, buffer)
+	take := func() (buffered [][]byte) {
+		for buffer := memory.borrow(0); buffer != nil; buffer = memory.borrow(len(buffered)) {
+			buffered = append(buffered, buffer)
 		}
-		return held
+		return buffered
 	}
 	memory.join()
 	first := take()

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// smallBlob is the size up to which a blob costs less than a connection of its own would.
+	// smallBlob is the size up to which a blob goes over the shared connection, since opening another would take longer.
 	smallBlob = 64 << 10
-	// modestBlob is the size up to which a blob may share a connection until its registry is better known.
-	modestBlob = 2 << 20
+	// mediumBlob is the size up to which a blob is asked for over the shared connection, if a redirect is expected.
+	mediumBlob = 2 << 20
 )
 
 func laneFor(size int64, bulk wire.Lane) wire.Lane {
@@ -41,8 +41,8 @@ type remoteBlob struct {
 	signed atomic.Pointer[url.URL]
 }
 
-// A span reads the bytes of a blob from offset up to end, over as many requests as it takes.
-type span struct {
+// A rangeDownload reads the bytes of a blob from offset up to end, over as many requests as it takes.
+type rangeDownload struct {
 	blob        *remoteBlob
 	ctx         context.Context
 	offset, end int64
@@ -55,11 +55,11 @@ type span struct {
 	err    error
 }
 
-func (b *remoteBlob) span(ctx context.Context, offset, end int64) *span {
-	return &span{blob: b, ctx: ctx, offset: offset, end: end, attempts: b.client.wire.Attempts()}
+func (b *remoteBlob) rangeDownload(ctx context.Context, offset, end int64) *rangeDownload {
+	return &rangeDownload{blob: b, ctx: ctx, offset: offset, end: end, attempts: b.client.wire.Attempts()}
 }
 
-func (s *span) Read(p []byte) (int, error) {
+func (s *rangeDownload) Read(p []byte) (int, error) {
 	for s.err == nil && s.offset < s.end && len(p) > 0 {
 		if s.body == nil {
 			if s.err = s.open(); s.err != nil {
@@ -71,11 +71,11 @@ func (s *span) Read(p []byte) (int, error) {
 			s.attempts.Progressed()
 		}
 		if err != nil && s.offset < s.end {
-			s.hangUp()
-			s.err = s.retry(s.brokenOff(err))
+			s.closeBody()
+			s.err = s.retry(s.explainBodyError(err))
 		}
 		if s.offset == s.end {
-			s.hangUp()
+			s.closeBody()
 		}
 		if n > 0 {
 			return n, nil
@@ -87,8 +87,8 @@ func (s *span) Read(p []byte) (int, error) {
 	return 0, s.err
 }
 
-// brokenOff explains an error in a body. A clean end comes from a server that gave no length.
-func (s *span) brokenOff(err error) error {
+// explainBodyError turns an early EOF into a network error. A server that gave no length ends a broken body that way.
+func (s *rangeDownload) explainBodyError(err error) error {
 	if !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -96,7 +96,7 @@ func (s *span) brokenOff(err error) error {
 }
 
 // retry returns nil when it is time for another attempt.
-func (s *span) retry(err error) error {
+func (s *rangeDownload) retry(err error) error {
 	s.failed = true
 	if err = s.attempts.Failed(s.ctx, err); err == nil || s.blob.foreign != nil {
 		return err
@@ -104,7 +104,7 @@ func (s *span) retry(err error) error {
 	return fmt.Errorf("blob %s: %w", s.blob.Digest, s.blob.client.explainRead(s.ctx, s.blob.repo, err))
 }
 
-func (s *span) open() error {
+func (s *rangeDownload) open() error {
 	for {
 		err := s.request(s.attempts.Context(s.ctx))
 		if err == nil {
@@ -116,7 +116,7 @@ func (s *span) open() error {
 	}
 }
 
-func (s *span) request(ctx context.Context) error {
+func (s *rangeDownload) request(ctx context.Context) error {
 	b := s.blob
 	get := request{
 		method: http.MethodGet, repo: b.repo, path: "blobs/" + b.Digest.String(),
@@ -131,9 +131,10 @@ func (s *span) request(ctx context.Context) error {
 	if b.foreign != nil {
 		get.url, get.anonymous = cmp.Or(get.url, b.foreign), true
 	}
-	// A redirect is not worth a new connection. Should the blob come instead, it is too short to hold others up.
+	// Most registries answer with a redirect, which is not worth a new connection. If this one sends the blob itself, that
+	// is small enough not to delay other requests much.
 	host := b.client.host(b.repo.Host)
-	get.call.Warm = get.url == nil && !s.failed && b.Size <= modestBlob && !host.servesBlobs.Load()
+	get.call.ShareConnection = get.url == nil && !s.failed && b.Size <= mediumBlob && !host.servesBlobs.Load()
 	resp, err := b.client.send(ctx, get)
 	if get.header != nil && answered(err, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented) {
 		get.header = nil
@@ -146,7 +147,7 @@ func (s *span) request(ctx context.Context) error {
 		resp.Body.Close()
 		return err
 	}
-	if contact, _ := host.contact(ctx); contact != nil && sameOrigin(resp.Request.URL, contact.base) {
+	if connect, _ := host.connect(ctx); connect != nil && sameOrigin(resp.Request.URL, connect.base) {
 		host.servesBlobs.Store(true)
 	}
 	b.signed.Store(resp.Request.URL)
@@ -161,37 +162,37 @@ func (b *remoteBlob) explainStorage(ctx context.Context, err error) error {
 		return err
 	}
 	storage := statusOf(err).Host
-	if contact, _ := b.client.host(b.repo.Host).contact(ctx); contact == nil || storage == wire.Host(contact.base) {
+	if connect, _ := b.client.host(b.repo.Host).connect(ctx); connect == nil || storage == wire.Host(connect.base) {
 		return err
 	}
-	return wire.Again(&failure{
+	return wire.Retryable(&failure{
 		kind: payload.ErrDenied, cause: err, message: "the storage of " + b.repo.Host + " refuses the download",
 		hint: "check that the proxy and the firewall let you reach " + storage,
 	}, corruptAttempts)
 }
 
 // seek checks that a reply is of the right blob, and reads up to the span's offset if it begins earlier.
-func (s *span) seek(resp *http.Response) error {
+func (s *rangeDownload) seek(resp *http.Response) error {
 	first, size := int64(0), resp.ContentLength
 	if s.whole = resp.StatusCode == http.StatusOK; !s.whole {
 		var last int64
 		size = -1 // The total may be "*".
 		if n, _ := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &size); n < 2 || first < 0 || first > s.offset {
-			return wire.Again(errors.New(resp.Request.URL.Host+" answered with another range than was asked for"), corruptAttempts)
+			return wire.Retryable(errors.New(resp.Request.URL.Host+" answered with another range than was asked for"), corruptAttempts)
 		}
 	}
 	if size >= 0 && size != s.blob.Size {
-		return wire.Again(corrupt("%s has %d bytes of it in place of %d", s.blob.repo.Host, size, s.blob.Size), corruptAttempts)
+		return wire.Retryable(corrupt("%s has %d bytes of it in place of %d", s.blob.repo.Host, size, s.blob.Size), corruptAttempts)
 	}
 	if _, err := io.CopyN(io.Discard, readerFunc(func(p []byte) (int, error) {
 		return s.blob.client.down.read(s.ctx, resp.Body, p)
 	}), s.offset-first); err != nil {
-		return s.brokenOff(err)
+		return s.explainBodyError(err)
 	}
 	return nil
 }
 
-func (s *span) hangUp() {
+func (s *rangeDownload) closeBody() {
 	if s.body == nil {
 		return
 	}
@@ -203,8 +204,8 @@ func (s *span) hangUp() {
 	s.body = nil
 }
 
-func (s *span) Close() error {
-	s.hangUp()
+func (s *rangeDownload) Close() error {
+	s.closeBody()
 	s.err = http.ErrBodyReadAfterClose
 	return nil
 }

@@ -28,7 +28,7 @@ func (c *Client) foreignBlob(ctx context.Context, repo payload.Repo, d ocispec.D
 			continue
 		}
 		// Plain HTTP will do, since no credential is sent and the layer has a digest.
-		if err = c.checkHop(&url.URL{Scheme: "http", Host: repo.Host}, at); err == nil {
+		if err = c.checkRedirect(&url.URL{Scheme: "http", Host: repo.Host}, at); err == nil {
 			var body io.ReadCloser
 			if body, err = (&remoteBlob{client: c, repo: repo, Descriptor: d, foreign: at}).open(ctx, offset); err == nil {
 				return body, nil

@@ -30,7 +30,7 @@ func (c *Client) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor,
 	heads := &c.host(ref.Repo.Host).heads
 	var head reply
 	err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		head, err = c.ask(ctx, manifestRequest(http.MethodHead, ref))
+		head, err = c.sendForHeaders(ctx, manifestRequest(http.MethodHead, ref))
 		return err
 	})
 	notFound := answered(err, http.StatusNotFound)
@@ -40,7 +40,7 @@ func (c *Client) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor,
 		if d, ok := describeHead(ref, head); ok {
 			return d, nil
 		}
-	case notFound && !c.believesNotFound(ctx, heads, ref):
+	case notFound && !c.trustsNotFound(ctx, heads, ref):
 	// These come with no reason, and Artifactory says 403 of what is merely absent.
 	case answered(err, http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusPreconditionFailed, http.StatusNotImplemented):
 	default:
@@ -56,10 +56,10 @@ func (c *Client) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor,
 // attachmentTag matches cosign's tags and the referrers fallback tag, which spell their subject's digest.
 var attachmentTag = regexp.MustCompile(`^sha256-([0-9a-f]{64})(\.\w+)?$`)
 
-// believesNotFound reports whether a 404 to the HEAD of ref needs no GET to confirm it. An ordinary tag
+// trustsNotFound reports whether a 404 to the HEAD of ref needs no GET to confirm it. An ordinary tag
 // always does, since the caller may go on to write it. Digests and tags that start with "sha256-" are asked
 // for in great numbers and are mostly absent, so for them it is enough that the host's HEAD is known to work.
-func (c *Client) believesNotFound(ctx context.Context, heads *headSupport, ref payload.Ref) bool {
+func (c *Client) trustsNotFound(ctx context.Context, heads *headSupport, ref payload.Ref) bool {
 	if ref.Digest == "" {
 		if !strings.HasPrefix(ref.Tag, "sha256-") {
 			return false

@@ -17,8 +17,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// pingMemory is how long a failed ping answers for its host.
-const pingMemory = 30 * time.Second
+// pingFailureLifetime is how long requests fail with the error of a ping before the host is pinged again.
+const pingFailureLifetime = 30 * time.Second
 
 // A host is one registry, and what has been learnt about it.
 type host struct {
@@ -27,11 +27,10 @@ type host struct {
 	uploads *semaphore.Weighted
 
 	// chunkSize is the most that one request may carry, or 0 if no limit has been met.
-	chunkSize     atomic.Int64
-	servesBlobs   atomic.Bool // it has sent a blob itself, where most registries redirect
-	noReferrers   atomic.Bool
-	referrerLocks [64]sync.Mutex
-	heads         headSupport
+	chunkSize   atomic.Int64
+	servesBlobs atomic.Bool // it has sent a blob itself, where most registries redirect
+	noReferrers atomic.Bool
+	heads       headSupport
 
 	mu        sync.Mutex
 	ping      *ping
@@ -39,16 +38,16 @@ type host struct {
 	accounts  map[string]*account // by the credential's origin
 
 	planning sync.Mutex
-	plans    []plan
+	plans    []tokenPlan
 }
 
-// A plan is a call of Prepare whose tokens are yet to be asked for.
-type plan struct {
+// A tokenPlan is a call of Prepare whose tokens are yet to be asked for.
+type tokenPlan struct {
 	paths []string
 	write bool
 }
 
-// A ping is the one first request to a host.
+// A ping is the first request to a host, which shows its scheme and how it authenticates.
 type ping struct {
 	done   chan struct{}
 	base   *url.URL
@@ -58,18 +57,16 @@ type ping struct {
 }
 
 func (c *Client) host(name string) *host {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.hosts[name] == nil {
-		c.hosts[name] = &host{client: c, name: name, uploads: semaphore.NewWeighted(int64(c.connections)), accounts: map[string]*account{}}
-	}
-	return c.hosts[name]
+	h, _ := c.hosts.Do(name, func() (*host, error) {
+		return &host{client: c, name: name, uploads: semaphore.NewWeighted(int64(c.connections)), accounts: map[string]*account{}}, nil
+	})
+	return h
 }
 
-// contact returns the result of the host's ping, which it starts if nobody has.
-func (h *host) contact(ctx context.Context) (*ping, error) {
+// connect returns the result of the host's ping, which it starts if nobody has.
+func (h *host) connect(ctx context.Context) (*ping, error) {
 	h.mu.Lock()
-	if h.ping == nil || (!h.ping.failed.IsZero() && time.Since(h.ping.failed) > pingMemory) {
+	if h.ping == nil || (!h.ping.failed.IsZero() && time.Since(h.ping.failed) > pingFailureLifetime) {
 		h.ping = &ping{done: make(chan struct{})}
 		go h.runPing(h.ping)
 	}
@@ -106,7 +103,7 @@ func (h *host) runPing(p *ping) {
 	}
 }
 
-// tryPing takes any lasting answer, even a redirect or a 404: the requests that matter will tell.
+// tryPing accepts any status that a retry would not change, even a redirect or a 404. Real problems show in later requests.
 func (h *host) tryPing(ctx context.Context, p *ping) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.base.String(), nil)
 	if err != nil {
@@ -124,13 +121,13 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 		return &failure{kind: payload.ErrUnreachable, message: h.name + " refuses plain HTTP", hint: "it seems to speak TLS: take it out of --plain-http"}
 	}
 	p.tls = resp.TLS
-	h.learn(token.ParseChallenge(resp.Header))
+	h.noteChallenge(token.ParseChallenge(resp.Header))
 	return nil
 }
 
-// learn notes how the host authenticates. A token server is never forgotten, because Harbor answers an
+// noteChallenge notes how the host authenticates. A token server is never forgotten, because Harbor answers an
 // expired token with a Basic challenge.
-func (h *host) learn(challenge token.Challenge) {
+func (h *host) noteChallenge(challenge token.Challenge) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if challenge.Scheme != "" && h.challenge.Scheme != token.Bearer {
@@ -146,18 +143,18 @@ func (h *host) currentChallenge() token.Challenge {
 
 func (h *host) prepare(paths []string, write bool) {
 	h.mu.Lock()
-	h.plans = append(h.plans, plan{paths, write})
+	h.plans = append(h.plans, tokenPlan{paths, write})
 	h.mu.Unlock()
 	go func() {
 		// A failure is kept for the requests that follow.
-		if _, err := h.contact(h.client.background); err == nil && h.currentChallenge().Scheme == token.Bearer {
+		if _, err := h.connect(h.client.background); err == nil && h.currentChallenge().Scheme == token.Bearer {
 			h.planTokens()
 		}
 	}()
 }
 
-// planTokens turns the waiting plans into batches. Every request for a token calls it first, so none
-// overtakes a plan and fetches a token for itself alone.
+// planTokens groups the repositories of earlier calls of Prepare into batches that share a token. Every request calls it
+// before it asks for a token, so that none fetches a token for one repository by coming too early.
 func (h *host) planTokens() {
 	h.planning.Lock()
 	defer h.planning.Unlock()

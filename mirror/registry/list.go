@@ -91,7 +91,7 @@ func (c *Client) eachPage(ctx context.Context, r request, visit func(reply) erro
 		err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
 			page, err = c.fetch(ctx, r, maxPageSize)
 			if err == nil && strings.HasSuffix(contentType(page.Header), "json") && len(page.body) > 0 && !json.Valid(page.body) {
-				return wire.Again(fmt.Errorf("a list from %s is not valid JSON", r.repo), corruptAttempts)
+				return wire.Retryable(fmt.Errorf("a list from %s is not valid JSON", r.repo), corruptAttempts)
 			}
 			return err
 		})

@@ -16,7 +16,7 @@ import (
 // freshFor is the age below which a rejected token is taken to lack rights, and not to have expired.
 const freshFor = time.Second
 
-// batchRenewals is how often a request renews a shared token before it suspects the sharing.
+// batchRenewals is how often a request renews a token for many repositories before it tries one for its own alone.
 const batchRenewals = 3
 
 // A login authorizes one request, and learns from each rejection.
@@ -49,7 +49,7 @@ func (l *login) authorization(ctx context.Context) (_ string, err error) {
 		return "", nil
 	}
 	l.account, l.credential = l.host.account(ctx, l.need.Repo)
-	if err := l.account.refusal(l.credential); err != nil {
+	if err := l.account.loginError(l.credential); err != nil {
 		return "", err
 	}
 	if l.scheme == token.Basic {
@@ -85,15 +85,15 @@ func (l *login) rejectedBy(resp *http.Response) bool {
 	case l.token != nil:
 		l.account.tokens.Accepted(l.need, l.token)
 	case l.account != nil:
-		l.account.judge(l.credential, nil)
+		l.account.recordLogin(l.credential, nil)
 	}
 	return false
 }
 
-// amend prepares another round after a rejection, and reports whether one could succeed.
-func (l *login) amend(resp *http.Response) bool {
+// prepareRetry prepares another round after a rejection, and reports whether one could succeed.
+func (l *login) prepareRetry(resp *http.Response) bool {
 	challenge := token.ParseChallenge(resp.Header)
-	l.host.learn(challenge)
+	l.host.noteChallenge(challenge)
 	if l.token == nil {
 		return l.host.currentChallenge().Scheme != l.scheme
 	}
@@ -106,11 +106,11 @@ func (l *login) amend(resp *http.Response) bool {
 		l.renewals++
 	case l.token.Batched:
 		tokens.Unbatch(l.need)
-	case l.adopt(challenge.Scope):
+	case l.addScopes(challenge.Scope):
 	case l.token.Fetched.Before(l.began) || l.request.stream != nil:
-		// A session was opened for the stream, so the rights are there.
+		// The token is old, or it had the rights to open this upload. Either way a new one should work.
 		tokens.Expire(l.token)
-	case challenge.Error == "" && l.renewals == 0, tokens.Proven(l.need) && l.renewals < batchRenewals:
+	case challenge.Error == "" && l.renewals == 0, tokens.HasRights(l.need) && l.renewals < batchRenewals:
 		tokens.Expire(l.token)
 		l.renewals++
 	default:
@@ -119,24 +119,24 @@ func (l *login) amend(resp *http.Response) bool {
 	return true
 }
 
-// adopt takes on scopes that the request's own do not cover: registries differ in what deleting takes,
-// and some know a repository by another name. A read never asks for more than pulling.
-func (l *login) adopt(scopes string) bool {
+// addScopes adds the scopes that a challenge demands, and reports whether any is new. Registries differ in the scope for
+// deleting, and some know a repository by another name. A read never asks for more than pulling.
+func (l *login) addScopes(scopes string) bool {
 	if l.need.Demanded != "" {
 		return false
 	}
-	news := false
+	addsScope := false
 	for scope := range strings.FieldsSeq(scopes) {
 		if !l.need.Push && !strings.HasSuffix(scope, ":pull") {
 			return false
 		}
 		known := strings.HasPrefix(scope, "repository:"+l.need.Repo+":") || strings.HasPrefix(scope, "repository:"+l.need.From+":")
-		news = news || !known || l.request.method == http.MethodDelete
+		addsScope = addsScope || !known || l.request.method == http.MethodDelete
 	}
-	if news {
+	if addsScope {
 		l.need.Demanded = scopes
 	}
-	return news
+	return addsScope
 }
 
 // checkPassword returns an error if a rejection was down to a wrong password for basic authentication.

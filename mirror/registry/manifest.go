@@ -72,8 +72,8 @@ func (c *Client) Manifest(ctx context.Context, ref payload.Ref) (d ocispec.Descr
 	return d, body, nil
 }
 
-// An outline is as much of a manifest as the client needs.
-type outline struct {
+// manifestFields are the fields of a manifest that the client needs.
+type manifestFields struct {
 	SchemaVersion int                 `json:"schemaVersion"`
 	MediaType     string              `json:"mediaType"`
 	Config        *ocispec.Descriptor `json:"config"`
@@ -81,7 +81,7 @@ type outline struct {
 }
 
 func describeManifest(ref payload.Ref, got reply) (ocispec.Descriptor, error) {
-	var m outline
+	var m manifestFields
 	parseErr := json.Unmarshal(got.body, &m)
 	served := contentType(got.Header)
 	// A signed schema 1 manifest does not hash to its digest, so this comes first.
@@ -96,10 +96,10 @@ func describeManifest(ref payload.Ref, got reply) (ocispec.Descriptor, error) {
 		d.Digest = ref.Digest.Algorithm().FromBytes(got.body)
 	}
 	if want := cmp.Or(ref.Digest, digest.Digest(got.Header.Get(digestHeader))); want.Validate() == nil && want.Algorithm().FromBytes(got.body) != want {
-		return d, wire.Again(corrupt("manifest %s from %s", want, ref.Repo), corruptAttempts)
+		return d, wire.Retryable(corrupt("manifest %s from %s", want, ref.Repo), corruptAttempts)
 	}
 	if parseErr != nil || d.MediaType == "" {
-		return d, wire.Again(&failure{
+		return d, wire.Retryable(&failure{
 			kind: payload.ErrUnreachable, message: fmt.Sprintf("%s answered with %q, which is not a manifest", ref.Repo.Host, served),
 			hint: "check that " + ref.Repo.Host + " is a registry, and that no proxy or login page answers in its place",
 		}, 2)
@@ -108,7 +108,7 @@ func describeManifest(ref payload.Ref, got reply) (ocispec.Descriptor, error) {
 }
 
 // mediaType trusts the body, which the digest covers, over the header, which object stores make up.
-func (m outline) mediaType(served string) string {
+func (m manifestFields) mediaType(served string) string {
 	switch {
 	case m.MediaType != "":
 		return m.MediaType

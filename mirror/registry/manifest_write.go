@@ -37,15 +37,15 @@ func (c *Client) putManifest(ctx context.Context, ref payload.Ref, d ocispec.Des
 	}
 	var present digest.Digest
 	err = c.wire.Retry(ctx, func(ctx context.Context) error {
-		got, err := c.ask(ctx, put)
+		got, err := c.sendForHeaders(ctx, put)
 		switch {
 		case err == nil:
 			listed = got.Header.Get("OCI-Subject") != ""
 			return checkStored(ref.Repo, d, got)
 		case lacksContent(err):
 			// Before v3.1, distribution can miss a blob for a moment while another push links it.
-			return wire.Again(err, 3)
-		case wire.IsFinal(err) || hasStatus(err, http.StatusUnauthorized, http.StatusTooManyRequests) || !reached(err):
+			return wire.Retryable(err, 3)
+		case wire.IsFinal(err) || hasStatus(err, http.StatusUnauthorized, http.StatusTooManyRequests) || !mayHaveArrived(err):
 			return err
 		}
 		// The reply may have been lost, and a registry with immutable tags refuses even the same manifest again.
@@ -70,8 +70,8 @@ func afterLookup(writeErr, lookupErr error) error {
 	return writeErr
 }
 
-// reached reports whether a failed request may have got to the registry.
-func reached(err error) bool {
+// mayHaveArrived reports whether a failed request may have got to the registry.
+func mayHaveArrived(err error) bool {
 	network, ok := errors.AsType[*wire.NetError](err)
 	return !ok || network.Connected
 }
@@ -120,7 +120,7 @@ func (c *Client) Delete(ctx context.Context, ref payload.Ref) error {
 	}
 	repeated := false
 	err := c.wire.Retry(ctx, func(ctx context.Context) error {
-		_, err := c.ask(ctx, del)
+		_, err := c.sendForHeaders(ctx, del)
 		if repeated && answered(err, http.StatusNotFound) {
 			return nil // It was the reply to the earlier attempt that failed.
 		}

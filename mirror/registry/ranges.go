@@ -18,12 +18,12 @@ const (
 	rangeWorkers = 8
 	// maxRanged is how many blobs read ahead at once. More than that fill the link by themselves.
 	maxRanged = 4
-	// plainStretch is how much a blob that may not read ahead fetches before it asks again.
-	plainStretch = 32 << 20
+	// sequentialRange is the size of one request for a large blob while maxRanged others are read in parallel.
+	sequentialRange = 32 << 20
 )
 
-// readAhead lends out the memory for parts of blobs that arrive before their turn. It never makes
-// anyone wait: a reader that gets none reads from the network directly.
+// readAhead is the shared memory for the ranges of blobs that are fetched in parallel. It never blocks: a reader that gets
+// no buffer reads from the network directly.
 type readAhead struct {
 	mu      sync.Mutex
 	readers int
@@ -50,10 +50,10 @@ func (a *readAhead) leave() {
 }
 
 // borrow returns a buffer for a reader that holds some already, or nil if it has had its share.
-func (a *readAhead) borrow(held int) []byte {
+func (a *readAhead) borrow(buffered int) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.lent == maxParts || held >= maxParts/a.readers {
+	if a.lent == maxParts || buffered >= maxParts/a.readers {
 		return nil
 	}
 	a.lent++
@@ -88,8 +88,8 @@ type rangeReader struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	// What is read next: direct if it is set, then parts, then the blob from the offset unclaimed.
-	direct    *span
+	// The reader returns the bytes of direct if it is set, then of parts, and then of the blob from the offset unclaimed on.
+	direct    *rangeDownload
 	parts     []*part
 	unclaimed int64
 
@@ -109,7 +109,7 @@ func openRanges(ctx context.Context, blob *remoteBlob, offset int64) (io.ReadClo
 	return r, nil
 }
 
-// openDirect streams the next stretch. Its reply also shows whether the server honours Range.
+// openDirect opens the next range for reading without a buffer. The reply also shows whether the server honours Range.
 func (r *rangeReader) openDirect() error {
 	if r.work == nil && r.memory.join() {
 		r.work = make(chan *part, maxParts)
@@ -117,11 +117,11 @@ func (r *rangeReader) openDirect() error {
 			r.workers.Go(r.fetchParts)
 		}
 	}
-	stretch := int64(partSize)
+	length := int64(partSize)
 	if r.work == nil {
-		stretch = plainStretch
+		length = sequentialRange
 	}
-	r.direct = r.blob.span(r.ctx, r.unclaimed, min(r.unclaimed+stretch, r.blob.Size))
+	r.direct = r.blob.rangeDownload(r.ctx, r.unclaimed, min(r.unclaimed+length, r.blob.Size))
 	err := r.direct.open()
 	if r.direct.whole {
 		r.direct.end = r.blob.Size
@@ -145,7 +145,7 @@ func (r *rangeReader) schedule() {
 
 func (r *rangeReader) fetchParts() {
 	for p := range r.work {
-		s := r.blob.span(r.ctx, p.offset, p.offset+int64(len(p.data)))
+		s := r.blob.rangeDownload(r.ctx, p.offset, p.offset+int64(len(p.data)))
 		_, p.err = io.ReadFull(s, p.data)
 		s.Close()
 		close(p.done)

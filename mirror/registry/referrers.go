@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"net/http"
 	"slices"
 
@@ -132,11 +131,7 @@ func (c *Client) PutReferrers(ctx context.Context, repo payload.Repo, subject di
 }
 
 func (c *Client) extendFallback(ctx context.Context, tag payload.Ref, referrers []ocispec.Descriptor) error {
-	locks := &c.host(tag.Repo.Host).referrerLocks
-	lock := &locks[crc32.ChecksumIEEE([]byte(tag.String()))%uint32(len(locks))]
-	lock.Lock()
-	defer lock.Unlock()
-
+	defer c.fallbackTags.Lock(tag)()
 	index, err := c.fallbackIndex(ctx, tag)
 	if err != nil {
 		return err

@@ -21,8 +21,8 @@ import (
 const (
 	// maxLogins bounds the times that one attempt answers a challenge, and the attempts that end that way.
 	maxLogins = 5
-	// maxStreamLogins bounds the attempts at a stream, each of which can present only one token. Uploads
-	// that were rejected together retry together, and it takes the longer pauses to part them.
+	// maxStreamLogins bounds the attempts at a streamed body, each of which can present only one token. It is higher because
+	// uploads that were rejected together retry together, until the longer pauses spread them out.
 	maxStreamLogins = 8
 )
 
@@ -95,8 +95,8 @@ func (c *Client) fetch(ctx context.Context, r request, limit int64) (reply, erro
 	return reply{resp, body}, err
 }
 
-// ask makes one attempt at a request whose answer is in the status and the header.
-func (c *Client) ask(ctx context.Context, r request) (reply, error) {
+// sendForHeaders makes one attempt at a request whose answer is in the status and the header.
+func (c *Client) sendForHeaders(ctx context.Context, r request) (reply, error) {
 	resp, err := c.send(ctx, r) //nolint:bodyclose // Discard closes it.
 	if err != nil {
 		return reply{}, err
@@ -108,19 +108,19 @@ func (c *Client) ask(ctx context.Context, r request) (reply, error) {
 // send makes one attempt at a request, answering challenges and following redirects.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	h := c.host(r.repo.Host)
-	contact, err := h.contact(ctx)
+	connect, err := h.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	u := r.url
 	if u == nil {
-		if u, err = url.Parse(contact.base.String() + r.repo.Path + "/" + r.path); err != nil {
+		if u, err = url.Parse(connect.base.String() + r.repo.Path + "/" + r.path); err != nil {
 			return nil, err
 		}
 	}
 	for range maxRedirects + 1 {
 		var resp *http.Response
-		if sameOrigin(u, contact.base) && !r.anonymous {
+		if sameOrigin(u, connect.base) && !r.anonymous {
 			resp, err = h.sendAuthorized(ctx, &r, u)
 		} else {
 			resp, err = c.sendAnonymous(ctx, &r, u)
@@ -132,7 +132,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 			return resp, wire.Check(resp, r.want...)
 		}
 		wire.Discard(resp)
-		r.call.Warm = false // That was said of the host that has answered.
+		r.call.ShareConnection = false // The next host has no open connection.
 		if u, err = c.locate(resp, resp.Header.Get("Location")); err != nil {
 			return nil, err
 		}
@@ -193,15 +193,15 @@ func (h *host) sendAuthorized(ctx context.Context, r *request, u *url.URL) (*htt
 			return resp, nil
 		}
 		rejection := wire.Check(resp)
-		if !l.amend(resp) {
+		if !l.prepareRetry(resp) {
 			return nil, cmp.Or(l.checkPassword(ctx), rejection)
 		}
 		if r.stream != nil {
-			return nil, wire.Again(rejection, maxStreamLogins)
+			return nil, wire.Retryable(rejection, maxStreamLogins)
 		}
 		// A server that ends tokens as fast as it gives them out may do better after a pause.
 		if round == maxLogins {
-			return nil, wire.Again(rejection, maxLogins)
+			return nil, wire.Retryable(rejection, maxLogins)
 		}
 	}
 }
@@ -217,7 +217,7 @@ func hasStatus(err error, statuses ...int) bool {
 	return slices.Contains(statuses, statusOf(err).Status)
 }
 
-// answered is hasStatus for the answer to the request itself, as opposed to a token server's.
+// answered is hasStatus for the registry's own answer. It is false for an answer of its token server.
 func answered(err error, statuses ...int) bool {
 	return hasStatus(err, statuses...) && !errors.As(err, new(*tokenError))
 }

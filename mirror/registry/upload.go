@@ -35,7 +35,7 @@ func (c *Client) MountBlob(ctx context.Context, repo, from payload.Repo, d ocisp
 		return false, err
 	}
 	u := &upload{client: c, host: c.host(repo.Host), repo: repo, blob: d, open: open, attempts: c.wire.Attempts()}
-	defer u.endTurn()
+	defer u.releaseSlot()
 	if from.Host == repo.Host {
 		u.from = from.Path
 	}
@@ -47,7 +47,7 @@ func (c *Client) MountBlob(ctx context.Context, repo, from payload.Repo, d ocisp
 		if err = u.attempts.Failed(ctx, err); err == nil {
 			continue
 		}
-		u.abandon(ctx)
+		u.cancelSession(ctx)
 		if source, ok := errors.AsType[sourceError](err); ok {
 			return false, source.error
 		}
@@ -67,7 +67,7 @@ type upload struct {
 
 	mounted       bool
 	mountFailures int
-	hasTurn       bool
+	hasSlot       bool
 
 	// location is the newest URL of the open session, or nil. The registry is known to hold the
 	// bytes before offset, and hash is their state.
@@ -87,15 +87,15 @@ func (u *upload) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := u.takeTurn(ctx); err != nil {
+	if err := u.acquireSlot(ctx); err != nil {
 		return err
 	}
 	began := time.Now()
 	err := u.transfer(ctx, resumeAt)
 	if source, ok := errors.AsType[sourceError](err); ok {
-		u.abandon(ctx)
+		u.cancelSession(ctx)
 		if errors.Is(source, payload.ErrCorrupt) && !wire.IsFinal(source) {
-			return wire.Again(err, corruptAttempts)
+			return wire.Retryable(err, corruptAttempts)
 		}
 		return wire.Final(err)
 	}
@@ -103,52 +103,52 @@ func (u *upload) attempt(ctx context.Context) error {
 		return nil
 	}
 	// The blob may be there all the same: the reply was lost, or another writer was first.
-	if u.sentAll && !wire.IsFinal(err) && reached(err) && !statusOf(err).Has(transport.DigestInvalidErrorCode) {
+	if u.sentAll && !wire.IsFinal(err) && mayHaveArrived(err) && !statusOf(err).Has(transport.DigestInvalidErrorCode) {
 		has, lookupErr := u.client.HasBlob(ctx, u.repo, u.blob)
 		if has {
 			return nil
 		}
 		err = afterLookup(err, lookupErr)
 	}
-	return u.reconsider(ctx, err, time.Since(began))
+	return u.chooseRetry(ctx, err, time.Since(began))
 }
 
-// takeTurn waits for one of the host's uploads. The turn is taken before the source is opened and kept
-// across attempts, so that nobody waits for it with a connection or a lock of the source in hand.
-func (u *upload) takeTurn(ctx context.Context) error {
-	if u.hasTurn {
+// acquireSlot waits until the host may get another upload. The slot is taken before the source is opened and kept across
+// attempts, so that nobody waits for it while holding a connection or a lock of the source.
+func (u *upload) acquireSlot(ctx context.Context) error {
+	if u.hasSlot {
 		return nil
 	}
 	err := u.host.uploads.Acquire(ctx, 1)
-	u.hasTurn = err == nil
+	u.hasSlot = err == nil
 	return err
 }
 
-func (u *upload) endTurn() {
-	if u.hasTurn {
+func (u *upload) releaseSlot() {
+	if u.hasSlot {
 		u.host.uploads.Release(1)
 	}
 }
 
-// reconsider decides how to go on after the registry or the network failed a transfer.
-func (u *upload) reconsider(ctx context.Context, err error, took time.Duration) error {
+// chooseRetry decides how to go on after the registry or the network failed a transfer.
+func (u *upload) chooseRetry(ctx context.Context, err error, took time.Duration) error {
 	switch {
 	case u.chunks.adapt(err, u.blob.Size, took):
-		u.abandon(ctx)
+		u.cancelSession(ctx)
 		if statusOf(err).Status == 0 || statusOf(err).Transient() {
 			return err
 		}
-		return wire.Again(err, maxAdaptations)
+		return wire.Retryable(err, maxAdaptations)
 	case answered(err, http.StatusNotFound) && !statusOf(err).Has(transport.NameUnknownErrorCode):
 		u.location = nil
-		return wire.Again(&failure{cause: err, message: u.repo.Host + " lost the upload",
+		return wire.Retryable(&failure{cause: err, message: u.repo.Host + " lost the upload",
 			hint: "if it has several replicas, they must share their storage and their HTTP secret"}, corruptAttempts)
 	case statusOf(err).Has(transport.DigestInvalidErrorCode, transport.SizeInvalidErrorCode, transport.BlobUploadInvalidErrorCode):
-		// The bytes were right when they left, so it is the session that went wrong.
-		u.abandon(ctx)
-		return wire.Again(err, corruptAttempts)
+		// The bytes matched their digest when they were sent, so the session is at fault.
+		u.cancelSession(ctx)
+		return wire.Retryable(err, corruptAttempts)
 	case u.chunks.size == 0:
-		u.abandon(ctx)
+		u.cancelSession(ctx)
 	}
 	return err
 }
@@ -162,7 +162,7 @@ func (u *upload) begin(ctx context.Context) error {
 	} else if algorithm := u.blob.Digest.Algorithm(); algorithm != "sha256" {
 		post.path += "?digest-algorithm=" + algorithm.String()
 	}
-	got, err := u.client.ask(ctx, post)
+	got, err := u.client.sendForHeaders(ctx, post)
 	if status := statusOf(err); u.from != "" && status.Status != 0 && !status.Transient() {
 		u.from = ""
 		return u.begin(ctx)
@@ -179,7 +179,7 @@ func (u *upload) begin(ctx context.Context) error {
 	if limit := u.host.chunkSize.Load(); u.chunks.size == 0 && !u.chunks.refused && limit > 0 && u.blob.Size > limit {
 		u.chunks.size, u.chunks.forced = limit, true
 	}
-	return u.follow(got)
+	return u.setLocation(got)
 }
 
 // mountFailed gives up on mounting after a few failures: some registries fail at it and take uploads.
@@ -190,7 +190,7 @@ func (u *upload) mountFailed() {
 	}
 }
 
-func (u *upload) follow(got reply) (err error) {
+func (u *upload) setLocation(got reply) (err error) {
 	if u.location, err = u.client.locate(got.Response, got.Header.Get("Location")); err != nil {
 		u.location = nil
 	}
@@ -199,7 +199,7 @@ func (u *upload) follow(got reply) (err error) {
 
 // transfer sends the blob from resumeAt on, and commits it.
 func (u *upload) transfer(ctx context.Context, resumeAt int64) (err error) {
-	f, err := u.openFeed(ctx)
+	f, err := u.openBody(ctx)
 	if err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func (u *upload) transfer(ctx context.Context, resumeAt int64) (err error) {
 	if u.chunks.size == 0 {
 		return u.commit(ctx, f, u.blob.Size)
 	}
-	// The registry holds these bytes of a chunk that broke off, but the hash does not.
+	// The registry has these bytes of a chunk that broke off. Read them anyway, since the hash needs them.
 	if _, err := io.CopyN(io.Discard, f, max(0, resumeAt-u.offset)); err != nil {
 		return err
 	}
@@ -237,19 +237,19 @@ func (u *upload) commit(ctx context.Context, body io.Reader, length int64) error
 	if length > 0 {
 		put.stream, put.length = body, length
 	}
-	if _, err := u.client.ask(ctx, put); err != nil {
+	if _, err := u.client.sendForHeaders(ctx, put); err != nil {
 		return fmt.Errorf("blob %s: %w", u.blob.Digest, err)
 	}
 	return nil
 }
 
-// abandon forgets the session. It asks the registry to drop it too, unless that may be committing it.
-func (u *upload) abandon(ctx context.Context) {
+// cancelSession forgets the session. It asks the registry to drop it too, unless that may be committing it.
+func (u *upload) cancelSession(ctx context.Context) {
 	if u.location != nil && !u.sentAll {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		// A registry that does not hear this purges the session in time.
-		_, _ = u.client.ask(ctx, request{method: http.MethodDelete, repo: u.repo, url: u.location, want: []int{http.StatusNoContent}})
+		_, _ = u.client.sendForHeaders(ctx, request{method: http.MethodDelete, repo: u.repo, url: u.location, want: []int{http.StatusNoContent}})
 	}
 	u.location = nil
 }

@@ -31,7 +31,7 @@ type chunking struct {
 	forced, refused bool
 	// breaks counts the transfers that broke off since a chunk last arrived.
 	breaks int
-	// reached is the furthest that any session got.
+	// reached is the highest offset that the registry has confirmed in any session.
 	reached int64
 }
 
@@ -71,12 +71,12 @@ func (c *chunking) shrink(blobSize int64) bool {
 	return false
 }
 
-func (u *upload) sendChunks(ctx context.Context, f *feed) error {
+func (u *upload) sendChunks(ctx context.Context, f *uploadBody) error {
 	for offset := f.offset(); offset < u.blob.Size; offset = u.offset {
 		length := min(max(u.chunks.size, u.chunks.least), u.blob.Size-offset)
 		header := octetStream.Clone()
 		header.Set("Content-Range", fmt.Sprintf("%d-%d", offset, offset+length-1))
-		got, err := u.client.ask(ctx, request{
+		got, err := u.client.sendForHeaders(ctx, request{
 			method: http.MethodPatch, repo: u.repo, url: u.location, header: header,
 			stream: io.LimitReader(f, length), length: length, call: wire.Call{Lane: wire.Upload, Commit: length},
 			want: []int{http.StatusAccepted, http.StatusCreated, http.StatusNoContent}, // ECR answers 201.
@@ -87,7 +87,7 @@ func (u *upload) sendChunks(ctx context.Context, f *feed) error {
 		if err != nil {
 			return fmt.Errorf("blob %s: %w", u.blob.Digest, err)
 		}
-		if err := u.follow(got); err != nil {
+		if err := u.setLocation(got); err != nil {
 			return err
 		}
 		if u.hash, err = f.checkpoint(); err != nil {
@@ -115,7 +115,7 @@ func (u *upload) resumePoint(ctx context.Context) int64 {
 	if u.location == nil {
 		return 0
 	}
-	got, err := u.client.ask(ctx, request{
+	got, err := u.client.sendForHeaders(ctx, request{
 		method: http.MethodGet, repo: u.repo, url: u.location, call: wire.Call{Lane: wire.Upload}, want: []int{http.StatusNoContent},
 	})
 	var last int64
@@ -123,8 +123,8 @@ func (u *upload) resumePoint(ctx context.Context) int64 {
 		_, err = fmt.Sscanf(got.Header.Get("Range"), "0-%d", &last)
 	}
 	// "0-0" stands for both no byte and one.
-	if err != nil || last <= 0 || last+1 < u.offset || last >= u.blob.Size || (got.Header.Get("Location") != "" && u.follow(got) != nil) {
-		u.abandon(ctx)
+	if err != nil || last <= 0 || last+1 < u.offset || last >= u.blob.Size || (got.Header.Get("Location") != "" && u.setLocation(got) != nil) {
+		u.cancelSession(ctx)
 		return 0
 	}
 	return last + 1

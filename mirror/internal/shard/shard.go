@@ -12,8 +12,8 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// grain is how many times smaller than a share a blob must be to be dealt out with its neighbours.
-const grain = 16
+// largeBlobFraction says which blobs count as large: those above a share's size divided by it.
+const largeBlobFraction = 16
 
 // A Plan gives each blob to exactly one shard, so that none is downloaded twice.
 type Plan struct {
@@ -23,11 +23,11 @@ type Plan struct {
 
 // Divide plans count shares of nearly equal bytes. The order of images does not matter.
 //
-// Images that share layers are lined up next to each other, and the line is cut into shares. A blob
-// so large that it would unbalance the cut goes to the lightest share beforehand.
+// Each large blob goes to the share that is smallest at the time. The other blobs are put in an order in which images that
+// share layers are neighbours, and that list is cut into the shares.
 func Divide(images []payload.Image, count int) Plan {
 	p := Plan{count: count, owners: map[digest.Digest]int{}}
-	blobs := lineUp(images)
+	blobs := orderBySharing(images)
 	var total int64
 	for _, b := range blobs {
 		total += b.Size
@@ -40,8 +40,8 @@ func Divide(images []payload.Image, count int) Plan {
 	}
 	largestFirst := func(a, b ocispec.Descriptor) int { return cmp.Compare(b.Size, a.Size) }
 	for _, b := range slices.SortedStableFunc(slices.Values(blobs), largestFirst) {
-		if b.Size > share/grain {
-			give(b, lightest(loads, min(count, len(blobs))))
+		if b.Size > share/largeBlobFraction {
+			give(b, smallestShare(loads, min(count, len(blobs))))
 		}
 	}
 	shard := 0
@@ -65,7 +65,7 @@ func (p Plan) Owner(d digest.Digest) int {
 	return int(crc32.ChecksumIEEE([]byte(d))>>1) % p.count
 }
 
-func lightest(loads map[int]int64, count int) int {
+func smallestShare(loads map[int]int64, count int) int {
 	best := 0
 	for shard := range count {
 		if loads[shard] < loads[best] {
@@ -75,8 +75,8 @@ func lightest(loads map[int]int64, count int) int {
 	return best
 }
 
-// lineUp returns each blob once, image by image, with the images sorted by their most shared blobs.
-func lineUp(images []payload.Image) []ocispec.Descriptor {
+// orderBySharing returns each blob once, image by image, with the images sorted by their most shared blobs.
+func orderBySharing(images []payload.Image) []ocispec.Descriptor {
 	lists := make([][]ocispec.Descriptor, len(images))
 	users := map[digest.Digest]int{}
 	for i, img := range images {

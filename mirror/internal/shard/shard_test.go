@@ -32,7 +32,7 @@ func TestSharesAreBalancedWhateverTheOrder(t *testing.T) {
 		random.Shuffle(len(images), func(i, j int) { images[i], images[j] = images[j], images[i] })
 		shuffled := Divide(images, count)
 		loads := make([]int64, count)
-		for _, b := range lineUp(images) {
+		for _, b := range orderBySharing(images) {
 			loads[plan.Owner(b.Digest)] += b.Size
 			if plan.Owner(b.Digest) != shuffled.Owner(b.Digest) {
 				t.Fatalf("seed %d: the plan depends on the order of images", seed)

@@ -1,4 +1,4 @@
-// Package work holds the concurrency tools of a copy: bounded loops, a memo, a map and a pool.
+// Package work holds the concurrency tools of a copy: bounded loops, a memo, locks by key, a map and a pool.
 package work
 
 import (
@@ -68,6 +68,16 @@ func (m *Memo[K, V]) Do(key K, fn func() (V, error)) (V, error) {
 	m.mu.Unlock()
 	r.once.Do(func() { r.value, r.err = fn() })
 	return r.value, r.err
+}
+
+// Locks has a mutex for each key. The zero value is ready to use.
+type Locks[K comparable] struct{ mutexes Memo[K, *sync.Mutex] }
+
+// Lock waits until nobody else holds key.
+func (l *Locks[K]) Lock(key K) (unlock func()) {
+	mu, _ := l.mutexes.Do(key, func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
+	mu.Lock()
+	return mu.Unlock
 }
 
 // A Table is a map that is safe for concurrent use. The zero value is ready to use.

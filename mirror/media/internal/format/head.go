@@ -34,7 +34,7 @@ const MaxHeadSize = 64 << 20
 // maxOffset keeps every sum of a start and a size far from overflow.
 const maxOffset = 1 << 60
 
-// A Head says what is on media. Renaming it into place is what commits a pack.
+// A Head is the content of relmirror.json, which lists the files of the media. Renaming it into place commits a pack.
 type Head struct {
 	// Release lists the pieces of the release archive, in order.
 	Release   []File `json:"release"`
@@ -56,7 +56,7 @@ func Describe(name string, data []byte) File {
 	return File{Name: name, Size: int64(len(data)), Digest: digest.FromBytes(data)}
 }
 
-// Volumes says where content lies in numbered files. Their bodies, end to end, are one address space.
+// Volumes says where content lies in numbered files. Offsets count through all the files in order, without their labels.
 type Volumes struct {
 	// Limit is the size that no file of the media exceeds.
 	Limit   int64                    `json:"limit"`
@@ -64,7 +64,7 @@ type Volumes struct {
 	Extents map[digest.Digest]Extent `json:"extents"`
 }
 
-// An Extent is a run of addresses.
+// An Extent is a range of bytes in the volumes.
 type Extent struct {
 	Start int64 `json:"start"`
 	Size  int64 `json:"size"`
@@ -91,7 +91,7 @@ type storedHead struct {
 	Media         json.RawMessage `json:"media"`
 }
 
-// Encode returns the head with a checksum, since no other file vouches for it.
+// Encode returns the head with a checksum of its own, since no other file has one for it.
 func (h *Head) Encode() ([]byte, error) {
 	body, err := json.Marshal(h)
 	if err != nil {

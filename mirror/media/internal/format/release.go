@@ -81,7 +81,7 @@ func (r *Release) Encode(limit int64) ([]byte, error) {
 	return buf.Bytes(), err
 }
 
-// cost charges each member for its header, so that the limit also bounds their number.
+// cost is what a file in the archive counts against the limit. With its tar header, that also bounds the number of files.
 func cost(size int64) int64 { return size + 512 }
 
 func (r *Release) members() (map[string][]byte, error) {
@@ -163,8 +163,8 @@ type Piece struct {
 	Data []byte
 }
 
-// Split names an archive after its content, so that writing it leaves an earlier one whole, and cuts it
-// into pieces of at most limit bytes if limit is not zero.
+// Split cuts an archive into pieces of at most limit bytes, unless limit is zero. Their names come from its digest, so that
+// writing them does not overwrite an earlier archive.
 func Split(archive []byte, limit int64) []Piece {
 	name := "release-" + digest.FromBytes(archive).Encoded()[:12] + ".tar.gz"
 	if limit == 0 || int64(len(archive)) <= limit {

@@ -41,7 +41,7 @@ func (v Volume) Name() string { return fmt.Sprintf("volume-%04d.bin", v.Number) 
 // FileSize counts the label too.
 func (v Volume) FileSize() int64 { return LabelSize + v.Size }
 
-// Follows reports whether v is valid and may come after previous.
+// Follows reports whether v is valid, and its number and offsets come after those of previous.
 func (v Volume) Follows(previous Volume) bool {
 	return v.Valid() && volumeID.MatchString(v.ID) && v.Number > previous.Number && v.Number <= maxVolumeNumber && v.Start >= previous.End()
 }

@@ -72,16 +72,16 @@ func newNames(images []payload.Image, placement *payload.Placement) names {
 		if t.Keep != "" {
 			mirrored.tags[t.Keep] = img.Digest
 		}
-		n.source.add(img.Source.Repo.String(), img).claim(img)
+		n.source.add(img.Source.Repo.String(), img).setSourceTag(img)
 		if placement.Mirror.Holds(img.Source.Repo) {
-			mirrored.claim(img)
+			mirrored.setSourceTag(img)
 		}
 	}
 	return n
 }
 
-// claim gives img its source's tag. A reference by tag alone owns it.
-func (r *repository) claim(img payload.Image) {
+// setSourceTag gives img its source's tag. A reference by tag alone owns it.
+func (r *repository) setSourceTag(img payload.Image) {
 	if tag := img.Source.Tag; tag != "" && (img.Source.Digest == "" || r.tags[tag] == "") {
 		r.tags[tag] = img.Digest
 	}

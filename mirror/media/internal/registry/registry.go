@@ -22,7 +22,7 @@ type handler struct {
 	log   *slog.Logger
 }
 
-// New returns the registry. A request only ever selects among the images' descriptors: nothing in it reaches open.
+// New returns the registry. It passes only the images' own descriptors to open, never anything from a request.
 func New(images []payload.Image, placement *payload.Placement, open Opener, log *slog.Logger) http.Handler {
 	return &handler{names: newNames(images, placement), open: open, log: log}
 }

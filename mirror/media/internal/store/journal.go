@@ -21,20 +21,20 @@ const journalName = format.PartialName + "/journal"
 type entry struct {
 	Limit  int64          `json:"limit,omitempty"`
 	Volume *format.Volume `json:"volume,omitempty"`
-	// Dead is a volume that the pack's head leaves out.
+	// Dead is a volume that the new release does not need.
 	Dead    *format.Volume `json:"dead,omitempty"`
 	Content digest.Digest  `json:"content,omitempty"`
 	pending
 }
 
-// pending is content that has a place and is not yet known to be whole.
+// pending is content that has been given an extent, and is not yet known to be written completely.
 type pending struct {
 	format.Extent
 	Filled int64 `json:"filled"`
 }
 
-// replay shows each entry to visit. It passes over lines that a crash has torn.
-func replay(root *os.Root, visit func(entry)) error {
+// readJournal calls visit for each entry. It skips lines that a crash left incomplete.
+func readJournal(root *os.Root, visit func(entry)) error {
 	f, err := disk.Open(root, journalName, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -61,7 +61,7 @@ func replay(root *os.Root, visit func(entry)) error {
 
 // UnfinishedLimit returns the volume size of an unfinished pack in root, or zero if there is none in volumes.
 func UnfinishedLimit(root *os.Root) (limit int64, err error) {
-	err = replay(root, func(e entry) {
+	err = readJournal(root, func(e entry) {
 		if e.Limit >= format.MinVolumeSize {
 			limit = e.Limit
 		}
@@ -69,8 +69,8 @@ func UnfinishedLimit(root *os.Root) (limit int64, err error) {
 	return limit, err
 }
 
-// note appends to the journal. The caller holds the lock.
-func (w *VolumeWriter) note(e entry) (err error) {
+// appendJournal appends to the journal. The caller holds the lock.
+func (w *VolumeWriter) appendJournal(e entry) (err error) {
 	if w.journal == nil {
 		if w.journal, err = disk.Open(w.root, journalName, os.O_WRONLY|os.O_CREATE|os.O_APPEND); err != nil {
 			return err
@@ -81,13 +81,13 @@ func (w *VolumeWriter) note(e entry) (err error) {
 	if err != nil {
 		return err
 	}
-	// The line break comes first, to end a torn line.
+	// The line break comes first, in case a crash left the last line incomplete.
 	_, err = w.journal.Write(append([]byte{'\n'}, line...))
 	return err
 }
 
-// restore applies one entry of an earlier run's journal.
-func (w *VolumeWriter) restore(e entry) {
+// applyJournalEntry applies one entry of an earlier run's journal.
+func (w *VolumeWriter) applyJournalEntry(e entry) {
 	last := w.last()
 	switch {
 	case e.Dead != nil:
@@ -103,6 +103,6 @@ func (w *VolumeWriter) restore(e entry) {
 			w.dirty[e.Volume.Number] = true
 		}
 	case e.Content.Validate() == nil && e.Valid() && w.table.Covers(e.Extent) && e.Filled >= 0 && e.Filled <= e.Size:
-		w.suspend(e.Content, e.pending)
+		w.markPending(e.Content, e.pending)
 	}
 }

@@ -11,20 +11,20 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/mirror/internal/disk"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
 	"github.com/relmirror/relmirror/payload"
 )
 
-// scanners is few, because media is often a disk that seeks slowly.
-const scanners = 2
+// concurrentScans is low, because media is often a disk that seeks slowly.
+const concurrentScans = 2
 
 // A Layout keeps each digest in a file of its own. A file gets its name only once it is verified and durable.
 type Layout struct {
-	root *os.Root
-	dead []ocispec.Descriptor
+	root   *os.Root
+	unused []ocispec.Descriptor
 }
 
 // NewLayout returns the layout in root.
@@ -64,32 +64,25 @@ func (l *Layout) Files(d digest.Digest) []string { return []string{format.BlobPa
 
 // Scan implements [Store].
 func (l *Layout) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error) {
-	wanted = l.withRest(wanted)
-	found := make([][]Damage, len(wanted))
-	var group errgroup.Group
-	group.SetLimit(scanners)
-	for i, d := range wanted {
-		group.Go(func() error {
-			if err := l.hash(ctx, d, meter); err != nil {
-				found[i] = []Damage{{Fault{format.BlobPath(d.Digest), err}, []digest.Digest{d.Digest}}}
-			}
-			return ctx.Err()
-		})
-	}
-	err := group.Wait()
+	found, err := work.Map(l.withUnlisted(wanted), concurrentScans, func(d ocispec.Descriptor) ([]Damage, error) {
+		if err := l.hash(ctx, d, meter); err != nil {
+			return []Damage{{Fault{format.BlobPath(d.Digest), err}, []digest.Digest{d.Digest}}}, ctx.Err()
+		}
+		return nil, ctx.Err()
+	})
 	return slices.Concat(found...), err
 }
 
 // ScanSize implements [Store].
 func (l *Layout) ScanSize(wanted []ocispec.Descriptor) (size int64) {
-	for _, d := range l.withRest(wanted) {
+	for _, d := range l.withUnlisted(wanted) {
 		size += d.Size
 	}
 	return size
 }
 
-// withRest adds the other blobs that are stored, since a later pack may rely on them.
-func (l *Layout) withRest(wanted []ocispec.Descriptor) []ocispec.Descriptor {
+// withUnlisted adds the other blobs that are stored, since a later pack may rely on them.
+func (l *Layout) withUnlisted(wanted []ocispec.Descriptor) []ocispec.Descriptor {
 	listed := map[digest.Digest]bool{}
 	for _, d := range wanted {
 		listed[d.Digest] = true
@@ -107,7 +100,7 @@ func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor, meter io.Writer
 	}
 	defer f.Close()
 	verifier := d.Digest.Verifier()
-	if _, err := pour(ctx, io.MultiWriter(verifier, meter), f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
+	if _, err := copyContext(ctx, io.MultiWriter(verifier, meter), f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
 		return err
 	}
 	if !verifier.Verified() {
@@ -146,7 +139,7 @@ func (l *Layout) Begin(d ocispec.Descriptor) (Slot, error) {
 	return &layoutSlot{File: f, root: l.root, content: d, filled: min(info.Size(), d.Size)}, nil
 }
 
-// A layoutSlot is a file in the partial folder. Its length is its progress.
+// A layoutSlot is a file in the folder of an unfinished pack. Its length says how much has been written.
 type layoutSlot struct {
 	*os.File
 	root    *os.Root
@@ -196,7 +189,7 @@ func (l *Layout) Repair(ctx context.Context) ([]digest.Digest, error) {
 		if err := l.root.Remove(d.File); err != nil {
 			return nil, err
 		}
-		forgotten = append(forgotten, d.Spoils...)
+		forgotten = append(forgotten, d.Affects...)
 	}
 	return forgotten, nil
 }
@@ -213,14 +206,14 @@ func (l *Layout) Seal(_ context.Context, _ *format.Head, live map[digest.Digest]
 	if err != nil || live == nil {
 		return err
 	}
-	l.dead = slices.DeleteFunc(l.list(), func(d ocispec.Descriptor) bool { return live[d.Digest] })
+	l.unused = slices.DeleteFunc(l.list(), func(d ocispec.Descriptor) bool { return live[d.Digest] })
 	return nil
 }
 
 // Sweep implements [Writable].
 func (l *Layout) Sweep() error {
 	var errs []error
-	for _, d := range l.dead {
+	for _, d := range l.unused {
 		errs = append(errs, l.root.Remove(format.BlobPath(d.Digest)))
 	}
 	return errors.Join(errs...)

@@ -47,7 +47,7 @@ func fill(ctx context.Context, slot Slot, d ocispec.Descriptor, offset int64, op
 	verifier := d.Digest.Verifier()
 	buf := make([]byte, min(bufferSize, d.Size+1))
 	// What is there is hashed again: after a power cut it may not be what was written.
-	if _, err := pour(ctx, verifier, io.NewSectionReader(slot, 0, offset), buf); err != nil {
+	if _, err := copyContext(ctx, verifier, io.NewSectionReader(slot, 0, offset), buf); err != nil {
 		return err
 	}
 	if offset < d.Size {
@@ -57,7 +57,7 @@ func fill(ctx context.Context, slot Slot, d ocispec.Descriptor, offset int64, op
 		}
 		defer body.Close()
 		w := &slotWriter{slot: slot, size: d.Size, written: offset, marked: offset}
-		_, err = pour(ctx, io.MultiWriter(w, verifier), body, buf)
+		_, err = copyContext(ctx, io.MultiWriter(w, verifier), body, buf)
 		if markErr := slot.Mark(w.written); err != nil || markErr != nil {
 			return cmp.Or(err, markErr)
 		}

@@ -25,12 +25,12 @@ type Store interface {
 	Check(d ocispec.Descriptor) []Fault
 	// Open returns d's bytes, unverified. Its error is a [Fault].
 	Open(d ocispec.Descriptor) (Blob, error)
-	// Lists reports whether the store has a place for d, sound or not.
+	// Lists reports whether the store has an entry for d, damaged or not.
 	Lists(d digest.Digest) bool
 	// Files names the files that hold d.
 	Files(d digest.Digest) []string
-	// Scan hashes the wanted content, and all else that is stored. It shows what it reads
-	// to meter, perhaps concurrently, which comes to ScanSize bytes if all is well.
+	// Scan hashes the wanted content and all else that is stored. It copies what it reads to meter, perhaps concurrently.
+	// That is ScanSize bytes if nothing is damaged.
 	Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error)
 	ScanSize(wanted []ocispec.Descriptor) int64
 }
@@ -48,18 +48,19 @@ type Writable interface {
 	Has(d ocispec.Descriptor) bool
 	// Needs returns how much more of the disk storing d takes.
 	Needs(d ocispec.Descriptor) int64
-	// Begin returns the place for d, with whatever an earlier attempt left there. One goroutine at a time begins a digest.
+	// Begin returns the slot for d, with any bytes that an earlier attempt wrote. One goroutine at a time may write a
+	// digest.
 	Begin(d ocispec.Descriptor) (Slot, error)
-	// Repair hashes what is stored and forgets what is damaged. It returns what it forgot.
+	// Repair hashes what is stored, drops what is damaged, and returns the digests that it dropped.
 	Repair(ctx context.Context) ([]digest.Digest, error)
-	// Seal makes all content durable and describes it in head. If live is not nil, it leaves out all else.
+	// Seal syncs all content to the disk and describes it in head. If live is not nil, it leaves out all other digests.
 	Seal(ctx context.Context, head *format.Head, live map[digest.Digest]bool) error
 	// Sweep deletes what Seal left out, once the new head is in place.
 	Sweep() error
 	io.Closer
 }
 
-// A Slot is the place of content that is being written.
+// A Slot is where one manifest or blob is being written.
 type Slot interface {
 	Blob
 	io.WriterAt
@@ -103,10 +104,10 @@ func (f Fault) Unwrap() []error {
 	return []error{f.Err, payload.ErrCorrupt}
 }
 
-// Damage is a fault with the content that it spoils.
+// Damage is a fault, with the manifests and blobs that cannot be read because of it.
 type Damage struct {
 	Fault
-	Spoils []digest.Digest
+	Affects []digest.Digest
 }
 
 // WrongSize describes a file of the wrong length, and is nil for one of the right length.
@@ -120,8 +121,8 @@ func WrongSize(have, want int64) error {
 	return nil
 }
 
-// pour copies r to w through buf until r ends or ctx does.
-func pour(ctx context.Context, w io.Writer, r io.Reader, buf []byte) (int64, error) {
+// copyContext copies r to w through buf until r ends or ctx does.
+func copyContext(ctx context.Context, w io.Writer, r io.Reader, buf []byte) (int64, error) {
 	return io.CopyBuffer(w, contextReader{ctx, r}, buf)
 }
 

@@ -93,7 +93,7 @@ func (v *Volumes) inspect(vol format.Volume) error {
 	return nil
 }
 
-// identify says whose sound label was found in another's place.
+// identify describes a valid label that was found in the wrong volume's file.
 func (v *Volumes) identify(label []byte) error {
 	for _, vol := range v.table.Files {
 		if bytes.Equal(label, vol.Label()) {

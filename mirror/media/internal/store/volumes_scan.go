@@ -15,10 +15,10 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// Scan implements [Store]. One pass checks each volume, which names the damaged file, and each extent,
-// which names the content that it spoils. It must not run beside a write.
+// Scan implements [Store]. In one pass it hashes each volume, to name the damaged file, and each extent, to name the content
+// that is lost. It must not run during a write.
 func (v *Volumes) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter io.Writer) ([]Damage, error) {
-	extents := &extentHasher{table: &v.table, queue: v.table.Ordered(), sound: map[digest.Digest]bool{}}
+	extents := &extentHasher{table: &v.table, queue: v.table.Ordered(), intact: map[digest.Digest]bool{}}
 	found := map[string]*Damage{}
 	for _, vol := range v.table.Files {
 		extents.at = vol.Start
@@ -36,8 +36,8 @@ func (v *Volumes) Scan(ctx context.Context, wanted []ocispec.Descriptor, meter i
 		}
 	}
 	for _, d := range v.table.Ordered() {
-		if !extents.sound[d] && d != d.Algorithm().FromBytes(nil) {
-			blame(found, d, v.Files(d))
+		if !extents.intact[d] && d != d.Algorithm().FromBytes(nil) {
+			attributeDamage(found, d, v.Files(d))
 		}
 	}
 	var damage []Damage
@@ -60,8 +60,8 @@ func (v *Volumes) ScanSize([]ocispec.Descriptor) (size int64) {
 	return size
 }
 
-// blame charges spoilt content to the damaged ones among its files. If none is, the head misplaces it.
-func blame(found map[string]*Damage, d digest.Digest, files []string) {
+// attributeDamage adds the lost content d to those of its files that are damaged. If none is, the head must be wrong.
+func attributeDamage(found map[string]*Damage, d digest.Digest, files []string) {
 	files = slices.DeleteFunc(files, func(name string) bool { return found[name] == nil })
 	if len(files) == 0 {
 		files = []string{format.HeadName}
@@ -70,11 +70,11 @@ func blame(found map[string]*Damage, d digest.Digest, files []string) {
 		}
 	}
 	for _, name := range files {
-		found[name].Spoils = append(found[name].Spoils, d)
+		found[name].Affects = append(found[name].Affects, d)
 	}
 }
 
-// hash returns the digest of a volume's file, and shows its body to body.
+// hash returns the digest of a volume's file, and copies the bytes after its label to body.
 func (v *Volumes) hash(ctx context.Context, vol format.Volume, body io.Writer) (digest.Digest, error) {
 	f, err := disk.Open(v.root, vol.Name(), os.O_RDONLY)
 	if err != nil {
@@ -85,17 +85,18 @@ func (v *Volumes) hash(ctx context.Context, vol format.Volume, body io.Writer) (
 	if _, err := io.CopyN(whole.Hash(), f, format.LabelSize); err != nil {
 		return "", err
 	}
-	_, err = pour(ctx, io.MultiWriter(whole.Hash(), body), io.LimitReader(f, vol.Size), make([]byte, bufferSize))
+	_, err = copyContext(ctx, io.MultiWriter(whole.Hash(), body), io.LimitReader(f, vol.Size), make([]byte, bufferSize))
 	return whole.Digest(), err
 }
 
-// An extentHasher is shown the address space in order, perhaps with gaps, and notes the extents that match their digests.
+// An extentHasher takes the bytes of the volumes in order, perhaps with gaps, and notes the extents that match their
+// digests.
 type extentHasher struct {
 	table   *format.Volumes
 	queue   []digest.Digest
 	at      int64
 	current digest.Verifier
-	sound   map[digest.Digest]bool
+	intact  map[digest.Digest]bool
 }
 
 func (h *extentHasher) Write(p []byte) (int, error) {
@@ -116,7 +117,7 @@ func (h *extentHasher) Write(p []byte) (int, error) {
 		if e.End() > end {
 			break
 		}
-		h.sound[d] = h.current.Verified()
+		h.intact[d] = h.current.Verified()
 		h.queue, h.current = h.queue[1:], nil
 	}
 	return len(p), nil

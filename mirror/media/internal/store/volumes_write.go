@@ -21,16 +21,16 @@ import (
 // ErrVolumeTooSmall says that the list of volumes and their content would itself exceed the volume size.
 var ErrVolumeTooSmall = errors.New("the volume size is too small for so much content")
 
-// A VolumeWriter adds content to volumes. Each blob gets its addresses before its first byte arrives, so
-// many are written at once. New content goes to new volumes: a sealed one changes only to be repaired.
+// A VolumeWriter adds content to volumes. Each blob gets its extent before its first byte arrives, so many can be written at
+// once. New content goes to new volumes: a sealed one changes only to be repaired.
 type VolumeWriter struct {
 	*Volumes
 	journal *os.File
 	pending map[digest.Digest]pending
 	// dirty holds the numbers of the volumes that need a new checksum.
-	dirty map[int]bool
-	dead  []format.Volume
-	// orphans are the dead volumes of a pack that may have been killed between its commit and its sweep.
+	dirty  map[int]bool
+	unused []format.Volume
+	// orphans are the unused volumes of an earlier pack, which may have been killed before it deleted them.
 	orphans []format.Volume
 }
 
@@ -38,7 +38,7 @@ type VolumeWriter struct {
 func NewVolumeWriter(root *os.Root, table format.Volumes) (*VolumeWriter, error) {
 	table.Files, table.Extents = slices.Clone(table.Files), maps.Clone(table.Extents)
 	w := &VolumeWriter{Volumes: NewVolumes(root, table), pending: map[digest.Digest]pending{}, dirty: map[int]bool{}}
-	if err := replay(root, w.restore); err != nil {
+	if err := readJournal(root, w.applyJournalEntry); err != nil {
 		return nil, err
 	}
 	for _, vol := range w.table.Files {
@@ -67,8 +67,8 @@ func (w *VolumeWriter) last() format.Volume {
 	return w.table.Files[len(w.table.Files)-1]
 }
 
-// suspend keeps the place of content, and stops vouching for its bytes.
-func (w *VolumeWriter) suspend(d digest.Digest, p pending) {
+// markPending makes content count as not yet written, and keeps its extent for it.
+func (w *VolumeWriter) markPending(d digest.Digest, p pending) {
 	delete(w.table.Extents, d)
 	w.pending[d] = p
 	for _, vol := range w.table.Spanning(p.Extent) {
@@ -102,10 +102,10 @@ func (w *VolumeWriter) Begin(d ocispec.Descriptor) (Slot, error) {
 		if err := w.extend(d.Size); err != nil {
 			return nil, err
 		}
-		if err := w.note(entry{Content: d.Digest, pending: p}); err != nil {
+		if err := w.appendJournal(entry{Content: d.Digest, pending: p}); err != nil {
 			return nil, err
 		}
-		w.suspend(d.Digest, p)
+		w.markPending(d.Digest, p)
 	}
 	spanned := slices.Clone(w.table.Spanning(p.Extent))
 	for _, vol := range spanned {
@@ -116,7 +116,7 @@ func (w *VolumeWriter) Begin(d ocispec.Descriptor) (Slot, error) {
 	return &volumeSlot{span: span{root: w.root, extent: p.Extent, volumes: spanned, flag: os.O_RDWR}, writer: w, content: d.Digest, filled: p.Filled}, nil
 }
 
-// extend adds size addresses after the last.
+// extend makes room for size more bytes, with new volumes if need be.
 func (w *VolumeWriter) extend(size int64) error {
 	// Upper bounds for the head's fixed part, and for its entries.
 	const fixed, perVolume, perExtent = 4000, 200, 130
@@ -139,7 +139,7 @@ func (w *VolumeWriter) extend(size int64) error {
 		}
 		taken := min(size, capacity-vol.Size)
 		vol.Size, size = vol.Size+taken, size-taken
-		if err := w.note(entry{Volume: &vol}); err != nil {
+		if err := w.appendJournal(entry{Volume: &vol}); err != nil {
 			return err
 		}
 		if !fresh {
@@ -181,7 +181,7 @@ func (s *volumeSlot) Mark(n int64) error {
 	defer s.writer.mu.Unlock()
 	p := pending{Extent: s.extent, Filled: n}
 	s.writer.pending[s.content] = p
-	return s.writer.note(entry{Content: s.content, pending: p})
+	return s.writer.appendJournal(entry{Content: s.content, pending: p})
 }
 
 // flushAbove is the size from which a blob is flushed once whole, so that the disk works while the
@@ -204,7 +204,7 @@ func (s *volumeSlot) Keep() error {
 	return nil
 }
 
-// Repair implements [Writable]. Damaged content keeps its place, so a mended volume has its old checksum again.
+// Repair implements [Writable]. Damaged content keeps its extent, so a repaired volume has its old checksum again.
 func (w *VolumeWriter) Repair(ctx context.Context) ([]digest.Digest, error) {
 	damage, err := w.Scan(ctx, nil, io.Discard)
 	if err != nil {
@@ -217,11 +217,11 @@ func (w *VolumeWriter) Repair(ctx context.Context) ([]digest.Digest, error) {
 		}
 	}
 	for _, found := range damage {
-		for _, d := range found.Spoils {
+		for _, d := range found.Affects {
 			if e, ok := w.table.Extents[d]; ok {
 				forgotten = append(forgotten, d)
-				w.suspend(d, pending{Extent: e})
-				err = errors.Join(err, w.note(entry{Content: d, pending: w.pending[d]}))
+				w.markPending(d, pending{Extent: e})
+				err = errors.Join(err, w.appendJournal(entry{Content: d, pending: w.pending[d]}))
 			}
 		}
 	}
@@ -242,8 +242,8 @@ func (w *VolumeWriter) Seal(ctx context.Context, head *format.Head, live map[dig
 	head.Volumes = &format.Volumes{Limit: w.table.Limit, Extents: w.table.Extents}
 	for _, vol := range w.table.Files {
 		if !used[vol.Number] {
-			w.dead = append(w.dead, vol)
-			if err := w.note(entry{Dead: &vol}); err != nil {
+			w.unused = append(w.unused, vol)
+			if err := w.appendJournal(entry{Dead: &vol}); err != nil {
 				return err
 			}
 			continue
@@ -251,7 +251,7 @@ func (w *VolumeWriter) Seal(ctx context.Context, head *format.Head, live map[dig
 		head.Volumes.Files = append(head.Volumes.Files, vol)
 	}
 	var group errgroup.Group
-	group.SetLimit(scanners)
+	group.SetLimit(concurrentScans)
 	for i := range head.Volumes.Files {
 		if vol := &head.Volumes.Files[i]; w.dirty[vol.Number] {
 			group.Go(func() error { return w.seal(ctx, vol) })
@@ -275,7 +275,7 @@ func (w *VolumeWriter) seal(ctx context.Context, vol *format.Volume) error {
 // Sweep implements [Writable].
 func (w *VolumeWriter) Sweep() error {
 	errs := []error{w.removeOrphans()}
-	for _, vol := range w.dead {
+	for _, vol := range w.unused {
 		if disk.Exists(w.root, vol.Name()) {
 			errs = append(errs, w.root.Remove(vol.Name()))
 		}
@@ -283,7 +283,7 @@ func (w *VolumeWriter) Sweep() error {
 	return errors.Join(errs...)
 }
 
-// removeOrphans deletes those that the head did drop, and whose files are still theirs.
+// removeOrphans deletes the orphans that the head does not list, unless another volume has taken the file's name.
 func (w *VolumeWriter) removeOrphans() error {
 	var errs []error
 	for _, vol := range w.orphans {

@@ -64,20 +64,20 @@ type Token struct {
 	Batched bool
 	Fetched time.Time
 
-	grant          *grant
+	scopeSet       *scopeSet
 	renew, expires time.Time
 }
 
-// A grant is a list of scopes, and the present token for them.
-type grant struct {
+// A scopeSet is a list of scopes, and the present token for them.
+type scopeSet struct {
 	scopes  []string
 	batched bool
 	token   *Token
 	flight  *flight
 	// refused is set once the token server has turned the batch down.
 	refused bool
-	// wider holds the same batch with one more repository to mount from.
-	wider map[string]*grant
+	// withMountSource has, for each repository to mount from, this batch with the right to pull that one added.
+	withMountSource map[string]*scopeSet
 }
 
 type flight struct {
@@ -91,20 +91,20 @@ type Cache struct {
 	ctx   context.Context // outlives the requests that share a fetch
 	fetch Fetch
 
-	mu      sync.Mutex
-	batches map[string]*grant // by scope
-	singles map[Need]*grant
-	suspect map[Need]bool // needs that their batch did not serve
-	misses  int
-	// proven has the repositories that some token has served, with true if that was for a push.
-	proven map[string]bool
+	mu        sync.Mutex
+	batches   map[string]*scopeSet // by scope
+	singles   map[Need]*scopeSet
+	unbatched map[Need]bool // needs for which the registry rejected a batch's token
+	misses    int
+	// accepted has the repositories that some token has served, with true if that was for a push.
+	accepted map[string]bool
 }
 
 // NewCache returns an empty cache, whose fetches end with ctx.
 func NewCache(ctx context.Context, fetch Fetch) *Cache {
 	return &Cache{
 		ctx: ctx, fetch: fetch,
-		batches: map[string]*grant{}, singles: map[Need]*grant{}, suspect: map[Need]bool{}, proven: map[string]bool{},
+		batches: map[string]*scopeSet{}, singles: map[Need]*scopeSet{}, unbatched: map[Need]bool{}, accepted: map[string]bool{},
 	}
 }
 
@@ -112,15 +112,15 @@ func NewCache(ctx context.Context, fetch Fetch) *Cache {
 func (c *Cache) Plan(repos []string, push bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var planned []*grant
-	var open *grant
+	var planned []*scopeSet
+	var open *scopeSet
 	size := 0
 	for _, repo := range repos {
 		if c.batches[scope(repo, push)] != nil || c.batches[scope(repo, true)] != nil {
 			continue
 		}
 		if open == nil || len(open.scopes) == batchRepos || size+len(repo) > batchBytes {
-			open, size = &grant{wider: map[string]*grant{}}, 0
+			open, size = &scopeSet{withMountSource: map[string]*scopeSet{}}, 0
 			planned = append(planned, open)
 		}
 		open.scopes, size = append(open.scopes, scope(repo, push)), size+len(repo)
@@ -147,18 +147,18 @@ func (c *Cache) Get(ctx context.Context, need Need) (*Token, error) {
 		case <-f.done:
 		}
 		// Some servers refuse a whole batch for one repository in it.
-		if f.err == nil || !g.batched || !refusal(f.err) {
+		if f.err == nil || !g.batched || !isRefusal(f.err) {
 			return f.token, f.err
 		}
 	}
 }
 
-func refusal(err error) bool { return !errors.Is(err, payload.ErrUnreachable) }
+func isRefusal(err error) bool { return !errors.Is(err, payload.ErrUnreachable) }
 
-func (c *Cache) lookup(need Need) (*grant, *Token, *flight) {
+func (c *Cache) lookup(need Need) (*scopeSet, *Token, *flight) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g, now := c.grantFor(need), time.Now()
+	g, now := c.scopeSetFor(need), time.Now()
 	if g.token == nil || now.After(g.token.renew) {
 		c.start(g)
 	}
@@ -168,7 +168,7 @@ func (c *Cache) lookup(need Need) (*grant, *Token, *flight) {
 	return g, nil, g.flight
 }
 
-func (c *Cache) grantFor(need Need) *grant {
+func (c *Cache) scopeSetFor(need Need) *scopeSet {
 	// A repository that will be written is also read with its push token: some registries deny that a
 	// repository can be read until that token has created it.
 	need.Push = need.Push || c.batches[scope(need.Repo, true)] != nil
@@ -176,30 +176,30 @@ func (c *Cache) grantFor(need Need) *grant {
 		return g
 	}
 	if c.singles[need] == nil {
-		c.singles[need] = &grant{scopes: need.scopes()}
+		c.singles[need] = &scopeSet{scopes: need.scopes()}
 	}
 	return c.singles[need]
 }
 
-func (c *Cache) batchFor(need Need) *grant {
+func (c *Cache) batchFor(need Need) *scopeSet {
 	g := c.batches[scope(need.Repo, need.Push)]
 	if g == nil || g.refused || need.Demanded != "" {
 		return nil
 	}
-	if _, missed := c.suspect[Need{Repo: need.Repo, From: need.From}]; g.batched && (missed || c.misses >= maxMisses) {
+	if _, missed := c.unbatched[Need{Repo: need.Repo, From: need.From}]; g.batched && (missed || c.misses >= maxMisses) {
 		return nil
 	}
 	if need.From == "" || c.batches[scope(need.From, true)] == g {
 		return g
 	}
-	if g.wider[need.From] == nil {
-		g.wider[need.From] = &grant{scopes: append(slices.Clip(g.scopes), scope(need.From, false)), batched: g.batched}
+	if g.withMountSource[need.From] == nil {
+		g.withMountSource[need.From] = &scopeSet{scopes: append(slices.Clip(g.scopes), scope(need.From, false)), batched: g.batched}
 	}
-	return g.wider[need.From]
+	return g.withMountSource[need.From]
 }
 
 // start begins a fetch unless one is under way. The caller holds c.mu.
-func (c *Cache) start(g *grant) {
+func (c *Cache) start(g *scopeSet) {
 	if g.flight != nil {
 		return
 	}
@@ -212,14 +212,14 @@ func (c *Cache) start(g *grant) {
 		defer c.mu.Unlock()
 		g.flight, f.err = nil, err
 		if err != nil {
-			g.refused = g.batched && refusal(err)
+			g.refused = g.batched && isRefusal(err)
 			return
 		}
 		if life <= 0 {
 			life = shortestLife
 		}
 		now := time.Now()
-		f.token = &Token{Secret: secret, Batched: g.batched, Fetched: now, grant: g, renew: now.Add(life * 2 / 3), expires: now.Add(life * 9 / 10)}
+		f.token = &Token{Secret: secret, Batched: g.batched, Fetched: now, scopeSet: g, renew: now.Add(life * 2 / 3), expires: now.Add(life * 9 / 10)}
 		g.token = f.token
 	}()
 }
@@ -228,36 +228,36 @@ func (c *Cache) start(g *grant) {
 func (c *Cache) Expire(t *Token) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t.grant.token == t {
-		t.grant.token = nil
+	if t.scopeSet.token == t {
+		t.scopeSet.token = nil
 	}
 }
 
-// Unbatch gives a need a token of its own from now on, since its batch did not serve it.
+// Unbatch gives a need a token of its own from now on, since the registry rejected its batch's token.
 func (c *Cache) Unbatch(need Need) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := Need{Repo: need.Repo, From: need.From}
-	if _, known := c.suspect[key]; !known {
-		c.suspect[key] = true
+	if _, known := c.unbatched[key]; !known {
+		c.unbatched[key] = true
 	}
 }
 
-// Accepted notes that the registry took t. If it took no batch for the same need, batches are at fault.
+// Accepted notes that the registry accepted t. If it had rejected a batch's token for the same need, that counts as a miss.
 func (c *Cache) Accepted(need Need, t *Token) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.proven[need.Repo] = c.proven[need.Repo] || need.Push
-	if key := (Need{Repo: need.Repo, From: need.From}); !t.Batched && c.suspect[key] {
-		c.suspect[key] = false
+	c.accepted[need.Repo] = c.accepted[need.Repo] || need.Push
+	if key := (Need{Repo: need.Repo, From: need.From}); !t.Batched && c.unbatched[key] {
+		c.unbatched[key] = false
 		c.misses++
 	}
 }
 
-// Proven reports whether the credential is known to have the rights for a need.
-func (c *Cache) Proven(need Need) bool {
+// HasRights reports whether the credential is known to have the rights for a need.
+func (c *Cache) HasRights(need Need) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	push, pull := c.proven[need.Repo]
+	push, pull := c.accepted[need.Repo]
 	return need.From == "" && need.Demanded == "" && pull && (push || !need.Push)
 }

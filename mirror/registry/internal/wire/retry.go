@@ -15,10 +15,10 @@ const (
 	maxAttempts = 8
 	// maxStalls is low because each stall doubles the wait for the next.
 	maxStalls = 4
-	// maxFirstContacts is for a host that has never answered, which is more often misspelt than restarting.
+	// maxFirstContacts bounds the attempts at a host that has never answered, which is more often misspelt than restarting.
 	maxFirstContacts = 3
-	// maxRefusals bounds the 429s of one request while its host serves others.
-	maxRefusals = 40
+	// maxRateLimited bounds the 429s of one request while its host serves others.
+	maxRateLimited = 40
 	// longestPause is the longest Retry-After that is waited for.
 	longestPause = 5 * time.Minute
 )
@@ -33,15 +33,15 @@ func Final(err error) error { return finalError{err} }
 // IsFinal reports whether err was marked by [Final], as every error is that used up its retries.
 func IsFinal(err error) bool { return errors.As(err, new(finalError)) }
 
-type againError struct {
+type retryableError struct {
 	error
 	attempts int
 }
 
-func (e againError) Unwrap() error { return e.error }
+func (e retryableError) Unwrap() error { return e.error }
 
-// Again marks err as worth the given number of attempts in all.
-func Again(err error, attempts int) error { return againError{err, attempts} }
+// Retryable marks err as worth the given number of attempts in all.
+func Retryable(err error, attempts int) error { return retryableError{err, attempts} }
 
 // Retry calls try until it succeeds, fails for good or has used up its attempts.
 func (t *Transport) Retry(ctx context.Context, try func(context.Context) error) error {
@@ -59,10 +59,10 @@ func (t *Transport) Retry(ctx context.Context, try func(context.Context) error) 
 
 // Attempts counts the failures of one piece of work.
 type Attempts struct {
-	transport                  *Transport
-	failures, stalls, refusals int
-	// Of the failures marked by [Again], corrupt counts those of wrong bytes and odd the others.
-	corrupt, odd              int
+	transport                     *Transport
+	failures, stalls, rateLimited int
+	// Of the failures marked by [Retryable], corrupt counts those with wrong bytes, and other the rest.
+	corrupt, other            int
 	firstFailure, lastFailure time.Time
 }
 
@@ -77,9 +77,9 @@ func (a *Attempts) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, stallsKey{}, a.stalls)
 }
 
-// Progressed forgives the failures so far, since the work has moved on in spite of them. Wrong bytes
-// are not forgiven: they show only at the end.
-func (a *Attempts) Progressed() { a.failures, a.stalls, a.refusals, a.odd = 0, 0, 0, 0 }
+// Progressed resets the count of failures, since the work has advanced. Wrong bytes still count: they show only at the end
+// of a blob.
+func (a *Attempts) Progressed() { a.failures, a.stalls, a.rateLimited, a.other = 0, 0, 0, 0 }
 
 // Failed waits and returns nil if err deserves another attempt. Otherwise it returns the error to report.
 func (a *Attempts) Failed(ctx context.Context, err error) error {
@@ -96,18 +96,18 @@ func (a *Attempts) Failed(ctx context.Context, err error) error {
 		return err
 	}
 	a.lastFailure = time.Now()
-	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.corrupt+a.odd-1))
+	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.corrupt+a.other-1))
 	a.transport.config.Logger.InfoContext(ctx, fmt.Sprintf("retrying in %s: %v", wait.Round(time.Millisecond), err))
 	return sleep(ctx, wait)
 }
 
 func (a *Attempts) count(err error) error {
-	if again, ok := errors.AsType[againError](err); ok {
-		count := &a.odd
+	if retryable, ok := errors.AsType[retryableError](err); ok {
+		count := &a.other
 		if errors.Is(err, payload.ErrCorrupt) {
 			count = &a.corrupt
 		}
-		if *count++; *count >= again.attempts {
+		if *count++; *count >= retryable.attempts {
 			return exhausted(err, *count)
 		}
 		return nil
@@ -128,14 +128,14 @@ func (a *Attempts) countStatus(err error, status *StatusError) error {
 	host := a.transport.peer(status.Host)
 	// A host that turns this request away while it serves others is busy, not broken.
 	if status.Status == http.StatusTooManyRequests && a.failures > 0 && host.answeredSince(a.lastFailure) {
-		if a.refusals++; a.refusals < maxRefusals {
+		if a.rateLimited++; a.rateLimited < maxRateLimited {
 			return nil
 		}
 	}
 	if a.failures++; a.failures < maxAttempts {
 		return nil
 	}
-	err = exhausted(err, a.failures+a.refusals)
+	err = exhausted(err, a.failures+a.rateLimited)
 	if !host.answeredSince(a.firstFailure) {
 		host.giveUp(err, false)
 	}

@@ -60,11 +60,11 @@ type Transport struct {
 
 // A peer is one host and port.
 type peer struct {
-	*gate
+	*rateLimiter
 	pools     [lanes]*http.Transport
 	downloads *semaphore.Weighted
-	// askedIdentity is set once the host has asked for a client certificate.
-	askedIdentity atomic.Bool
+	// askedForCertificate is set once the host has asked for a client certificate.
+	askedForCertificate atomic.Bool
 }
 
 // New returns a transport that has no connections yet.
@@ -89,8 +89,8 @@ func (t *Transport) peer(host string) *peer {
 	p := t.peers[host]
 	if p == nil {
 		connections := cmp.Or(t.config.Connections, DefaultConnections)
-		p = &peer{gate: newGate(t.config.Connections), downloads: semaphore.NewWeighted(int64(connections))}
-		config := t.config.Trust.config(host, &p.askedIdentity)
+		p = &peer{rateLimiter: newRateLimiter(t.config.Connections), downloads: semaphore.NewWeighted(int64(connections))}
+		config := t.config.Trust.config(host, &p.askedForCertificate)
 		for lane := range lanes {
 			p.pools[lane] = t.newPool(lane, config.Clone(), connections)
 		}
@@ -122,8 +122,8 @@ func (t *Transport) newPool(lane Lane, config *tls.Config, connections int) *htt
 // A Call says how to send a request.
 type Call struct {
 	Lane Lane
-	// Warm takes the turn in Lane, but sends over the connection of the small requests, which is open already.
-	Warm bool
+	// ShareConnection counts the request in Lane, but sends it over the open connection of the small requests.
+	ShareConnection bool
 	// Commit is the size of what the request makes the server store. The reply may take longer for it.
 	Commit int64
 }
@@ -135,19 +135,19 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 		return nil, fmt.Errorf("%s stands for local content and is never dialled: %w", payload.LocalHost, payload.ErrNotFound)
 	}
 	p := t.peer(Host(req.URL))
-	release, err := p.admit(req.Context(), call.Lane)
+	release, err := p.acquire(req.Context(), call.Lane)
 	if err != nil {
 		return nil, err
 	}
 	pool := p.pools[call.Lane]
-	if call.Warm {
+	if call.ShareConnection {
 		pool = p.pools[Small]
 	}
 	began := time.Now()
 	resp, err := t.exchange(pool, req, call, release)
 	log := t.config.Logger
 	if network, ok := errors.AsType[*NetError](err); ok {
-		network.wantsCertificate = p.askedIdentity.Load() && !p.answeredSince(time.Time{})
+		network.wantsCertificate = p.askedForCertificate.Load() && !p.answeredSince(time.Time{})
 	}
 	if err != nil {
 		log.DebugContext(req.Context(), "request", "method", req.Method, "url", Redact(req.URL), "error", err)
@@ -159,15 +159,15 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	return resp, nil
 }
 
-// admit waits for the request's turn.
-func (p *peer) admit(ctx context.Context, lane Lane) (release func(), err error) {
+// acquire waits for the request's turn.
+func (p *peer) acquire(ctx context.Context, lane Lane) (release func(), err error) {
 	switch lane {
 	case Small:
-		release, err = p.enter(ctx)
+		release, err = p.acquireSmall(ctx)
 	case Download:
 		release, err = func() { p.downloads.Release(1) }, p.downloads.Acquire(ctx, 1)
 	default:
-		// The caller bounds uploads, since it must have its turn before it opens the source.
+		// The caller bounds uploads, since it must wait for a slot before it opens the source.
 		release = func() {}
 	}
 	if err != nil {
@@ -182,7 +182,7 @@ func (p *peer) admit(ctx context.Context, lane Lane) (release func(), err error)
 
 // exchange calls release once the request has failed or the reply's body is closed.
 func (t *Transport) exchange(pool *http.Transport, req *http.Request, call Call, release func()) (*http.Response, error) {
-	w := newWatch(req, t.config.Stall, call.Commit, release)
+	w := newStallTimer(req, t.config.Stall, call.Commit, release)
 	var connected atomic.Bool
 	out := req.Clone(httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
@@ -191,7 +191,7 @@ func (t *Transport) exchange(pool *http.Transport, req *http.Request, call Call,
 		out.Header.Set("User-Agent", t.config.UserAgent)
 	}
 	if out.Body != nil && out.Body != http.NoBody {
-		out.Body = &watchedRequest{ReadCloser: out.Body, watch: w, left: out.ContentLength}
+		out.Body = &watchedRequest{ReadCloser: out.Body, stallTimer: w, left: out.ContentLength}
 	} else {
 		w.awaitReply()
 	}
@@ -202,7 +202,7 @@ func (t *Transport) exchange(pool *http.Transport, req *http.Request, call Call,
 		return nil, err
 	}
 	w.timer.Stop()
-	resp.Body, resp.Request = &watchedReply{ReadCloser: resp.Body, watch: w}, req
+	resp.Body, resp.Request = &watchedReply{ReadCloser: resp.Body, stallTimer: w}, req
 	return resp, nil
 }
 

@@ -19,12 +19,12 @@ import (
 type Trust struct {
 	everywhere  []byte                       // PEM
 	authorities map[string][]byte            // PEM, by host
-	identities  map[string][]tls.Certificate // by host
+	clientCerts map[string][]tls.Certificate // by host
 }
 
 // LoadTrust reads PEM files of authorities, and directories laid out as Docker's certs.d.
 func LoadTrust(caFiles, certDirs []string) (*Trust, error) {
-	t := &Trust{authorities: map[string][]byte{}, identities: map[string][]tls.Certificate{}}
+	t := &Trust{authorities: map[string][]byte{}, clientCerts: map[string][]tls.Certificate{}}
 	for _, path := range caFiles {
 		found, err := certs.Read(path)
 		if err != nil {
@@ -78,7 +78,7 @@ func (t *Trust) loadHostFile(host, path string) error {
 		if err != nil {
 			return fmt.Errorf("client certificate %s: %w", path, err)
 		}
-		t.identities[host] = append(t.identities[host], pair)
+		t.clientCerts[host] = append(t.clientCerts[host], pair)
 	case ".key":
 		if _, err := os.Stat(stem + ".cert"); err != nil {
 			return fmt.Errorf("client key %s needs its certificate in a .cert file: %w", path, err)
@@ -90,9 +90,9 @@ func (t *Trust) loadHostFile(host, path string) error {
 // added returns the authorities that the user gave for host.
 func (t *Trust) added(host string) []byte { return slices.Concat(t.everywhere, t.authorities[host]) }
 
-// identity returns the first of host's client certificates that meets a request, or an empty one.
-func (t *Trust) identity(host string, request *tls.CertificateRequestInfo) *tls.Certificate {
-	for _, cert := range t.identities[host] {
+// clientCert returns the first of host's client certificates that meets a request, or an empty one.
+func (t *Trust) clientCert(host string, request *tls.CertificateRequestInfo) *tls.Certificate {
+	for _, cert := range t.clientCerts[host] {
 		if request.SupportsCertificate(&cert) == nil {
 			return &cert
 		}
@@ -100,10 +100,10 @@ func (t *Trust) identity(host string, request *tls.CertificateRequestInfo) *tls.
 	return &tls.Certificate{}
 }
 
-func (t *Trust) config(host string, askedIdentity *atomic.Bool) *tls.Config {
+func (t *Trust) config(host string, askedForCertificate *atomic.Bool) *tls.Config {
 	config := &tls.Config{GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		askedIdentity.Store(true)
-		return t.identity(host, request), nil
+		askedForCertificate.Store(true)
+		return t.clientCert(host, request), nil
 	}}
 	added := t.added(host)
 	// Go reads SSL_CERT_FILE itself, except where the system has a verifier of its own.

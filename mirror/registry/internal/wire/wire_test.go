@@ -13,8 +13,8 @@ import (
 
 const stall = 20 * time.Second
 
-func newTestWatch(t *testing.T, commit int64) *watch {
-	w := newWatch(httptest.NewRequestWithContext(t.Context(), http.MethodPut, "https://r.test/", nil), stall, commit, func() {})
+func newTestWatch(t *testing.T, commit int64) *stallTimer {
+	w := newStallTimer(httptest.NewRequestWithContext(t.Context(), http.MethodPut, "https://r.test/", nil), stall, commit, func() {})
 	t.Cleanup(w.end)
 	return w
 }
@@ -39,7 +39,7 @@ func TestOnlyThePeerIsTimed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newTestWatch(t, c.commit)
-				body := &watchedRequest{ReadCloser: io.NopCloser(slowReader{strings.NewReader("ab")}), watch: w, left: 2}
+				body := &watchedRequest{ReadCloser: io.NopCloser(slowReader{strings.NewReader("ab")}), stallTimer: w, left: 2}
 				if _, err := body.Read(make([]byte, c.sent)); err != nil {
 					t.Fatal(err)
 				}
@@ -56,7 +56,7 @@ func TestOnlyThePeerIsTimed(t *testing.T) {
 func TestARestingReaderIsNoStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newTestWatch(t, 0)
-		body := &watchedReply{ReadCloser: io.NopCloser(strings.NewReader("ab")), watch: w}
+		body := &watchedReply{ReadCloser: io.NopCloser(strings.NewReader("ab")), stallTimer: w}
 		if _, err := body.Read(make([]byte, 1)); err != nil {
 			t.Fatal(err)
 		}
@@ -96,7 +96,7 @@ func TestStatusErrorsAreSafeToPrint(t *testing.T) {
 
 func TestGateSlowsDownAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(0)
+		g := newRateLimiter(0)
 		reply := func(status, times int) {
 			for range times {
 				g.observe(&http.Response{StatusCode: status, ProtoMajor: 2, Header: http.Header{"Retry-After": {"3"}}}, Small, time.Millisecond)

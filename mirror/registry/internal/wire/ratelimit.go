@@ -19,40 +19,41 @@ const (
 	recovery = 16
 	// downFor is how long requests to a host fail at once after it was given up.
 	downFor = 30 * time.Second
-	// lostRequests is how many requests in a row must use up their retries for their host to be given up.
-	lostRequests = 3
+	// maxExhausted is how many requests in a row must use up their retries for their host to be given up.
+	maxExhausted = 3
 )
 
-// A gate paces all requests to one host by what the host has said.
-type gate struct {
+// A rateLimiter slows down or stops all requests to one host, after a 429, a Retry-After or an outage.
+type rateLimiter struct {
 	slots    *semaphore.Weighted
 	capacity int64
 
-	mu        sync.Mutex
-	limit     int64 // small requests at once, before any slowdown
-	slowdown  int   // halvings of limit
-	good      int   // replies since slowdown last changed
-	refusals  int   // pauses since the last good reply
-	notBefore time.Time
-	lastGood  time.Time
-	lost      int
-	down      error
-	downUntil time.Time
+	mu          sync.Mutex
+	limit       int64 // small requests at once, before any slowdown
+	slowdown    int   // halvings of limit
+	good        int   // replies since slowdown last changed
+	rateLimited int   // pauses since the last good reply
+	notBefore   time.Time
+	lastGood    time.Time
+	exhausted   int
+	down        error
+	downUntil   time.Time
 }
 
-func newGate(connections int) *gate {
+func newRateLimiter(connections int) *rateLimiter {
 	capacity := int64(cmp.Or(connections, defaultStreams))
-	return &gate{slots: semaphore.NewWeighted(capacity), capacity: capacity, limit: firstRequests}
+	return &rateLimiter{slots: semaphore.NewWeighted(capacity), capacity: capacity, limit: firstRequests}
 }
 
-// enter takes a slot for a small request. Fewer fit when each is made to weigh more.
-func (g *gate) enter(ctx context.Context) (leave func(), err error) {
+// acquireSmall takes a slot for a small request. The semaphore's size is fixed, so a lower limit gives each request more
+// weight.
+func (g *rateLimiter) acquireSmall(ctx context.Context) (release func(), err error) {
 	for {
 		weight := g.weight()
 		if err := g.slots.Acquire(ctx, weight); err != nil {
 			return nil, err
 		}
-		// The host may have answered while this request stood in line.
+		// The limit may have changed during the wait.
 		if now := g.weight(); now <= weight {
 			g.slots.Release(weight - now)
 			return func() { g.slots.Release(now) }, nil
@@ -61,14 +62,14 @@ func (g *gate) enter(ctx context.Context) (leave func(), err error) {
 	}
 }
 
-func (g *gate) weight() int64 {
+func (g *rateLimiter) weight() int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.capacity / max(1, min(g.limit, g.capacity)>>g.slowdown)
 }
 
 // await returns once the host may be asked again.
-func (g *gate) await(ctx context.Context) error {
+func (g *rateLimiter) await(ctx context.Context) error {
 	for {
 		g.mu.Lock()
 		wait, down, isDown := time.Until(g.notBefore), g.down, time.Now().Before(g.downUntil)
@@ -85,7 +86,7 @@ func (g *gate) await(ctx context.Context) error {
 	}
 }
 
-func (g *gate) observe(resp *http.Response, lane Lane, retryWait time.Duration) {
+func (g *rateLimiter) observe(resp *http.Response, lane Lane, retryWait time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if lane == Small {
@@ -97,22 +98,22 @@ func (g *gate) observe(resp *http.Response, lane Lane, retryWait time.Duration) 
 	asked := retryAfter(resp.Header)
 	switch {
 	case !transient(resp.StatusCode):
-		g.lastGood, g.lost, g.refusals = time.Now(), 0, 0
+		g.lastGood, g.exhausted, g.rateLimited = time.Now(), 0, 0
 		if g.good++; g.good >= recovery && g.slowdown > 0 {
 			g.slowdown, g.good = g.slowdown-1, 0
 		}
 	case outOfQuota(resp.StatusCode, resp.Header):
 		// Waiting will not help this request, and others may not count against the quota.
 	case resp.StatusCode == http.StatusTooManyRequests || asked > 0:
-		g.pause(max(asked, backoff(retryWait, g.refusals)))
+		g.pause(max(asked, backoff(retryWait, g.rateLimited)))
 	}
 }
 
-// pause holds back every request. Replies to those already under way count as one refusal.
-func (g *gate) pause(wait time.Duration) {
+// pause delays every request to the host. Several 429s within one pause slow it down only once.
+func (g *rateLimiter) pause(wait time.Duration) {
 	now := time.Now()
 	if now.After(g.notBefore) {
-		g.refusals, g.good = g.refusals+1, 0
+		g.rateLimited, g.good = g.rateLimited+1, 0
 		if g.capacity>>g.slowdown > 1 {
 			g.slowdown++
 		}
@@ -122,18 +123,18 @@ func (g *gate) pause(wait time.Duration) {
 	}
 }
 
-func (g *gate) answeredSince(t time.Time) bool {
+func (g *rateLimiter) answeredSince(t time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.lastGood.After(t)
 }
 
-// giveUp notes a request that used up its retries. One may be at fault itself, unless it is certain
-// that the host is.
-func (g *gate) giveUp(err error, certain bool) {
+// giveUp notes a request that used up its retries. The host counts as down after a few of those in a row, or at once if
+// certain is set.
+func (g *rateLimiter) giveUp(err error, certain bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.lost++; certain || g.lost >= lostRequests {
+	if g.exhausted++; certain || g.exhausted >= maxExhausted {
 		g.down, g.downUntil = err, time.Now().Add(downFor)
 	}
 }

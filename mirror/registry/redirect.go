@@ -43,19 +43,18 @@ func (c *Client) locate(resp *http.Response, location string) (*url.URL, error) 
 	if from.Scheme == "https" && to.Scheme == "http" && wire.Host(to) == wire.Host(from) {
 		to.Scheme, to.Host = from.Scheme, from.Host
 	}
-	return to, c.checkHop(from, to)
+	return to, c.checkRedirect(from, to)
 }
 
-// checkHop rules on a server sending the client elsewhere: not out of TLS, and not to the services of
-// the machine that the client runs on.
-func (c *Client) checkHop(from, to *url.URL) error {
+// checkRedirect refuses a redirect out of TLS, or to a local address of the machine that the client runs on.
+func (c *Client) checkRedirect(from, to *url.URL) error {
 	if to.Scheme != "https" && to.Scheme != "http" {
 		return fmt.Errorf("%s points to a URL that is not HTTP: %w", from.Host, payload.ErrUnreachable)
 	}
 	local := isLoopback(to) || address(to).IsLinkLocalUnicast() || address(to).IsUnspecified()
-	neighbours := from.Hostname() == to.Hostname() || (isLoopback(from) && isLoopback(to))
+	sameMachine := from.Hostname() == to.Hostname() || (isLoopback(from) && isLoopback(to))
 	switch {
-	case local && !neighbours:
+	case local && !sameMachine:
 		return &failure{
 			kind: payload.ErrUnreachable, message: fmt.Sprintf("%s points to the local address %s", from.Host, to.Host),
 			hint: "configure " + from.Host + " with the names that its clients reach it and its storage by",
@@ -66,9 +65,9 @@ func (c *Client) checkHop(from, to *url.URL) error {
 	return nil
 }
 
-// checkRealm is checkHop for a token server, which is sent the password.
+// checkRealm is checkRedirect for a token server, which is sent the password.
 func (c *Client) checkRealm(registry, realm *url.URL) error {
-	if err := c.checkHop(registry, realm); err != nil {
+	if err := c.checkRedirect(registry, realm); err != nil {
 		return err
 	}
 	if realm.Scheme == "http" && !isLoopback(realm) && !c.listedPlain(realm) {

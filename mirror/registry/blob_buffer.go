@@ -21,7 +21,7 @@ const inMemory = 1 << 20
 // they stay wrong, reading ends in [payload.ErrCorrupt]. A large blob waits in a temporary file. Where
 // there is no room for that, it is streamed, and has one attempt.
 func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) (io.ReadCloser, error) {
-	var held io.ReadCloser
+	var buffered io.ReadCloser
 	var opened bool
 	err := c.wire.Retry(ctx, func(ctx context.Context) error {
 		body, err := c.verifiedBlob(ctx, repo, d)
@@ -29,8 +29,8 @@ func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descript
 			return wire.Final(err)
 		}
 		defer body.Close()
-		if held, err = hold(body, d.Size); errors.Is(err, payload.ErrCorrupt) {
-			return wire.Again(err, corruptAttempts)
+		if buffered, err = bufferBlob(body, d.Size); errors.Is(err, payload.ErrCorrupt) {
+			return wire.Retryable(err, corruptAttempts)
 		}
 		return err
 	})
@@ -43,11 +43,11 @@ func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descript
 	case err != nil:
 		return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
 	}
-	return held, nil
+	return buffered, nil
 }
 
-// hold reads body to its end. A failure of the temporary file is an [*fs.PathError].
-func hold(body io.Reader, size int64) (io.ReadCloser, error) {
+// bufferBlob reads body to its end. A failure of the temporary file is an [*fs.PathError].
+func bufferBlob(body io.Reader, size int64) (io.ReadCloser, error) {
 	if size <= inMemory {
 		data, err := io.ReadAll(body)
 		return io.NopCloser(bytes.NewReader(data)), err
@@ -57,22 +57,22 @@ func hold(body io.Reader, size int64) (io.ReadCloser, error) {
 		return nil, err
 	}
 	// Where an open file can be removed, not even a killed process leaves it behind.
-	held := &heldFile{SectionReader: io.NewSectionReader(file, 0, size), file: file, named: os.Remove(file.Name()) != nil}
+	buffered := &tempFile{SectionReader: io.NewSectionReader(file, 0, size), file: file, named: os.Remove(file.Name()) != nil}
 	// The wrapper hides ReadFrom, which would report the download's errors as the file's.
 	if _, err := io.Copy(struct{ io.Writer }{file}, body); err != nil {
-		held.Close()
+		buffered.Close()
 		return nil, err
 	}
-	return held, nil
+	return buffered, nil
 }
 
-type heldFile struct {
+type tempFile struct {
 	*io.SectionReader
 	file  *os.File
 	named bool
 }
 
-func (f *heldFile) Close() error {
+func (f *tempFile) Close() error {
 	err := f.file.Close()
 	if f.named {
 		err = errors.Join(err, os.Remove(f.file.Name()))

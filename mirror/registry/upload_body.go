@@ -12,9 +12,9 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-// A feed is the verified source of one attempt at an upload. The HTTP transport may go on reading a
-// body after its request has failed, so a feed can be closed while it is read.
-type feed struct {
+// An uploadBody reads and verifies the source for one attempt at an upload. The HTTP transport may go on reading a body
+// after its request has failed, so it can be closed while it is read.
+type uploadBody struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	source   io.Closer
@@ -25,8 +25,8 @@ type feed struct {
 	err      error
 }
 
-// openFeed opens the source at the upload's offset.
-func (u *upload) openFeed(ctx context.Context) (*feed, error) {
+// openBody opens the source at the upload's offset.
+func (u *upload) openBody(ctx context.Context) (*uploadBody, error) {
 	state, err := cloneHash(u.hash)
 	if err != nil {
 		return nil, err
@@ -37,13 +37,13 @@ func (u *upload) openFeed(ctx context.Context) (*feed, error) {
 		cancel()
 		return nil, sourceError{err}
 	}
-	return &feed{
+	return &uploadBody{
 		ctx: ctx, cancel: cancel, source: source, throttle: u.client.up,
 		verifier: verifier{source: source, blob: u.blob, hash: state, offset: u.offset},
 	}, nil
 }
 
-func (f *feed) Read(p []byte) (int, error) {
+func (f *uploadBody) Read(p []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.ctx.Err(); err != nil {
@@ -57,7 +57,7 @@ func (f *feed) Read(p []byte) (int, error) {
 }
 
 // offset is how far the blob has been passed on.
-func (f *feed) offset() int64 {
+func (f *uploadBody) offset() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.verifier.err != nil {
@@ -67,14 +67,14 @@ func (f *feed) offset() int64 {
 }
 
 // checkpoint returns the state of the hash at offset.
-func (f *feed) checkpoint() (hash.Hash, error) {
+func (f *uploadBody) checkpoint() (hash.Hash, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return cloneHash(f.verifier.hash)
 }
 
 // close returns the error that the source ended in, if any.
-func (f *feed) close() error {
+func (f *uploadBody) close() error {
 	f.cancel()
 	f.mu.Lock()
 	defer f.mu.Unlock()

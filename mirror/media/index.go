@@ -13,16 +13,16 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// A catalog looks up what a lock's images hold.
-type catalog struct {
+// A contentIndex looks up the manifests, blobs, tags and referrers of a lock's images.
+type contentIndex struct {
 	manifests map[digest.Digest]payload.Manifest
 	blobs     map[digest.Digest]ocispec.Descriptor
 	tags      map[payload.Repo]map[string]digest.Digest
 	referrers map[digest.Digest][]ocispec.Descriptor
 }
 
-func newCatalog(images []payload.Image) *catalog {
-	c := &catalog{
+func newContentIndex(images []payload.Image) *contentIndex {
+	c := &contentIndex{
 		manifests: map[digest.Digest]payload.Manifest{}, blobs: map[digest.Digest]ocispec.Descriptor{},
 		tags: map[payload.Repo]map[string]digest.Digest{}, referrers: map[digest.Digest][]ocispec.Descriptor{},
 	}
@@ -47,7 +47,7 @@ func newCatalog(images []payload.Image) *catalog {
 	return c
 }
 
-func (c *catalog) name(name payload.Ref, img payload.Image) {
+func (c *contentIndex) name(name payload.Ref, img payload.Image) {
 	if name.IsZero() {
 		return
 	}
@@ -66,7 +66,7 @@ func (c *catalog) name(name payload.Ref, img payload.Image) {
 	}
 }
 
-func (c *catalog) head(ref payload.Ref) (ocispec.Descriptor, error) {
+func (c *contentIndex) head(ref payload.Ref) (ocispec.Descriptor, error) {
 	m, ok := c.manifests[cmp.Or(ref.Digest, c.tags[ref.Repo][ref.Tag])]
 	if !ok {
 		return ocispec.Descriptor{}, notOnMedia(ref)
@@ -74,7 +74,7 @@ func (c *catalog) head(ref payload.Ref) (ocispec.Descriptor, error) {
 	return ocispec.Descriptor{MediaType: m.MediaType, Digest: m.Digest, Size: m.Size}, nil
 }
 
-func (c *catalog) tagsOf(repo payload.Repo) ([]string, error) {
+func (c *contentIndex) tagsOf(repo payload.Repo) ([]string, error) {
 	tags, ok := c.tags[repo]
 	if !ok {
 		return nil, notOnMedia(repo)
@@ -83,7 +83,7 @@ func (c *catalog) tagsOf(repo payload.Repo) ([]string, error) {
 }
 
 // content returns every manifest and blob once, in the order of their digests.
-func (c *catalog) content() []ocispec.Descriptor {
+func (c *contentIndex) content() []ocispec.Descriptor {
 	all := maps.Clone(c.blobs)
 	for d, m := range c.manifests {
 		all[d] = m.Descriptor
@@ -103,7 +103,7 @@ const shortIDLength = 12
 // fingerprint identifies a release by its blobs.
 func fingerprint(images []payload.Image) string {
 	var list strings.Builder
-	for _, d := range slices.Sorted(maps.Keys(newCatalog(images).blobs)) {
+	for _, d := range slices.Sorted(maps.Keys(newContentIndex(images).blobs)) {
 		list.WriteString(d.String() + "\n")
 	}
 	return shortID(digest.FromString(list.String()))
