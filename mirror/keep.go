@@ -2,11 +2,11 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/keeptag"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -15,24 +15,11 @@ type uncachedLister interface {
 	UncachedTags(ctx context.Context, repo payload.Repo, prefix string) ([]string, error)
 }
 
-// findKeepTag reports whether holds accepts own, or another of repo's keep tags for the same digest.
-// A tag list only supplies the names of the others, so holds must read each tag.
+// findKeepTag is [keeptag.Find] in repo.
 func (e *endpoint) findKeepTag(ctx context.Context, repo payload.Repo, own payload.KeepTag, holds func(payload.KeepTag) (bool, error)) (bool, error) {
-	if held, err := holds(own); held || err != nil {
-		return held, err
-	}
-	tags, err := lookup(ctx, e, repo, func() ([]string, error) { return uncachedTags(ctx, e.store, repo, "keep-"+own.Hex) })
-	if errors.Is(err, payload.ErrUnreachable) || ctx.Err() != nil {
-		return false, err
-	}
-	for _, tag := range tags {
-		if keep, ok := payload.ParseKeepTag(tag); ok && keep.Hex == own.Hex && keep != own {
-			if held, err := holds(keep); held || err != nil {
-				return held, err
-			}
-		}
-	}
-	return false, nil
+	return keeptag.Find(ctx, own, func(prefix string) ([]string, error) {
+		return lookup(ctx, e, repo, func() ([]string, error) { return uncachedTags(ctx, e.store, repo, prefix) })
+	}, holds)
 }
 
 // uncachedTags returns the newest list that can be had of the tags that start with prefix. It may have others too.

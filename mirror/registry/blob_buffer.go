@@ -41,7 +41,7 @@ func (c *Client) Blob(ctx context.Context, repo payload.Repo, d ocispec.Descript
 		c.log.DebugContext(ctx, "streaming a blob", "digest", d.Digest, "error", err)
 		return c.verifiedBlob(ctx, repo, d)
 	case err != nil:
-		return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil
+		return io.NopCloser(readerFunc(func([]byte) (int, error) { return 0, err })), nil //nolint:nilerr // Reading returns it.
 	}
 	return buffered, nil
 }
