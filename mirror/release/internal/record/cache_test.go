@@ -132,3 +132,16 @@ func TestAPruneWaitsForAllRepositoriesAtOnce(t *testing.T) {
 		b.wantGone(red, old[0])
 	})
 }
+
+func TestAPruneSparesWhatATagHoldsThatTheListLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, old := newBench(t, quirks{}), newImage("web", "1", "old")
+		b.publish(red, "1", old)
+		b.publish(red, "2", newImage("web", "2", "new"))
+		b.freezeList(old.repoIn(red), quayCache)
+		b.seed(old.repoIn(red), "theirs", old.index)
+		b.prune(red, keepOne)
+		b.wantReleases(red, "2")
+		b.wantWhole(red, old)
+	})
+}

@@ -164,8 +164,9 @@ func (h *history) healthy(c command) *attempt {
 func (h *history) mayFail(c command) *attempt {
 	a := h.healthy(c)
 	a.link.fault = pick(h.random, noFault, noFault, noFault, killed, killed, interrupted, unreachable, replyLost, refused)
-	if a.link.after = h.random.IntN(80); c.isPrune() {
-		a.link.after = h.random.IntN(200) // It deletes only after two plans.
+	// Most of a prune's requests are reads, and a fault among its deletions does more harm.
+	if a.link.after = h.random.IntN(80); c.isPrune() && !h.chance(3) {
+		a.link.after, a.link.onDeletion = h.random.IntN(12), true
 	}
 	return a
 }
@@ -222,6 +223,7 @@ func (h *history) rerunFailed() {
 		if c.isPrune() {
 			// A prune that was killed before it could name its intent among the recent tags is hidden by a cached list.
 			h.wait(h.registry.cacheFor)
+			c.keep = pick(h.random, c.keep, 100) // A more generous policy must finish the work too.
 			h.mustSucceed(c)
 		}
 	}

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -222,4 +223,22 @@ func TestAPruneThatWasTakenOverDeletesNothingMore(t *testing.T) {
 		}
 		return overlapped
 	})
+}
+
+func TestAPruneThatFailsAtAnyDeletionListsOnlyWholeReleasesAndCanBeFinished(t *testing.T) {
+	for _, f := range []fault{killed, interrupted, replyLost} {
+		atEachRequest(t, func(b bench, old image, n int) bool {
+			ctx, cancel := context.WithCancel(b.Context())
+			defer cancel()
+			l := &link{fault: f, after: n, onDeletion: true, cancel: cancel}
+			_, _ = runPrune(ctx, &client{registry: b.memRegistry, intercept: l.instant}, red, keepOne)
+			if b.lacks(red, old) != "" {
+				b.wantReleases(red, "2")
+				b.prune(red, prune.Policy{Keep: 5})
+				b.wantReleases(red, "2")
+				b.wantGone(red, old)
+			}
+			return n < l.sent
+		})
+	}
 }

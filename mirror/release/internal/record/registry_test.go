@@ -301,10 +301,11 @@ const (
 type link struct {
 	// latency is the usual delay of a request at most. Now and then one takes far longer.
 	latency time.Duration
-	// fault strikes once the link has carried that many requests.
-	fault  fault
-	after  int
-	cancel func()
+	// fault strikes once the link has carried that many requests, or that many deletions if onDeletion is set.
+	fault      fault
+	after      int
+	onDeletion bool
+	cancel     func()
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -328,15 +329,18 @@ func (l *link) slow(r request, serve func() error) error {
 }
 
 // instant is an intercept function with the fault alone.
-func (l *link) instant(_ request, serve func() error) error {
+func (l *link) instant(r request, serve func() error) error {
 	l.mu.Lock()
-	n := l.sent
-	l.sent++
+	n, counts := l.sent, !l.onDeletion || r.method == "DELETE"
+	if counts {
+		l.sent++
+	}
 	l.mu.Unlock()
+	strikes := counts && n == l.after
 	switch {
-	case l.fault == killed && n >= l.after:
+	case l.fault == killed && (strikes || n > l.after):
 		return payload.ErrUnreachable
-	case n != l.after:
+	case !strikes:
 	case l.fault == interrupted:
 		l.cancel()
 	case l.fault == unreachable:
