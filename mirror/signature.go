@@ -12,14 +12,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/relmirror/relmirror/mirror/internal/charset"
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // ParseKey reads a public key in PEM form, such as the cosign.pub that "cosign generate-key-pair" writes.
 func ParseKey(data []byte) (crypto.PublicKey, error) {
-	text, err := charset.Decode(data)
+	text, err := payload.CheckedText(data)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ type Pattern string
 
 // Match reports whether p selects ref.
 func (p Pattern) Match(ref Ref) bool {
-	if ref.Tag != "" && ref.Digest != "" && p.Match(Ref{Repo: ref.Repo, Digest: ref.Digest}) {
+	if ref.Tag != "" && ref.Digest != "" && p.Match(ref.Pulled()) {
 		return true
 	}
 	name := ref.String()

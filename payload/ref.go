@@ -138,6 +138,14 @@ func (r Ref) String() string {
 	return s
 }
 
+// Pulled returns r as a container runtime asks for it: without the tag, if it has a digest.
+func (r Ref) Pulled() Ref {
+	if r.Digest != "" {
+		r.Tag = ""
+	}
+	return r
+}
+
 // IsZero reports whether r names nothing.
 func (r Ref) IsZero() bool { return r == Ref{} }
 

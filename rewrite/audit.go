@@ -141,10 +141,10 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 	route := audit.Follow(redirects, ref, a.Mirror)
 	switch {
 	case route.Via != "":
-		v.State, v.Via, v.Target = StateRedirected, route.Via, audit.Pulled(route.Target)
+		v.State, v.Via, v.Target = StateRedirected, route.Via, route.Target.Pulled()
 	// The lock is taken on trust only while the mirror sets do not say otherwise.
 	case a.locked.Serving(ref) != nil && route.WrongKind == "":
-		v.State, v.Via, v.Target = StateRedirected, ViaLock, audit.Pulled(ref)
+		v.State, v.Via, v.Target = StateRedirected, ViaLock, ref.Pulled()
 		v.Target.Repo = a.Mirror.Repo(ref.Repo)
 	default:
 		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and no mapping covers it"
@@ -178,7 +178,7 @@ func (a auditor) check(ctx context.Context, verdicts []Verdict) payload.Problems
 }
 
 func (a auditor) checkOne(ctx context.Context, v *Verdict) payload.Problems {
-	target := cmp.Or(v.Target, audit.Pulled(v.Image))
+	target := cmp.Or(v.Target, v.Image.Pulled())
 	if !a.Mirror.Holds(target.Repo) {
 		message := fmt.Sprintf("not checked: %s sends it to %s, outside %s", v.Via, target.Repo, a.Mirror)
 		return payload.Problems{{Severity: payload.Warning, Code: payload.CodeUnreachable, Image: v.Image.String(), Message: message}}

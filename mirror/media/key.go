@@ -15,7 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/relmirror/relmirror/mirror/internal/charset"
+	"github.com/relmirror/relmirror/payload"
 )
 
 const minRSABits = 2048
@@ -77,7 +77,7 @@ func ParsePublicKey(data []byte) (crypto.PublicKey, error) {
 }
 
 func keyBlock(data []byte) (*pem.Block, error) {
-	data, err := charset.Decode(data)
+	data, err := payload.CheckedText(data)
 	if err != nil {
 		return nil, err
 	}

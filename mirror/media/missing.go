@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
-
-	"github.com/relmirror/relmirror/mirror/internal/charset"
 )
 
 const (
@@ -60,7 +58,7 @@ func (m *Missing) MarshalText() ([]byte, error) {
 // ParseMissing reads a list of missing blobs. It ignores case, blank lines, comments, and the
 // diagnostics of relmirror that were captured with it.
 func ParseMissing(text []byte) (*Missing, error) {
-	text, err := charset.Decode(text)
+	text, err := payload.CheckedText(text)
 	if err != nil {
 		return nil, err
 	}

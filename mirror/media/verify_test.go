@@ -44,7 +44,7 @@ func TestDamageIsNamedAndRepaired(t *testing.T) {
 	}
 }
 
-// No byte of the media goes unchecked, and a repair mends whichever file it was in.
+// No byte of the media goes unchecked, and a repair fixes whichever file it was in.
 func TestAFlippedBitInAnyFileIsFound(t *testing.T) {
 	eachForm(t, func(t *testing.T, dir string, opts media.WriteOptions) {
 		r := shop("1")

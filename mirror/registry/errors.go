@@ -123,7 +123,7 @@ func (c *Client) credentialHint(ctx context.Context, repo payload.Repo, verb str
 	credential := c.keys.Find(ctx, repo)
 	switch {
 	case credential.Trouble != nil:
-		return fmt.Sprintf("%v; mend that, or add credentials for %s to the file given to --authfile", credential.Trouble, repo.Host)
+		return fmt.Sprintf("%v; fix that, or add credentials for %s to the file given to --authfile", credential.Trouble, repo.Host)
 	case credential.Anonymous():
 		return "add credentials for " + repo.Host + " to the file given to --authfile, or log in with docker or podman"
 	}

@@ -12,7 +12,6 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/internal/charset"
 )
 
 // A table is a tree of values, as Helm holds them.
@@ -22,8 +21,8 @@ type table = map[string]any
 func userValues(c payload.Chart) (table, error) {
 	values := table{}
 	for _, file := range c.Values {
-		text := payload.Text(file.Data)
-		if err := charset.Check(string(text)); err != nil {
+		text, err := payload.CheckedText(file.Data)
+		if err != nil {
 			return nil, badInput(file.Path, err, "")
 		}
 		more, err := loader.LoadValues(bytes.NewReader(text))

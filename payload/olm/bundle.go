@@ -135,10 +135,10 @@ func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Do
 	}
 	declared := map[payload.Ref]bool{}
 	for _, img := range b.images {
-		declared[layers.PulledAs(img.Source)] = true
+		declared[img.Source.Pulled()] = true
 	}
 	for _, img := range found.Images() {
-		if declared[layers.PulledAs(img.Source)] {
+		if declared[img.Source.Pulled()] {
 			continue
 		}
 		img.Origins = place(img.Origins)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
 // imageSet is a set of images, by the names that nodes pull.
@@ -20,20 +19,20 @@ func releaseImages(releases []payload.Release) imageSet {
 		h[release.Source] = true
 		h[payload.Ref{Repo: release.Source.Repo, Digest: release.Digest}] = true
 		for _, c := range release.Components {
-			h[layers.PulledAs(c.Image)] = true
+			h[c.Image.Pulled()] = true
 		}
 	}
 	return h
 }
 
-func (h imageSet) has(ref payload.Ref) bool { return h[ref] || h[layers.PulledAs(ref)] }
+func (h imageSet) has(ref payload.Ref) bool { return h[ref] || h[ref.Pulled()] }
 
 func (h imageSet) hasImage(img payload.Image) bool { return h.has(img.Source) }
 
 func sourcesOf(images []payload.Image) imageSet {
 	h := imageSet{}
 	for _, img := range images {
-		h[layers.PulledAs(img.Source)] = true
+		h[img.Source.Pulled()] = true
 	}
 	return h
 }
@@ -53,7 +52,7 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		maps.Copy(leftOut, sourcesOf(release.Unapplied))
 		for _, img := range release.Foreign {
 			if release.Vendor {
-				leftOut[layers.PulledAs(img.Source)] = true
+				leftOut[img.Source.Pulled()] = true
 			} else {
 				namedBy[img.Source] = release.Version
 			}

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/internal/charset"
 	"github.com/relmirror/relmirror/payload/internal/objects"
 )
 
@@ -106,8 +105,8 @@ func objectsOf(file payload.Document) ([]object, error) {
 
 // documentsOf returns the objects of a file, each as JSON.
 func documentsOf(data []byte) ([][]byte, error) {
-	text := payload.Text(data)
-	if err := charset.Check(string(text)); err != nil {
+	text, err := payload.CheckedText(data)
+	if err != nil {
 		return nil, err
 	}
 	var documents [][]byte

@@ -9,34 +9,26 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/relmirror/relmirror/mirror/internal/charset"
+	"github.com/relmirror/relmirror/payload"
 )
 
-// Read returns the certificates in a PEM file, as PEM. It leaves out all else, since the file may hold a
-// private key too. A file with no usable certificate is an error.
+// Read returns the certificates in a PEM file, as [payload.Certificates] does. A file with no usable one is an error.
 func Read(path string) ([]byte, error) {
 	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	var certificates []byte
-	usable := false
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		// Bundles carry old certificates that Go cannot parse, and that another program may need.
-		if _, err := x509.ParseCertificate(block.Bytes); err == nil || block.Type == blockType {
-			certificates, usable = append(certificates, Encode(block.Bytes)...), usable || err == nil
-		}
-	}
-	if !usable {
+	certificates := payload.Certificates(text)
+	if !x509.NewCertPool().AppendCertsFromPEM(certificates) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return certificates, nil
 }
 
-const blockType = "CERTIFICATE"
-
 // Encode returns a DER certificate as PEM, exactly as [Read] does.
-func Encode(der []byte) []byte { return pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: der}) }
+func Encode(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
 
 // ReadKeyPair is [tls.LoadX509KeyPair] for files that may have a byte order mark.
 func ReadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
@@ -53,7 +45,7 @@ func readText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, err = charset.Decode(data); err != nil {
+	if data, err = payload.CheckedText(data); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return data, nil

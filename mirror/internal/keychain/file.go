@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/relmirror/relmirror/mirror/internal/charset"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // A file is one credential file. Its keys are "host[/path]" with a canonical host.
@@ -41,7 +41,7 @@ type dockerEntry struct {
 // parseFile reads Docker's config.json, which is also the form of Podman's auth.json and of an OpenShift
 // pull secret, or a Kubernetes Secret that holds one. Its errors quote nothing but entries' names.
 func parseFile(path string, data []byte) (*file, error) {
-	data, err := charset.Decode(data)
+	data, err := payload.CheckedText(data)
 	if err != nil {
 		return nil, err
 	}

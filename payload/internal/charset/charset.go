@@ -8,7 +8,7 @@ import (
 )
 
 // wideASCII matches ASCII characters with zero bytes between them: sixteen in a row, or a text of nothing else.
-var wideASCII = regexp.MustCompile(`(\x00{1,3}[\s -~]){16}|\A[\s -~]?(\x00{1,3}[\s -~]){2,}\x00{0,3}\z`)
+var wideASCII = regexp.MustCompile(`(\x00{1,3}[\s -~]){16}|\A(\x00{0,3}[\s -~]\x00{1,3}){2,}[\s -~]?\z|\A(\x00{1,3}[\s -~]){2,}\z`)
 
 // Check returns an error if text, or something appended to it, is UTF-16 or UTF-32.
 // It returns nil for other text, and for binary data.

@@ -123,11 +123,3 @@ func (img Image) Config(ctx context.Context) (*Config, error) {
 	}
 	return &config, nil
 }
-
-// PulledAs drops a tag that a runtime would ignore, because ref has a digest too.
-func PulledAs(ref payload.Ref) payload.Ref {
-	if ref.Digest != "" {
-		ref.Tag = ""
-	}
-	return ref
-}

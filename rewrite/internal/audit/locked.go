@@ -60,16 +60,8 @@ func (l *Locked) add(name payload.Ref, img *payload.Image) {
 	}
 }
 
-// Pulled returns ref as a runtime asks for it: without the tag if it has a digest.
-func Pulled(ref payload.Ref) payload.Ref {
-	if ref.Digest != "" {
-		ref.Tag = ""
-	}
-	return ref
-}
-
 // Serving returns the image that a pull of ref gets, or nil.
-func (l *Locked) Serving(ref payload.Ref) *payload.Image { return l.images[Pulled(ref)] }
+func (l *Locked) Serving(ref payload.Ref) *payload.Image { return l.images[ref.Pulled()] }
 
 // Expected returns the image that the lock has under ref's digest, or else under its tag, or nil.
 func (l *Locked) Expected(ref payload.Ref) *payload.Image {

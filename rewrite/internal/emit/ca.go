@@ -1,7 +1,6 @@
 package emit
 
 import (
-	"encoding/pem"
 	"fmt"
 	"strings"
 
@@ -17,12 +16,7 @@ func (p *plan) keepCertificates() payload.Problems {
 	if len(given) == 0 || p.PlainHTTP {
 		return nil
 	}
-	for block, rest := pem.Decode(given); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			p.CA = append(p.CA, pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})...)
-		}
-	}
-	if p.CA != nil {
+	if p.CA = payload.Certificates(given); p.CA != nil {
 		return nil
 	}
 	return payload.Problems{{

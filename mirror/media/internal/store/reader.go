@@ -33,7 +33,7 @@ func (e ReadError) Unwrap() error { return e.Err }
 
 // Hint implements [mirror.Hinter].
 func (e ReadError) Hint() string {
-	return "relmirror verify --media " + e.Dir + " names every damaged file, and pack --repair mends them"
+	return "relmirror verify --media " + e.Dir + " names every damaged file, and pack --repair replaces them"
 }
 
 type reader struct {

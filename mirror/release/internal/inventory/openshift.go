@@ -24,7 +24,7 @@ func checkLeftOut(inv *payload.Inventory) payload.Problems {
 	taken := sourcesOf(inv.Images)
 	settled := func(img payload.Image) bool {
 		_, excluded := payload.MatchAny(inv.Options.Exclude, img.Source)
-		return excluded || taken[pulledAs(img.Source)]
+		return excluded || taken[img.Source.Pulled()]
 	}
 	var problems payload.Problems
 	for _, img := range slices.DeleteFunc(payload.Merge(unapplied), settled) {
@@ -67,18 +67,10 @@ func CheckStoredSignatures(inv *payload.Inventory) payload.Problems {
 	return problems
 }
 
-// pulledAs is the name that a node asks for: it ignores a tag beside a digest.
-func pulledAs(ref payload.Ref) payload.Ref {
-	if ref.Digest != "" {
-		ref.Tag = ""
-	}
-	return ref
-}
-
 func sourcesOf(images []payload.Image) map[payload.Ref]bool {
 	sources := map[payload.Ref]bool{}
 	for _, img := range images {
-		sources[pulledAs(img.Source)] = true
+		sources[img.Source.Pulled()] = true
 	}
 	return sources
 }

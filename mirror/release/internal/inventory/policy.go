@@ -42,14 +42,14 @@ func CheckImagePolicies(ctx context.Context, inv *payload.Inventory, mirror payl
 // under the mirror's name, and another release's under that release's policy.
 func covered(images []payload.Image, r payload.Release, policy payload.ImagePolicy) []payload.Image {
 	named := sourcesOf(r.Foreign)
-	named[pulledAs(r.Source)], named[payload.Ref{Repo: r.Source.Repo, Digest: r.Digest}] = true, true
+	named[r.Source.Pulled()], named[payload.Ref{Repo: r.Source.Repo, Digest: r.Digest}] = true, true
 	for _, c := range r.Components {
-		named[pulledAs(c.Image)] = true
+		named[c.Image.Pulled()] = true
 	}
 	var selected []payload.Image
 	for _, img := range images {
 		applies := slices.ContainsFunc(policy.Scopes, func(scope string) bool { return inScope(img.Source, scope) })
-		if applies && len(img.Manifests) > 0 && named[pulledAs(img.Source)] {
+		if applies && len(img.Manifests) > 0 && named[img.Source.Pulled()] {
 			selected = append(selected, img)
 		}
 	}
@@ -62,7 +62,7 @@ func inScope(ref payload.Ref, scope string) bool {
 		host, _, _ := strings.Cut(ref.Repo.Host, ":")
 		return strings.HasSuffix(host, domain)
 	}
-	return strings.HasPrefix(ref.Repo.String()+"/", scope+"/") || pulledAs(ref).String() == scope
+	return strings.HasPrefix(ref.Repo.String()+"/", scope+"/") || ref.Pulled().String() == scope
 }
 
 func withoutSignature(ctx context.Context, images []payload.Image, mirror payload.Reader) ([]payload.Image, error) {
