@@ -8,15 +8,17 @@ import (
 )
 
 // A Link describes the network between a client and a server. Rates count
-// bytes a second from the server to the client, TLS included; 0 is no limit.
+// bytes a second, TLS included; 0 is no limit.
 type Link struct {
 	// RTT is the round trip. Opening a connection costs one, and so does
 	// each exchange on it, those of the TLS handshake too.
 	RTT time.Duration
-	// Rate is shared by all connections.
+	// Rate limits what the server sends, on all connections together.
 	Rate float64
-	// ConnRate limits each connection.
+	// ConnRate limits what it sends on each connection.
 	ConnRate float64
+	// UploadRate limits what it takes in, on all connections together.
+	UploadRate float64
 }
 
 // A shaper applies a Link to connections.
@@ -27,14 +29,17 @@ type Link struct {
 // otherwise.
 type shaper struct {
 	Link
-	shared *pacer
+	shared, uploads *pacer
 }
 
 func newShaper(link Link) *shaper {
-	return &shaper{Link: link, shared: &pacer{rate: link.Rate}}
+	return &shaper{Link: link, shared: &pacer{rate: link.Rate}, uploads: &pacer{rate: link.UploadRate}}
 }
 
 func (s *shaper) wrap(conn net.Conn) net.Conn {
+	if s.UploadRate > 0 {
+		conn = &slowReadConn{conn, s.uploads}
+	}
 	if s.Rate == 0 && s.ConnRate == 0 {
 		if s.RTT == 0 {
 			return conn
@@ -92,6 +97,20 @@ func (c *pacedConn) Write(b []byte) (int, error) {
 		time.Sleep(wait)
 	}
 	return c.Conn.Write(b)
+}
+
+// A slowReadConn reads no faster than its pacer allows, so the client's bytes queue in the kernel's buffers.
+type slowReadConn struct {
+	net.Conn
+	pacer *pacer
+}
+
+func (c *slowReadConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if wait := c.pacer.reserve(time.Now(), n); wait >= pacerQuantum {
+		time.Sleep(wait)
+	}
+	return n, err
 }
 
 // A delayLine passes bytes on to a connection a fixed time after it got them.
