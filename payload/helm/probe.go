@@ -59,15 +59,9 @@ func (s *search) probe(ctx context.Context, slots []*slot, on []valuePath, mark 
 	if len(slots) == 0 {
 		return
 	}
-	probed, err := render(slots)
+	probed, err := withoutRefused(slots, render)
 	if err != nil {
-		harmless := acceptedSlots(slots, func(some []*slot) bool {
-			_, err := render(some)
-			return err == nil || ctx.Err() != nil
-		})
-		if probed, err = render(harmless); err != nil {
-			return
-		}
+		return
 	}
 	for _, u := range s.uses {
 		if ref, found := u.counterpart(s.original, probed); found {
@@ -85,21 +79,6 @@ func (v *view) objects(file string) int {
 		}
 	}
 	return count
-}
-
-// acceptedSlots bisects slots, which the chart refuses as a whole, to find those that it accepts.
-func acceptedSlots(slots []*slot, accepted func([]*slot) bool) []*slot {
-	if len(slots) < 2 {
-		return nil
-	}
-	first, second := slots[:len(slots)/2], slots[len(slots)/2:]
-	if accepted(first) {
-		return slices.Concat(first, acceptedSlots(second, accepted))
-	}
-	if !accepted(second) {
-		second = acceptedSlots(second, accepted)
-	}
-	return slices.Concat(acceptedSlots(first, accepted), second)
 }
 
 // counterpart returns what stands in probed where u's reference stood in original.
