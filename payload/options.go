@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"time"
 )
 
 // Options are the choices that shape an inventory. The lock stores them, so that a later run from the
@@ -78,6 +79,9 @@ type Limits struct {
 	Depth        int   // levels of embedding; 16 (--max-depth)
 	DecodedSize  int64 // bytes decoded from one embedded value; 256 MiB (--max-decoded-size)
 	ManifestSize int64 // an image manifest; 16 MiB (--max-manifest-size)
+
+	RenderTime   time.Duration // one rendering of a chart; 60 s (--max-render-time)
+	RenderMemory int64         // the same, in bytes; 1 GiB (--max-render-memory)
 }
 
 // OrDefault returns l with its zero fields set to their defaults.
@@ -87,5 +91,7 @@ func (l Limits) OrDefault() Limits {
 		Depth:        cmp.Or(l.Depth, 16),
 		DecodedSize:  cmp.Or(l.DecodedSize, 256<<20),
 		ManifestSize: cmp.Or(l.ManifestSize, 16<<20),
+		RenderTime:   cmp.Or(l.RenderTime, time.Minute),
+		RenderMemory: cmp.Or(l.RenderMemory, 1<<30),
 	}
 }

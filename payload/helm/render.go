@@ -35,11 +35,19 @@ type Rendering struct {
 // differ from call to call. It uses no network. An error in the chart or its values is a
 // [payload.Problem], at the template and line where those are known.
 func Render(ctx context.Context, c payload.Chart) (*Rendering, error) {
-	r, values, err := validatedRenderer(c)
+	return RenderWithin(ctx, c, payload.Limits{})
+}
+
+// RenderWithin is [Render] with other limits than the default ones. A chart that passes one is a
+// [payload.Problem] with [payload.CodeLimit].
+func RenderWithin(ctx context.Context, c payload.Chart, limits payload.Limits) (*Rendering, error) {
+	w := newWorker(limits)
+	defer w.Close()
+	r, values, err := validatedRenderer(w, c)
 	if err != nil {
 		return nil, err
 	}
-	rendering, err := r.render(ctx, values, nil)
+	rendering, err := r.render(ctx, values, false)
 	if err != nil {
 		return nil, err
 	}

@@ -11,16 +11,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/template"
 
+	"github.com/dustin/go-humanize"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-	"helm.sh/helm/v4/pkg/engine"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/helm/internal/worker"
 )
 
 // defaultKubeVersion is that of the Helm release that is linked in.
@@ -28,14 +28,21 @@ const defaultKubeVersion = "1.37.0"
 
 // A renderer renders one chart with many sets of values, all of which enable the same subcharts.
 type renderer struct {
-	name         string
-	chart        *chart.Chart
-	release      common.ReleaseOptions
-	capabilities *common.Capabilities
-	schemas      map[*chart.Chart]*jsonschema.Schema
+	name        string
+	chart       *chart.Chart
+	release     common.ReleaseOptions
+	kubeVersion string
+	apiVersions []string
+	worker      *worker.Worker
+	schemas     map[*chart.Chart]*jsonschema.Schema
 }
 
-func newRenderer(c payload.Chart, values table) (*renderer, error) {
+func newWorker(limits payload.Limits) *worker.Worker {
+	limits = limits.OrDefault()
+	return &worker.Worker{Time: limits.RenderTime, Memory: limits.RenderMemory}
+}
+
+func newRenderer(w *worker.Worker, c payload.Chart, values table) (*renderer, error) {
 	loaded, err := unpack(c.Name, c.Archive)
 	if err != nil {
 		return nil, err
@@ -44,8 +51,8 @@ func newRenderer(c payload.Chart, values table) (*renderer, error) {
 	if loaded.Metadata.Type == "library" {
 		return nil, badInput(name, errors.New("a library chart cannot be installed"), "name the chart that uses it")
 	}
-	capabilities, err := capabilitiesOf(c, loaded.Metadata)
-	if err != nil {
+	kubeVersion := cmp.Or(c.KubeVersion, defaultKubeVersion)
+	if err := checkKubeVersion(kubeVersion, loaded.Metadata); err != nil {
 		return nil, badInput(name, err, "give the cluster's version with --kube-version, such as "+defaultKubeVersion)
 	}
 	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
@@ -54,35 +61,32 @@ func newRenderer(c payload.Chart, values table) (*renderer, error) {
 	release := common.ReleaseOptions{
 		Name: cmp.Or(c.ReleaseName, name), Namespace: cmp.Or(c.Namespace, "default"), Revision: 1, IsInstall: true,
 	}
-	r := &renderer{name: name, chart: loaded, release: release, capabilities: capabilities}
+	r := &renderer{name: name, chart: loaded, release: release, kubeVersion: kubeVersion, apiVersions: c.APIVersions, worker: w}
 	return r, r.compileSchemas()
 }
 
 // validatedRenderer returns c's renderer and its user's values, which its schemas accept.
-func validatedRenderer(c payload.Chart) (*renderer, table, error) {
+func validatedRenderer(w *worker.Worker, c payload.Chart) (*renderer, table, error) {
 	values, err := userValues(c)
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := newRenderer(c, values)
+	r, err := newRenderer(w, c, values)
 	if err != nil {
 		return nil, nil, err
 	}
 	return r, values, r.validate(values)
 }
 
-func capabilitiesOf(c payload.Chart, metadata *chart.Metadata) (*common.Capabilities, error) {
-	version, err := common.ParseKubeVersion(cmp.Or(c.KubeVersion, defaultKubeVersion))
+func checkKubeVersion(text string, metadata *chart.Metadata) error {
+	version, err := common.ParseKubeVersion(text)
 	if err != nil {
-		return nil, fmt.Errorf("not a Kubernetes version: %w", err)
+		return fmt.Errorf("not a Kubernetes version: %w", err)
 	}
 	if metadata.KubeVersion != "" && !chartutil.IsCompatibleRange(metadata.KubeVersion, version.String()) {
-		return nil, fmt.Errorf("the chart needs Kubernetes %s, not %s", metadata.KubeVersion, version)
+		return fmt.Errorf("the chart needs Kubernetes %s, not %s", metadata.KubeVersion, version)
 	}
-	capabilities := common.DefaultCapabilities.Copy()
-	capabilities.KubeVersion = *version
-	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, c.APIVersions)
-	return capabilities, nil
+	return nil
 }
 
 // charts yields the chart and its enabled subcharts, each with the keys that lead to its values.
@@ -108,8 +112,8 @@ func (r *renderer) effective(values table) (table, error) {
 }
 
 // render returns the documents of an installation, and those of the templates that only an upgrade renders.
-func (r *renderer) render(ctx context.Context, values table, funcs template.FuncMap) (*Rendering, error) {
-	files, err := r.execute(ctx, values, r.release, funcs)
+func (r *renderer) render(ctx context.Context, values table, deterministic bool) (*Rendering, error) {
+	files, err := r.execute(ctx, values, r.release, deterministic)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +121,10 @@ func (r *renderer) render(ctx context.Context, values table, funcs template.Func
 	if waiting := r.awaitingUpgrade(files); len(waiting) > 0 {
 		upgrade := r.release
 		upgrade.Revision, upgrade.IsInstall, upgrade.IsUpgrade = 2, false, true
-		upgraded, err := r.execute(ctx, values, upgrade, funcs)
+		upgraded, err := r.execute(ctx, values, upgrade, deterministic)
+		if r.worker.Err() != nil {
+			return nil, err
+		}
 		for _, problem := range payload.AsProblems(err, payload.Warning, payload.CodeUnreadable) {
 			problem.Severity, problem.Message = payload.Warning, "images that only an upgrade needs may be missing: "+problem.Message
 			rendering.Problems = append(rendering.Problems, problem)
@@ -155,33 +162,35 @@ func (r *renderer) awaitingUpgrade(files map[string]string) []string {
 	return names
 }
 
-// execute runs the templates, with funcs in place of Helm's functions of the same names.
-func (r *renderer) execute(ctx context.Context, values table, release common.ReleaseOptions, funcs template.FuncMap) (map[string]string, error) {
+// execute runs the templates.
+func (r *renderer) execute(ctx context.Context, values table, release common.ReleaseOptions, deterministic bool) (map[string]string, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	const skipSchemas = true // Helm's check downloads what a schema refers to; see validate.
-	top, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, values, release, r.capabilities, skipSchemas)
-	if err != nil {
-		return nil, badInput(r.name, err, "")
-	}
-	// A template cannot be interrupted, so a cancelled call leaves it to finish alone.
-	var files map[string]string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		files, err = engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, r.chart, top)
-		done <- err
-	}()
-	select {
-	case <-ctx.Done():
+	job := worker.Job{Values: values, Release: release, KubeVersion: r.kubeVersion, APIVersions: r.apiVersions, Deterministic: deterministic}
+	files, err := r.worker.Render(ctx, r.chart, job)
+	switch {
+	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case err := <-done:
-		if err != nil {
-			return nil, r.templateProblem(err)
-		}
+	case errors.Is(err, worker.ErrTime):
+		return nil, r.limitProblem(fmt.Sprintf("longer than the limit of %gs", r.worker.Time.Seconds()), "--max-render-time")
+	case errors.Is(err, worker.ErrMemory):
+		return nil, r.limitProblem("more memory than the limit of "+humanize.IBytes(uint64(r.worker.Memory)), "--max-render-memory")
+	case r.worker.Err() != nil:
+		problem := badInput(r.name, err, "check that the machine has memory to spare, and run the command again")
+		problem.Severity = payload.Failure
+		return nil, problem
+	case err != nil:
+		return nil, r.templateProblem(err)
 	}
 	return files, nil
+}
+
+func (r *renderer) limitProblem(takes, flag string) payload.Problem {
+	problem := badInput(r.name, fmt.Errorf("rendering the chart takes %s (%s)", takes, flag),
+		"look for an endless loop, or a value that passes itself to tpl; if the chart is sound, raise the limit with "+flag)
+	problem.Code = payload.CodeLimit
+	return problem
 }
 
 // templatePlace finds the template and line in the engine's errors, which have no fields for them.

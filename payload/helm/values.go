@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/helm/internal/worker"
 	"github.com/relmirror/relmirror/payload/scan"
 )
 
@@ -25,7 +26,9 @@ const valuesHeader = "# Written by relmirror. Install with this file alone: it i
 // [CodeNoValue] (a warning, in a test hook), and any change to something else a warning with
 // [CodeSideEffect]. Their origins are in the documents that [Render] returns.
 func Values(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (values []byte, problems payload.Problems, err error) {
-	s, err := newSearch(ctx, c, to, opts)
+	w := newWorker(opts.Limits)
+	defer w.Close()
+	s, err := newSearch(ctx, w, c, to, opts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -41,13 +44,13 @@ func Values(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan
 	return values, problems, nil
 }
 
-func newSearch(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (*search, error) {
+func newSearch(ctx context.Context, w *worker.Worker, c payload.Chart, to *payload.Renamer, opts scan.Options) (*search, error) {
 	values, err := userValues(c)
 	if err != nil {
 		return nil, err
 	}
 	s := &search{opts: opts}
-	if s.renderer, err = newRenderer(c, values); err != nil {
+	if s.renderer, err = newRenderer(w, c, values); err != nil {
 		return nil, err
 	}
 	if s.original, err = s.renderer.view(ctx, values, opts, nil); err != nil {
@@ -115,11 +118,11 @@ func encode(values table) ([]byte, error) {
 
 // prove renders c again from its archive and the finished values file, so that a mistake in the search cannot hide.
 func (s *search) prove(ctx context.Context, c payload.Chart) (payload.Problems, error) {
-	r, values, err := validatedRenderer(c)
+	r, values, err := validatedRenderer(s.renderer.worker, c)
 	if err != nil {
 		return nil, err
 	}
-	final, err := r.view(ctx, values, s.opts, nil)
+	final, err := r.view(ctx, values, s.opts, s.original)
 	if err != nil {
 		return nil, err
 	}

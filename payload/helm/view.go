@@ -47,17 +47,16 @@ type view struct {
 	scan       *scan.Result
 }
 
-// view renders and scans. Large files that are the same as in known, such as CRDs, are not scanned again.
+// view renders and scans. Files that are the same as in known are not scanned again.
 func (r *renderer) view(ctx context.Context, values table, opts scan.Options, known *view) (*view, error) {
-	const large = 32 << 10
-	rendering, err := r.render(ctx, values, deterministicFuncs())
+	rendering, err := r.render(ctx, values, true)
 	if err != nil {
 		return nil, err
 	}
 	v := &view{lines: linesOf(rendering.Documents), locations: map[location][]occurrence{}, unreadable: map[string]int{}}
 	var fresh []payload.Document
 	for _, document := range rendering.Documents {
-		if known != nil && len(document.Data) > large && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
+		if known != nil && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
 			v.reuseFile(known, document.Path)
 		} else {
 			fresh = append(fresh, document)

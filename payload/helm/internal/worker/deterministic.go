@@ -1,4 +1,4 @@
-package helm
+package worker
 
 import (
 	"encoding/base64"
@@ -41,7 +41,7 @@ func deterministicFuncs() template.FuncMap {
 	return funcs
 }
 
-func sortedKeys(tables ...table) []string {
+func sortedKeys(tables ...map[string]any) []string {
 	keys := []string{}
 	for _, t := range tables {
 		keys = append(keys, slices.Sorted(maps.Keys(t))...)
@@ -49,7 +49,7 @@ func sortedKeys(tables ...table) []string {
 	return keys
 }
 
-func valuesByKey(t table) []any {
+func valuesByKey(t map[string]any) []any {
 	values := []any{}
 	for _, key := range sortedKeys(t) {
 		values = append(values, t[key])
