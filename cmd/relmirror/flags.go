@@ -68,7 +68,7 @@ func (a *app) namedSourceFlags(f *pflag.FlagSet) {
 	a.setting(f, "image", "also take the image `REF` (repeatable)", commaSeparated(func(value string) error {
 		ref, err := payload.ParseRef(value)
 		if err == nil {
-			s.Images = append(s.Images, config.Image{Ref: ref, Where: payload.Origin{File: "--image"}})
+			s.Images = append(s.Images, config.Image{Ref: ref, Origin: payload.Origin{File: "--image"}})
 		}
 		return err
 	}))

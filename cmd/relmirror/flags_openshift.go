@@ -9,6 +9,7 @@ import (
 
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
 )
 
 func (a *app) releaseFlags(f *pflag.FlagSet) {
@@ -19,7 +20,7 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 		if err != nil {
 			return err
 		}
-		release := config.Release{Release: ref, Where: payload.Origin{File: "--release"}}
+		release := config.Release{Release: ref, Origin: payload.Origin{File: "--release"}}
 		s.Releases = append(s.Releases, release)
 		return release.Validate()
 	})
@@ -36,9 +37,9 @@ func (a *app) catalogFlags(f *pflag.FlagSet) {
 	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commaSeparated(c.addPackage))
 	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commaSeparated(c.addChannel))
 	a.setting(f, "min-version", "take every bundle from `VERSION` up, of the --package or --channel before it",
-		c.setVersion(func(r *config.VersionRange) *string { return &r.MinVersion }))
+		c.setVersion(func(lowest, _ *string) *string { return lowest }))
 	a.setting(f, "max-version", "take every bundle up to `VERSION`, of the --package or --channel before it",
-		c.setVersion(func(r *config.VersionRange) *string { return &r.MaxVersion }))
+		c.setVersion(func(_, highest *string) *string { return highest }))
 	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
 	completeWith(f, "bundles", "heads", "all")
 }
@@ -47,12 +48,12 @@ type catalogBuilder struct {
 	catalogs *[]config.Catalog
 	// catalog and pkg are the last ones named. A catalog of the configuration file counts if it is the only one.
 	catalog *config.Catalog
-	pkg     *config.Package
+	pkg     *olm.Package
 }
 
 func (c *catalogBuilder) addCatalog(value string) error {
 	ref, err := payload.ParseRef(value)
-	*c.catalogs = append(*c.catalogs, config.Catalog{Catalog: ref, Where: payload.Origin{File: "--catalog"}})
+	*c.catalogs = append(*c.catalogs, config.Catalog{Selection: olm.Selection{Catalog: ref}, Origin: payload.Origin{File: "--catalog"}})
 	c.catalog, c.pkg = &(*c.catalogs)[len(*c.catalogs)-1], nil
 	return err
 }
@@ -79,7 +80,7 @@ func (c *catalogBuilder) addPackage(name string) error {
 	if err := c.needCatalog(); err != nil {
 		return err
 	}
-	c.catalog.Packages = append(c.catalog.Packages, config.Package{Name: name})
+	c.catalog.Packages = append(c.catalog.Packages, olm.Package{Name: name})
 	c.pkg = &c.catalog.Packages[len(c.catalog.Packages)-1]
 	return c.pkg.Validate()
 }
@@ -90,20 +91,20 @@ func (c *catalogBuilder) addChannel(name string) error {
 	if c.pkg == nil {
 		return errNoPackage
 	}
-	c.pkg.Channels = append(c.pkg.Channels, config.PackageChannel{Name: name})
+	c.pkg.Channels = append(c.pkg.Channels, olm.Channel{Name: name})
 	return c.pkg.Validate()
 }
 
-func (c *catalogBuilder) setVersion(end func(*config.VersionRange) *string) func(string) error {
+func (c *catalogBuilder) setVersion(end func(lowest, highest *string) *string) func(string) error {
 	return func(version string) error {
 		if c.pkg == nil {
 			return errNoPackage
 		}
-		versions := &c.pkg.VersionRange
+		target := end(&c.pkg.MinVersion, &c.pkg.MaxVersion)
 		if n := len(c.pkg.Channels); n > 0 {
-			versions = &c.pkg.Channels[n-1].VersionRange
+			target = end(&c.pkg.Channels[n-1].MinVersion, &c.pkg.Channels[n-1].MaxVersion)
 		}
-		*end(versions) = version
+		*target = version
 		return c.pkg.Validate()
 	}
 }

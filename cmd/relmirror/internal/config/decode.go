@@ -12,12 +12,13 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
 )
 
 // maxNodes stops a file whose aliases multiply, or refer to themselves.
 const maxNodes = 200_000
 
-// A decoder fills Go values from YAML by their json tags. Unlike the YAML library's own, it goes on
+// A decoder fills Go values from YAML, by the keys of [fieldsOf]. Unlike the YAML library's own, it goes on
 // after a mistake, suggests keys, and takes scalars as written, so that the version 4.10 stays 4.10.
 type decoder struct {
 	file     string
@@ -27,10 +28,15 @@ type decoder struct {
 
 // Optional behaviour of the values being filled.
 type (
-	validator    interface{ Validate() error }
-	rebaser      interface{ rebase(dir string) }
-	originSetter interface{ setOrigin(payload.Origin) }
+	validator interface{ Validate() error }
+	rebaser   interface{ rebase(dir string) }
 )
+
+// shortForms has, for each type that may also be written as a single value, the key that this value is for.
+var shortForms = map[reflect.Type]string{
+	reflect.TypeFor[Release](): "release", reflect.TypeFor[Catalog](): "catalog",
+	reflect.TypeFor[olm.Package](): "name", reflect.TypeFor[olm.Channel](): "name",
+}
 
 func (d *decoder) err() error {
 	if len(d.problems) == 0 {
@@ -86,8 +92,8 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
 	default:
 		d.fail(node, "expected "+describe(v.Type()), "")
 	}
-	if p, ok := v.Addr().Interface().(originSetter); ok {
-		p.setOrigin(payload.Origin{File: filepath.Base(d.file), Line: node.Line})
+	if v.Kind() == reflect.Struct && v.FieldByName("Origin").IsValid() {
+		v.FieldByName("Origin").Set(reflect.ValueOf(payload.Origin{File: filepath.Base(d.file), Line: node.Line}))
 	}
 	if check, ok := v.Addr().Interface().(validator); ok && len(d.problems) == before {
 		if err := check.Validate(); err != nil {
@@ -112,6 +118,9 @@ func (d *decoder) list(node *yaml.Node, v reflect.Value) {
 }
 
 func (d *decoder) scalar(node *yaml.Node, v reflect.Value) {
+	if key, ok := shortForms[v.Type()]; ok {
+		v = v.FieldByIndex(fieldsOf(v.Type())[key].Index)
+	}
 	target := v.Addr().Interface()
 	if text, ok := target.(encoding.TextUnmarshaler); ok {
 		if err := text.UnmarshalText([]byte(node.Value)); err != nil {
@@ -195,14 +204,21 @@ func (d *decoder) entries(mapping *yaml.Node) []entry {
 	return all
 }
 
-// fieldsOf returns a struct's fields by their keys, those of embedded structs included.
+// fieldsOf returns a struct's fields by their keys, those of embedded structs included. A key is the json tag or,
+// unless the struct reads itself from text, the field's name with a small first letter. Origin has no key: the
+// decoder sets it to the value's line.
 func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
+	readsText := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 	fields := map[string]reflect.StructField{}
 	for _, field := range reflect.VisibleFields(t) {
-		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if key == "" && !readsText && !field.Anonymous && field.Name != "Origin" {
+			key = strings.ToLower(field.Name[:1]) + field.Name[1:]
+		}
+		if key != "" && key != "-" {
 			fields[key] = field
 		}
 	}

@@ -14,10 +14,8 @@ type Follow struct {
 	Pattern    string       `json:"pattern"`
 	Newest     Count        `json:"newest"`
 
-	Where payload.Origin `json:"-"`
+	Origin payload.Origin
 }
-
-func (f *Follow) setOrigin(where payload.Origin) { f.Where = where }
 
 // Validate reports a selector that is malformed, or that would take a whole repository unasked.
 func (f Follow) Validate() error {
@@ -31,5 +29,5 @@ func (f Follow) Validate() error {
 }
 
 func (f Follow) rule() release.Follow {
-	return release.Follow{Repository: f.Repository, Range: f.Range, Pattern: f.Pattern, Newest: int(f.Newest), Origin: f.Where}
+	return release.Follow{Repository: f.Repository, Range: f.Range, Pattern: f.Pattern, Newest: int(f.Newest), Origin: f.Origin}
 }

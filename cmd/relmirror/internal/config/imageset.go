@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/olm"
 )
 
 const (
@@ -64,11 +65,10 @@ type setChannel struct {
 	Type         string `json:"type"`
 	ShortestPath bool   `json:"shortestPath"`
 	Full         bool   `json:"full"`
-	VersionRange
-	where payload.Origin
+	MinVersion   string `json:"minVersion"`
+	MaxVersion   string `json:"maxVersion"`
+	Origin       payload.Origin
 }
-
-func (c *setChannel) setOrigin(where payload.Origin) { c.where = where }
 
 func (c *setChannel) Validate() error {
 	if c.Type != "" && c.Type != "ocp" && c.Type != "okd" {
@@ -78,10 +78,10 @@ func (c *setChannel) Validate() error {
 }
 
 func (c *setChannel) release(arch string) Release {
-	r := Release{Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, Full: c.Full, Where: c.where}
+	r := Release{Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, Full: c.Full, Origin: c.Origin}
 	// As in oc-mirror, a path without a minVersion starts at the channel's oldest release, and shortestPath without
 	// any range selects only the newest.
-	if c.ShortestPath && (c.Full || c.VersionRange != VersionRange{}) {
+	if c.ShortestPath && (c.Full || c.MinVersion != "" || c.MaxVersion != "") {
 		r.ShortestPath, r.Full = true, c.MinVersion == ""
 	}
 	if c.Type == "okd" {
@@ -91,14 +91,14 @@ func (c *setChannel) release(arch string) Release {
 }
 
 type setOperator struct {
-	Catalog          setCatalog `json:"catalog"`
-	TargetCatalog    string     `json:"targetCatalog"`
-	TargetTag        string     `json:"targetTag"`
-	Full             bool       `json:"full"`
-	SkipDependencies bool       `json:"skipDependencies"`
-	Packages         []Package  `json:"packages"`
-	Template         struct{}   `json:"targetCatalogSourceTemplate" unsupported:"patch the CatalogSource in the output instead"`
-	Platforms        struct{}   `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
+	Catalog          setCatalog    `json:"catalog"`
+	TargetCatalog    string        `json:"targetCatalog"`
+	TargetTag        string        `json:"targetTag"`
+	Full             bool          `json:"full"`
+	SkipDependencies bool          `json:"skipDependencies"`
+	Packages         []olm.Package `json:"packages"`
+	Template         struct{}      `json:"targetCatalogSourceTemplate" unsupported:"patch the CatalogSource in the output instead"`
+	Platforms        struct{}      `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
 }
 
 type setCatalog struct{ Image }
@@ -113,10 +113,8 @@ func (c *setCatalog) UnmarshalText(text []byte) error {
 func (o setOperator) Validate() error { return o.catalog().Validate() }
 
 func (o setOperator) catalog() Catalog {
-	return Catalog{
-		Catalog: o.Catalog.Ref, Tag: o.TargetTag, Full: o.Full, SkipDependencies: o.SkipDependencies,
-		Packages: o.Packages, Where: o.Catalog.Where,
-	}
+	selection := olm.Selection{Catalog: o.Catalog.Ref, Full: o.Full, SkipDependencies: o.SkipDependencies, Packages: o.Packages}
+	return Catalog{Selection: selection, Tag: o.TargetTag, Origin: o.Catalog.Origin}
 }
 
 type setImage struct {
@@ -234,7 +232,7 @@ func (d *decoder) imageSet(root *yaml.Node) Settings {
 
 func (p setPlatform) releases() (releases []Release) {
 	if p.Release != nil {
-		releases = append(releases, Release{Release: p.Release.Ref, Where: p.Release.Where})
+		releases = append(releases, Release{Release: p.Release.Ref, Origin: p.Release.Origin})
 	}
 	architectures := p.Architectures
 	if len(architectures) == 0 {
@@ -249,7 +247,7 @@ func (p setPlatform) releases() (releases []Release) {
 	for _, arch := range architectures {
 		joined := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return r.Channel == "" || r.Graph != "" || r.Architecture != arch })
 		if len(joined) > 1 {
-			releases = append(releases, Release{Joins: joined, Where: joined[len(joined)-1].Where})
+			releases = append(releases, Release{Joins: joined, Origin: joined[len(joined)-1].Origin})
 		}
 	}
 	return releases
@@ -279,7 +277,7 @@ func (d *decoder) retarget(s *Settings, img Image, target string) {
 		return
 	}
 	if slices.ContainsFunc(s.Map, func(other payload.MapRule) bool { return other.Source == rule.Source }) {
-		d.fail(&yaml.Node{Line: img.Where.Line}, "a second targetCatalog or targetRepo for "+rule.Source+" is not supported",
+		d.fail(&yaml.Node{Line: img.Origin.Line}, "a second targetCatalog or targetRepo for "+rule.Source+" is not supported",
 			"give all images of one repository the same target")
 	}
 	s.Map = append(s.Map, rule)

@@ -49,8 +49,12 @@ func (d *decoder) parse() *yaml.Node {
 		d.fail(nil, "cannot be read: "+errors.Unwrap(err).Error(), "check the path given to --config")
 		return nil
 	}
+	if data, err = payload.CheckedText(data); err != nil {
+		d.fail(nil, err.Error(), "")
+		return nil
+	}
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(payload.Text(data))); ; {
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
 		switch err := documents.Decode(&doc); {
 		case errors.Is(err, io.EOF):

@@ -37,7 +37,7 @@ func TestFormat1(t *testing.T) {
 		"mirror": {m, payload.Mirror{Host: "mirror.example", Path: "k8s", Layout: "host", Owner: "shop",
 			Map: []payload.MapRule{{Source: "ghcr.io/acme", Target: "acme"}}}},
 		"sources":       {s.Sources, []config.Path{config.Path(filepath.Join("testdata", "deploy"))}},
-		"image":         {s.Images[0].Ref.String() + " " + s.Images[0].Where.String(), "docker.io/library/busybox:1.37 format1.yaml:9"},
+		"image":         {s.Images[0].Ref.String() + " " + s.Images[0].Origin.String(), "docker.io/library/busybox:1.37 format1.yaml:9"},
 		"short chart":   {s.Charts[0].Chart, config.PathOrRef("oci://ghcr.io/acme/charts/web:1.2.0")},
 		"chart version": {s.Charts[1].KubeVersion, "1.30"},
 		"vars":          {s.Vars, map[string]string{"TAG": "4.10"}},
@@ -114,5 +114,12 @@ func TestRefusedFiles(t *testing.T) {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestUTF16WithoutAMarkIsNamed(t *testing.T) {
+	text := strings.Join(strings.Split("to: mirror.test\n", ""), "\x00") + "\x00"
+	if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "save it as UTF-8") {
+		t.Errorf("got %v", err)
 	}
 }

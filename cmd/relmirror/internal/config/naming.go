@@ -10,13 +10,7 @@ import (
 )
 
 // Naming says what images are called in the mirror.
-type Naming struct {
-	To     string            `json:"to"`
-	Layout payload.Layout    `json:"layout"`
-	Pin    payload.Pin       `json:"pin"`
-	Name   string            `json:"name"`
-	Map    []payload.MapRule `json:"map"`
-}
+type Naming = release.Target
 
 // A SourceMirror is a [release.SourceMirror] in the file, or in a flag.
 type SourceMirror release.SourceMirror

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/olm"
 	"github.com/relmirror/relmirror/payload/openshift"
 )
 
@@ -37,14 +37,9 @@ type Release struct {
 	Graph string `json:"-"`
 	// Joins, if set, makes the entry stand for the update from the oldest release of these channels to the newest.
 	Joins []Release `json:"-"`
-	// Where is the line of the file, or the flag, that named it.
-	Where payload.Origin `json:"-"`
+	// Origin is the line of the file, or the flag, that named it.
+	Origin payload.Origin
 }
-
-// UnmarshalText reads the short form, which is the release image alone.
-func (r *Release) UnmarshalText(text []byte) error { return r.Release.UnmarshalText(text) }
-
-func (r *Release) setOrigin(where payload.Origin) { r.Where = where }
 
 // Validate reports an entry that is not exactly one of the three kinds.
 func (r Release) Validate() error {
@@ -71,25 +66,8 @@ func (r Release) InChannel(graph string) openshift.Channel {
 	}
 }
 
-// A Catalog is an operator catalog and what to take from it.
-type Catalog struct {
-	Catalog payload.Ref `json:"catalog"`
-	// Name names the CatalogSource and the ClusterCatalog.
-	Name string `json:"name"`
-	// Tag is a further tag for the catalog in the mirror.
-	Tag              string    `json:"tag"`
-	Full             bool      `json:"full"`
-	SkipDependencies bool      `json:"skipDependencies"`
-	Packages         []Package `json:"packages"`
-
-	// Where is the line of the file, or the flag, that named it.
-	Where payload.Origin `json:"-"`
-}
-
-// UnmarshalText reads the short form, which is the catalog image alone.
-func (c *Catalog) UnmarshalText(text []byte) error { return c.Catalog.UnmarshalText(text) }
-
-func (c *Catalog) setOrigin(where payload.Origin) { c.Where = where }
+// A Catalog is a [release.Catalog] in the file, or in flags.
+type Catalog release.Catalog
 
 var (
 	catalogName = regexp.MustCompile(`^([a-z]([a-z0-9-]{0,46}[a-z0-9])?)?$`)
@@ -112,58 +90,6 @@ func validateTag(tag string) error {
 		return fmt.Errorf("%q is not a valid tag", tag)
 	}
 	return nil
-}
-
-// Selection returns what the entry takes from its catalog.
-func (c Catalog) Selection() olm.Selection {
-	sel := olm.Selection{Catalog: c.Catalog, Full: c.Full, SkipDependencies: c.SkipDependencies}
-	for _, p := range c.Packages {
-		sel.Packages = append(sel.Packages, p.selection())
-	}
-	return sel
-}
-
-// A Package is one operator of a catalog. oc-mirror has the same keys.
-type Package struct {
-	Name           string           `json:"name"`
-	DefaultChannel string           `json:"defaultChannel"`
-	Channels       []PackageChannel `json:"channels"`
-	VersionRange
-}
-
-// A PackageChannel is one channel of a package.
-type PackageChannel struct {
-	Name string `json:"name"`
-	VersionRange
-}
-
-// A VersionRange is inclusive.
-type VersionRange struct {
-	MinVersion string `json:"minVersion"`
-	MaxVersion string `json:"maxVersion"`
-}
-
-// UnmarshalText reads the short form, which is the name alone.
-func (p *Package) UnmarshalText(text []byte) error {
-	p.Name = string(text)
-	return nil
-}
-
-// UnmarshalText reads the short form, which is the name alone.
-func (c *PackageChannel) UnmarshalText(text []byte) error {
-	c.Name = string(text)
-	return nil
-}
-
-// Validate reports a missing name or a bad range.
-func (p Package) Validate() error { return p.selection().Validate() }
-
-func (p Package) selection() olm.Package {
-	sel := olm.Package{Name: p.Name, DefaultChannel: p.DefaultChannel, MinVersion: p.MinVersion, MaxVersion: p.MaxVersion}
-	for _, c := range p.Channels {
-		sel.Channels = append(sel.Channels, olm.Channel{Name: c.Name, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion})
-	}
-	return sel
 }
 
 // A Deep selects images to look into: those that match Pattern, or those that look like operators.

@@ -29,9 +29,7 @@ func (s Settings) Env() release.Env {
 }
 
 // Target returns the mirror of the settings.
-func (s Settings) Target() release.Target {
-	return release.Target{To: s.To, Layout: s.Layout, Map: s.Map, Name: s.Name, Pin: s.Pin, AllowFallback: s.AllowFallback}
-}
+func (s Settings) Target() release.Target { return s.Naming }
 
 // Options returns the options as package release takes them.
 func (h HelmOptions) Options() release.HelmOptions {
@@ -77,7 +75,7 @@ func (s Settings) sources() release.Sources {
 		Paths: Strings(s.Sources), ReleaseKeys: Strings(s.ReleaseKeys), SignatureStores: s.SignatureStores, Cluster: s.Cluster, Lock: release.Lock(s.Lock),
 	}
 	for _, img := range s.Images {
-		src.Images = append(src.Images, release.Image{Ref: img.Ref, Tags: img.Tags, Origin: img.Where})
+		src.Images = append(src.Images, release.Image(img))
 	}
 	for _, c := range s.Charts {
 		src.Charts = append(src.Charts, release.Chart{Location: string(c.Chart), Name: c.Name, Options: c.Options()})
@@ -87,7 +85,7 @@ func (s Settings) sources() release.Sources {
 	}
 	for _, r := range s.Releases {
 		entry := release.OpenShift{
-			Image: r.Release, Channel: r.InChannel(s.UpdateGraph), Nightly: openshift.Nightly{Stream: r.Nightly, Controller: s.ReleaseController}, Origin: r.Where,
+			Image: r.Release, Channel: r.InChannel(s.UpdateGraph), Nightly: openshift.Nightly{Stream: r.Nightly, Controller: s.ReleaseController}, Origin: r.Origin,
 		}
 		for _, c := range r.Joins {
 			entry.Through = append(entry.Through, c.InChannel(s.UpdateGraph))
@@ -95,7 +93,7 @@ func (s Settings) sources() release.Sources {
 		src.OpenShift = append(src.OpenShift, entry)
 	}
 	for _, c := range s.Catalogs {
-		src.Catalogs = append(src.Catalogs, release.Catalog{Selection: c.Selection(), Name: c.Name, Tag: c.Tag, Origin: c.Where})
+		src.Catalogs = append(src.Catalogs, release.Catalog(c))
 	}
 	for _, d := range s.Deep {
 		if src.DeepOperators = src.DeepOperators || d.Operators; d.Pattern != "" {

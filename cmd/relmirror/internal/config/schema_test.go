@@ -59,7 +59,7 @@ func schemaOf(t reflect.Type) *schema {
 		return &schema{Type: []string{"integer"}}
 	case len(fields) > 0:
 		object := &schema{Type: []string{"object"}, Properties: map[string]*schema{}, Others: false}
-		if readsText {
+		if readsText || shortForms[t] != "" {
 			object.Type = append(object.Type, "string")
 		}
 		for key, field := range fields {

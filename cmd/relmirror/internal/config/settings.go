@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // Settings is what relmirror.yaml holds. Flags and variables are applied over it.
-// The json tags are the file's keys; a field tagged "-" can be set by a flag only.
+// Its fields are the file's keys, as [fieldsOf] names them.
 type Settings struct {
 	FormatVersion int `json:"formatVersion"`
 	Inputs
@@ -20,8 +21,7 @@ type Settings struct {
 	Transfer
 	OpenShift
 
-	Out           Path `json:"out"`
-	AllowFallback bool `json:"allowFallback"`
+	Out Path `json:"out"`
 	// Lock pins tags to the digests of an earlier run: a file, or a release record's reference.
 	Lock PathOrRef `json:"lock"`
 	// From is a lock or release record whose content is read from the mirror that it names.
@@ -53,19 +53,11 @@ type Inputs struct {
 	Cluster bool `json:"cluster"`
 }
 
-// An Image is one that the user named directly.
-type Image struct {
-	Ref payload.Ref
-	// Tags are further tags for it in the mirror.
-	Tags []string
-	// Where is the line of the file, or the flag, that named it.
-	Where payload.Origin
-}
+// An Image is a [release.Image] in the file, or in a flag.
+type Image release.Image
 
 // UnmarshalText reads the reference.
 func (i *Image) UnmarshalText(text []byte) error { return i.Ref.UnmarshalText(text) }
-
-func (i *Image) setOrigin(where payload.Origin) { i.Where = where }
 
 // A Chart is a Helm chart with options of its own.
 type Chart struct {
