@@ -30,34 +30,23 @@ func (o object) applied(version string) bool {
 	return false
 }
 
-// An appliedIndex tells whether a place in a release's manifests reaches a cluster. It parses only the
-// files that it is asked about.
-type appliedIndex struct {
-	version string
-	files   map[string]payload.Document
-	// parsed holds, for each file, whether each of its objects is applied, by title.
-	parsed map[string]map[string]bool
-}
-
-func newAppliedIndex(version string, files []payload.Document) appliedIndex {
-	index := appliedIndex{version: version, files: map[string]payload.Document{}, parsed: map[string]map[string]bool{}}
+// appliedIn returns a function that reports whether a cluster applies the object at a place in a release's files.
+// An object that cannot be identified counts as applied. Only the files that it is asked about are parsed.
+func appliedIn(version string, files []payload.Document) func(payload.Origin) bool {
+	unparsed, applied := map[string]payload.Document{}, map[[2]string]bool{}
 	for _, file := range files {
-		index.files[file.Path] = file
+		unparsed[file.Path] = file
 	}
-	return index
-}
-
-// applied reports whether a cluster applies the object at place. An object that cannot be identified counts as applied.
-func (x appliedIndex) applied(place payload.Origin) bool {
-	byTitle, parsed := x.parsed[place.File]
-	if !parsed {
-		byTitle = map[string]bool{}
-		all, _ := objectsOf(x.files[place.File]) // The scan reports a file that does not parse.
-		for _, o := range all {
-			byTitle[o.title()] = byTitle[o.title()] || o.applied(x.version)
+	return func(place payload.Origin) bool {
+		if file, ok := unparsed[place.File]; ok {
+			delete(unparsed, place.File)
+			all, _ := objectsOf(file) // The scan reports a file that does not parse.
+			for _, o := range all {
+				key := [2]string{o.file, o.title()}
+				applied[key] = applied[key] || o.applied(version)
+			}
 		}
-		x.parsed[place.File] = byTitle
+		isApplied, known := applied[[2]string{place.File, place.Object}]
+		return isApplied || !known
 	}
-	applied, known := byTitle[place.Object]
-	return applied || !known
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
 const bootImagesName = "coreos-bootimages"
@@ -27,34 +26,18 @@ type bootStream struct {
 
 // addBootImages adds each boot disk as the component "kube-virt-container[-<stream>]-<arch>".
 func (rel *release) addBootImages(v platform) error {
-	for _, file := range v.files {
-		if err := rel.addBootImagesOf(v, file); err != nil {
-			return layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
-		}
-	}
-	return nil
-}
-
-func (rel *release) addBootImagesOf(v platform, file payload.Document) error {
-	configMaps, err := objectsWith("ConfigMap", bootImagesName, file)
-	if err != nil {
-		return err
-	}
-	for _, cm := range configMaps {
+	return eachObject(v.files, "ConfigMap", bootImagesName, func(cm object) error {
 		if cm.Metadata.Name != bootImagesName {
-			continue
+			return nil
 		}
 		streams, err := bootStreams(cm)
-		if err != nil {
-			return err
-		}
 		for _, prefix := range slices.Sorted(maps.Keys(streams)) {
-			if err := rel.addBootStream(v, file.Path, prefix, streams[prefix]); err != nil {
+			if err := rel.addBootStream(v, cm.file, prefix, streams[prefix]); err != nil {
 				return err
 			}
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 func (rel *release) addBootStream(v platform, file, prefix string, stream bootStream) error {

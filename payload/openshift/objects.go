@@ -2,6 +2,7 @@ package openshift
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/layers"
 	"github.com/relmirror/relmirror/payload/internal/objects"
 )
 
@@ -16,15 +18,6 @@ type metadata struct {
 	Name        string            `json:"name"`
 	Namespace   string            `json:"namespace"`
 	Annotations map[string]string `json:"annotations"`
-}
-
-// An imageStream is an image-references file, a release's or an operator's.
-type imageStream struct {
-	Kind     string   `json:"kind"`
-	Metadata metadata `json:"metadata"`
-	Spec     struct {
-		Tags []streamTag `json:"tags"`
-	} `json:"spec"`
 }
 
 type streamTag struct {
@@ -36,19 +29,13 @@ type streamTag struct {
 	} `json:"from"`
 }
 
-func parseImageStream(data []byte) (*imageStream, error) {
-	documents, err := documentsOf(data)
-	if err != nil {
-		return nil, err
+// parseImageStream reads an image-references file, a release's or an operator's.
+func parseImageStream(file payload.Document) (object, error) {
+	all, err := objectsOf(file)
+	if err != nil || len(all) == 0 || all[0].Kind != "ImageStream" {
+		return object{}, cmp.Or(err, errors.New("it is not an ImageStream"))
 	}
-	var stream imageStream
-	if len(documents) > 0 {
-		err = json.Unmarshal(documents[0], &stream)
-	}
-	if stream.Kind != "ImageStream" {
-		return nil, errors.New("it is not an ImageStream")
-	}
-	return &stream, err
+	return all[0], all[0].mistyped
 }
 
 func (t streamTag) image() (payload.Ref, error) {
@@ -71,7 +58,13 @@ type object struct {
 	Spec struct {
 		// Scopes are a ClusterImagePolicy's.
 		Scopes []string `json:"scopes"`
+		// Tags are an ImageStream's.
+		Tags []streamTag `json:"tags"`
 	} `json:"spec"`
+
+	file string
+	// mistyped is the error for a field that this kind uses in another way. The other fields are still read.
+	mistyped error
 }
 
 // title names the object as [payload.Origin.Object] does.
@@ -84,37 +77,37 @@ func isManifest(file string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(file))
 }
 
-// objectsWith returns the objects of one kind in a manifest that holds marker. Other manifests are not parsed.
-func objectsWith(kind, marker string, file payload.Document) ([]object, error) {
-	if !isManifest(file.Path) || !bytes.Contains(file.Data, []byte(marker)) {
-		return nil, nil
+// eachObject visits the objects of one kind in the manifests that hold marker. Other manifests are not parsed.
+func eachObject(files []payload.Document, kind, marker string, visit func(object) error) error {
+	for _, file := range files {
+		if !isManifest(file.Path) || !bytes.Contains(file.Data, []byte(marker)) {
+			continue
+		}
+		all, err := objectsOf(file)
+		for _, o := range all {
+			if err == nil && o.Kind == kind {
+				err = visit(o)
+			}
+		}
+		if err != nil {
+			return layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
+		}
 	}
-	all, err := objectsOf(file)
-	return slices.DeleteFunc(all, func(o object) bool { return o.Kind != kind }), err
+	return nil
 }
 
-func objectsOf(file payload.Document) ([]object, error) {
-	documents, err := documentsOf(file.Data)
-	all := make([]object, len(documents))
-	for i, document := range documents {
-		// The JSON is valid, so the only error is a field that another kind uses in another way. The rest is still read.
-		_ = json.Unmarshal(document, &all[i])
-	}
-	return all, err
-}
-
-// documentsOf returns the objects of a file, each as JSON.
-func documentsOf(data []byte) ([][]byte, error) {
-	text, err := payload.CheckedText(data)
+func objectsOf(file payload.Document) (all []object, _ error) {
+	text, err := payload.CheckedText(file.Data)
 	if err != nil {
 		return nil, err
 	}
-	var documents [][]byte
 	for document, err := range objects.All(bytes.NewReader(text), int64(len(text))) {
 		if err != nil {
 			return nil, err
 		}
-		documents = append(documents, document)
+		o := object{file: file.Path}
+		o.mistyped = json.Unmarshal(document, &o)
+		all = append(all, o)
 	}
-	return documents, nil
+	return all, nil
 }

@@ -45,9 +45,9 @@ func (rel *release) findForeignIn(ctx context.Context, v platform) error {
 	if err != nil {
 		return err
 	}
-	index, problems := newAppliedIndex(rel.Release.Version, manifests), found.Problems()
+	applied, problems := appliedIn(rel.Release.Version, manifests), found.Problems()
 	for i, p := range problems {
-		if !slices.ContainsFunc(p.Origins, index.applied) {
+		if !slices.ContainsFunc(p.Origins, applied) {
 			problems[i].Severity = payload.Note
 		}
 	}
@@ -58,9 +58,9 @@ func (rel *release) findForeignIn(ctx context.Context, v platform) error {
 			continue
 		}
 		list := &rel.Release.Unapplied
-		if slices.ContainsFunc(img.Origins, index.applied) {
+		if slices.ContainsFunc(img.Origins, applied) {
 			list = &rel.Release.Foreign
-			img.Origins = slices.DeleteFunc(slices.Clone(img.Origins), func(o payload.Origin) bool { return !index.applied(o) })
+			img.Origins = slices.DeleteFunc(slices.Clone(img.Origins), func(o payload.Origin) bool { return !applied(o) })
 		}
 		img.Origins = layers.Within(rel.image.Source, img.Origins)
 		*list = append(*list, img)

@@ -1,7 +1,6 @@
 package openshift
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,21 +16,15 @@ const (
 
 // addPolicies records the ClusterImagePolicies that the release installs.
 func (rel *release) addPolicies(files []payload.Document) error {
-	for _, file := range files {
-		policies, err := objectsWith(policyKind, "scopes", file)
-		if err != nil {
-			return layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
+	return eachObject(files, policyKind, "scopes", func(o object) error {
+		if o.applied(rel.Release.Version) {
+			rel.Release.ImagePolicies = append(rel.Release.ImagePolicies, payload.ImagePolicy{
+				Origin: payload.Origin{File: layers.FileName(rel.image.Source, o.file), Object: o.title()},
+				Scopes: o.Spec.Scopes, Optional: o.needsFeature(),
+			})
 		}
-		for _, o := range policies {
-			if o.applied(rel.Release.Version) {
-				rel.Release.ImagePolicies = append(rel.Release.ImagePolicies, payload.ImagePolicy{
-					Origin: payload.Origin{File: layers.FileName(rel.image.Source, file.Path), Object: o.title()},
-					Scopes: o.Spec.Scopes, Optional: o.needsFeature(),
-				})
-			}
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // needsFeature reports whether o is applied only on clusters with certain features turned on.

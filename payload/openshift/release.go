@@ -78,7 +78,7 @@ type release struct {
 type platform struct {
 	arch  string
 	files []payload.Document
-	refs  *imageStream
+	refs  object
 }
 
 func (rel *release) read(ctx context.Context, r payload.Reader) error {
@@ -168,7 +168,7 @@ func newPlatform(arch string, files []payload.Document) (platform, error) {
 	if i < 0 {
 		return platform{}, errNoRelease
 	}
-	refs, err := parseImageStream(files[i].Data)
+	refs, err := parseImageStream(files[i])
 	if err == nil && refs.Metadata.Name == "" {
 		err = errors.New("it names no version")
 	}

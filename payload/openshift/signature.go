@@ -44,20 +44,14 @@ type trust struct {
 	stores []string
 }
 
-func payloadTrust(files []payload.Document) (trust, error) {
-	var t trust
-	for _, file := range files {
-		configMaps, err := objectsWith("ConfigMap", verificationAnnotation, file)
-		if err != nil {
-			return t, layers.Malformed(fmt.Errorf("%s: %w", file.Path, err))
+func payloadTrust(files []payload.Document) (t trust, err error) {
+	err = eachObject(files, "ConfigMap", verificationAnnotation, func(cm object) error {
+		if _, marked := cm.Metadata.Annotations[verificationAnnotation]; marked {
+			t.add(cm.Data)
 		}
-		for _, cm := range configMaps {
-			if _, marked := cm.Metadata.Annotations[verificationAnnotation]; marked {
-				t.add(cm.Data)
-			}
-		}
-	}
-	return t, nil
+		return nil
+	})
+	return t, err
 }
 
 func (t *trust) add(data map[string]string) {

@@ -98,7 +98,7 @@ func (s *substituter) addPlaceholders(doc payload.Document) {
 			Severity: payload.BadInput, Code: CodeSubstitution, Image: image, Origins: []payload.Origin{{File: doc.Path}}, Message: message,
 		})
 	}
-	stream, err := parseImageStream(doc.Data)
+	stream, err := parseImageStream(doc)
 	if err != nil {
 		report("", "cannot pair its placeholders with components: "+err.Error())
 		return
