@@ -138,6 +138,10 @@ func TestUsers(t *testing.T) {
 			t.Errorf("%v: got %d", try, w.Code)
 		}
 	}
+	wide := strings.Join(strings.Split("node:"+string(hash), ""), "\x00")
+	if _, err := ParseUsers([]byte(wide)); err == nil || !strings.Contains(err.Error(), "save it as UTF-8") {
+		t.Errorf("UTF-16 without a mark: got %v", err)
+	}
 	for _, bad := range []string{"", "node:plain", "node:$apr1$abc$def", ":" + string(hash)} {
 		if _, err := ParseUsers([]byte(bad)); err == nil || strings.Contains(err.Error(), "plain") {
 			t.Errorf("%q: got %v", bad, err)

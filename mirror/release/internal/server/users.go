@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 // Users are the accounts of an htpasswd file.
@@ -28,6 +30,10 @@ type Users struct {
 
 // ParseUsers reads an htpasswd file whose passwords are hashed with bcrypt.
 func ParseUsers(data []byte) (*Users, error) {
+	data, err := payload.CheckedText(data)
+	if err != nil {
+		return nil, err
+	}
 	users := &Users{hashes: map[string][]byte{}, secret: []byte(rand.Text())}
 	for i, line := range strings.Split(string(data), "\n") {
 		if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#") {
