@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,13 +33,7 @@ func (f *failure) Error() string {
 func (f *failure) Hint() string { return f.hint }
 
 func (f *failure) Unwrap() []error {
-	var errs []error
-	for _, err := range []error{f.kind, f.cause} {
-		if err != nil {
-			errs = append(errs, err)
-		}
-	}
-	return errs
+	return slices.DeleteFunc([]error{f.kind, f.cause}, func(err error) bool { return err == nil })
 }
 
 // unexplained reports whether err is a status that has no fix attached yet.

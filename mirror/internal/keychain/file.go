@@ -30,13 +30,8 @@ type dockerConfig struct {
 	CredsStore  string                 `json:"credsStore"`
 }
 
-type dockerEntry struct {
-	Auth          string `json:"auth"`
-	Username      string `json:"username"`
-	Password      string `json:"password"`
-	IdentityToken string `json:"identitytoken"`
-	RegistryToken string `json:"registrytoken"`
-}
+// A dockerEntry leaves out the library's decoding of "auth", which refuses what people commonly write there.
+type dockerEntry authn.AuthConfig
 
 // parseFile reads Docker's config.json, which is also the form of Podman's auth.json and of an OpenShift
 // pull secret, or a Kubernetes Secret that holds one. Its errors quote nothing but entries' names.

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker-credential-helpers/credentials"
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -26,8 +27,7 @@ const (
 type helpers struct {
 	timeout time.Duration
 
-	mu      sync.Mutex
-	answers map[question]*answer
+	answers work.Memo[question, *answer]
 }
 
 type question struct{ helper, host string }
@@ -38,16 +38,8 @@ type answer struct {
 	expires    time.Time
 }
 
-func newHelpers() *helpers { return &helpers{timeout: helperTimeout, answers: map[question]*answer{}} }
-
 func (h *helpers) ask(ctx context.Context, helper, host string) Credential {
-	q := question{helper, host}
-	h.mu.Lock()
-	if h.answers[q] == nil {
-		h.answers[q] = &answer{}
-	}
-	a := h.answers[q]
-	h.mu.Unlock()
+	a, _ := h.answers.Do(question{helper, host}, func() (*answer, error) { return &answer{}, nil })
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

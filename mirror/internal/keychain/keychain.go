@@ -37,7 +37,7 @@ type Keychain struct {
 
 // Load reads the given files, which must exist, and then those of the usual ones that do.
 func Load(paths []string) (*Keychain, error) {
-	k := &Keychain{helpers: newHelpers()}
+	k := &Keychain{helpers: &helpers{timeout: helperTimeout}}
 	for i, path := range append(paths[:len(paths):len(paths)], UsualFiles()...) {
 		data, err := os.ReadFile(path)
 		if i >= len(paths) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -36,18 +37,10 @@ func encode(v value) string {
 var noSchema = &payload.Schema{}
 
 func fieldSchema(s *payload.Schema, name string) *payload.Schema {
-	if field := s.Fields[name]; field != nil {
-		return field
-	}
-	return itemSchema(s)
+	return cmp.Or(s.Fields[name], itemSchema(s))
 }
 
-func itemSchema(s *payload.Schema) *payload.Schema {
-	if s.Items != nil {
-		return s.Items
-	}
-	return noSchema
-}
+func itemSchema(s *payload.Schema) *payload.Schema { return cmp.Or(s.Items, noSchema) }
 
 // canonical is the same for equal values.
 func canonical(v value, s *payload.Schema) string {

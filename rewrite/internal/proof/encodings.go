@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"bytes"
 	"encoding/base64"
 	"iter"
 	"regexp"
@@ -246,7 +247,7 @@ func decodeBase64(buf []byte, run string) []byte {
 
 // isReadable reports whether data is mostly ASCII text, or is in an encoding that may hold some.
 func isReadable(data []byte) bool {
-	if len(data) >= len(gzipMagic) && string(data[:len(gzipMagic)]) == gzipMagic {
+	if bytes.HasPrefix(data, []byte(gzipMagic)) {
 		return true
 	}
 	ascii := 0

@@ -53,7 +53,7 @@ func compileRulePath(path string) (*regexp.Regexp, bool) {
 
 func (d notImageRule) covers(p place) bool {
 	for i, object := range p.path {
-		if (object.kind != "" || object.document) && d.selects(object) && d.keys.MatchString(keysOf(p.path[i+1:])) {
+		if (object.kind != "" || object.document) && d.selects(object) && d.keys.MatchString(strings.Join(append(keysOf(p.path[i+1:]), ""), "\n")) {
 			return true
 		}
 	}
@@ -63,14 +63,4 @@ func (d notImageRule) covers(p place) bool {
 func (d notImageRule) selects(object *node) bool {
 	group, _, _ := strings.Cut(object.apiVersion, "/")
 	return (d.group == "" || d.group == group) && (d.kind == "" || d.kind == object.kind)
-}
-
-func keysOf(path []*node) string {
-	var keys strings.Builder
-	for _, n := range path {
-		if n.key != "" {
-			keys.WriteString(n.key + "\n")
-		}
-	}
-	return keys.String()
 }

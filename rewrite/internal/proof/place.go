@@ -2,7 +2,8 @@ package proof
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 // A place is where a hit stands.
@@ -30,23 +31,18 @@ func (p place) under(keys ...string) bool {
 // object gives "Kind namespace/name" of the outermost object that has a name.
 func (p place) object() string {
 	for _, n := range p.path {
-		switch {
-		case n.kind == "" || n.metadata == nil:
-		case n.metadata.namespace == "":
-			return n.kind + " " + n.metadata.name
-		default:
-			return n.kind + " " + n.metadata.namespace + "/" + n.metadata.name
+		if n.kind != "" && n.metadata != nil {
+			return payload.Object{Kind: n.kind, Namespace: n.metadata.namespace, Name: n.metadata.name}.String()
 		}
 	}
 	return ""
 }
 
-func (p place) field() string {
-	var keys []string
-	for _, n := range p.path {
+func keysOf(path []*node) (keys []string) {
+	for _, n := range path {
 		if n.key != "" {
 			keys = append(keys, n.key)
 		}
 	}
-	return strings.Join(keys, ".")
+	return keys
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -21,13 +22,10 @@ func Search(ctx context.Context, docs []payload.Document, inv *payload.Inventory
 	known := newKnown(inv, m)
 	r := &report{known: known, waived: newWaived(inv), replaced: inv.Substitutions, notes: map[[2]string]int{}}
 	for _, doc := range docs {
-		s := &search{known: known, limits: limits, found: func(l *layer, h hit) { r.add(doc.Path, l, h) }}
-		err := s.file(ctx, doc.Data)
-		if over, ok := errors.AsType[*limitError](err); ok {
-			r.problems = append(r.problems, payload.Problem{
-				Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{{File: doc.Path, Line: over.line}},
-				Message: over.Error(), Hint: "raise the limit with " + over.flag,
-			})
+		s := &search{file: doc.Path, known: known, limits: limits, found: func(l *layer, h hit) { r.add(doc.Path, l, h) }}
+		err := s.layer(ctx, &layer{text: string(doc.Data)})
+		if over, ok := errors.AsType[payload.Problem](err); ok {
+			r.problems = append(r.problems, over)
 		} else if err != nil {
 			return append(r.problems, payload.AsProblems(err, payload.Failure, codeInterrupted)...)
 		}
@@ -64,7 +62,7 @@ func (r *report) add(file string, l *layer, h hit) {
 		r.note(h.name(), reason, origin)
 		return
 	}
-	origin.Object, origin.Field = at.object(), at.field()
+	origin.Object, origin.Field = at.object(), strings.Join(keysOf(at.path), ".")
 	r.problems = append(r.problems, payload.Problem{
 		Severity: payload.Finding, Code: payload.CodeUpstream, Image: h.name(), Origins: []payload.Origin{origin},
 		Message: "still points upstream after rewriting" + l.inside(), Hint: r.fix(h),

@@ -12,23 +12,13 @@ import (
 
 // A search walks one file's layers.
 type search struct {
+	file   string
 	known  *known
 	limits payload.Limits
 	found  func(*layer, hit)
 	// inflated counts the bytes decompressed from the outermost embedded value being read, so that nested
 	// archives cannot multiply the limit.
 	inflated int64
-}
-
-type limitError struct {
-	message, flag string
-	line          int
-}
-
-func (e *limitError) Error() string { return e.message }
-
-func (s *search) file(ctx context.Context, data []byte) error {
-	return s.layer(ctx, &layer{text: string(data)})
 }
 
 func (s *search) layer(ctx context.Context, l *layer) error {
@@ -85,7 +75,7 @@ func (s *search) descend(ctx context.Context, l *layer, part decoded) error {
 	child := &layer{text: part.text, parent: l, encoding: part.encoding, anchors: part.anchors, depth: l.depth + 1}
 	if child.depth > s.limits.Depth {
 		message := fmt.Sprintf("a value is encoded more than %d levels deep", s.limits.Depth)
-		return &limitError{message, "--max-depth", l.line(part.anchors[0].outer)}
+		return s.overLimit(l.line(part.anchors[0].outer), message, "--max-depth")
 	}
 	if l.wholeFile() && !child.wholeFile() {
 		s.inflated = 0
@@ -106,10 +96,17 @@ func (s *search) gunzip(ctx context.Context, l *layer) error {
 	}
 	if s.inflated > s.limits.DecodedSize {
 		message := fmt.Sprintf("a value decodes to more than %d bytes", s.limits.DecodedSize)
-		return &limitError{message, "--max-decoded-size", l.line(0)}
+		return s.overLimit(l.line(0), message, "--max-decoded-size")
 	}
 	if text.Len() == 0 {
 		return s.plain(ctx, l, 0, len(l.text))
 	}
 	return s.descend(ctx, l, decoded{encoding: encodingGzip, text: text.String(), anchors: []anchor{{}}})
+}
+
+func (s *search) overLimit(line int, message, flag string) error {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{{File: s.file, Line: line}},
+		Message: message, Hint: "raise the limit with " + flag,
+	}
 }

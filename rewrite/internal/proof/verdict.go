@@ -110,7 +110,7 @@ func whyNotPulled(h hit, file, after string, p place, m payload.Mirror) string {
 		return "it is in an object's status or history"
 	case inMirrorConfig(p), strings.HasPrefix(after, "="+m.Host+"/"):
 		return "it is in mirror configuration"
-	case inPolicy(p), isWildcard(after):
+	case inPolicy(p), wildcard.MatchString(after):
 		return "it is a pattern in a policy"
 	}
 	return ""
@@ -172,11 +172,4 @@ func isPolicy(object *node) bool {
 		slices.ContainsFunc(policyGroups, func(g string) bool { return group == g || strings.HasSuffix(group, "."+g) })
 }
 
-func isWildcard(after string) bool {
-	for _, wildcard := range []string{"*", ".*", ":*", ":.*", "@*", "@sha256:*"} {
-		if strings.HasPrefix(after, wildcard) {
-			return true
-		}
-	}
-	return false
-}
+var wildcard = regexp.MustCompile(`^(:?\.?|@|@sha256:)\*`)

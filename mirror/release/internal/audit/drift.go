@@ -9,8 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/live"
@@ -119,21 +118,15 @@ type lookup struct {
 
 // lookUp finds the live object of each manifest.
 func (c *Comparison) lookUp(ctx context.Context, manifests []payload.Object) []lookup {
-	found := make([]lookup, len(manifests))
-	var group errgroup.Group
-	group.SetLimit(getsAtOnce)
-	for i, o := range manifests {
-		group.Go(func() error {
-			if c.Cluster != nil {
-				found[i].live, found[i].err = c.Cluster.Get(ctx, o)
-			} else {
-				found[i].live, found[i].err = c.findMatch(o, c.liveByName[nameOf(o)])
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // found holds the errors.
-	return found
+	all, _ := work.Map(manifests, getsAtOnce, func(o payload.Object) (found lookup, _ error) {
+		if c.Cluster != nil {
+			found.live, found.err = c.Cluster.Get(ctx, o)
+		} else {
+			found.live, found.err = c.findMatch(o, c.liveByName[nameOf(o)])
+		}
+		return found, nil
+	})
+	return all
 }
 
 // learnDefinitions reads the definitions of the manifests' custom kinds. One that cannot be read only makes

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -28,14 +28,16 @@ func CheckImagePolicies(ctx context.Context, inv *payload.Inventory, mirror payl
 	var problems payload.Problems
 	for _, r := range inv.Releases {
 		for _, policy := range r.ImagePolicies {
-			unsigned, err := withoutSignature(ctx, covered(inv.Images, r, policy), mirror)
+			unsigned, err := unsignedByRepo(ctx, covered(inv.Images, r, policy), mirror)
 			if err != nil {
 				return nil, err
 			}
-			problems = append(problems, policyProblems(policy, unsigned, inv.Options.NoAttachments)...)
+			for repo, images := range unsigned {
+				problems = append(problems, policyProblem(policy, repo, images, inv.Options.NoAttachments))
+			}
 		}
 	}
-	return problems, nil
+	return problems.Sorted(), nil
 }
 
 // covered returns the images that the release names and the policy applies to. The user's own are pulled
@@ -65,29 +67,23 @@ func inScope(ref payload.Ref, scope string) bool {
 	return strings.HasPrefix(ref.Repo.String()+"/", scope+"/") || ref.Pulled().String() == scope
 }
 
-func withoutSignature(ctx context.Context, images []payload.Image, mirror payload.Reader) ([]payload.Image, error) {
-	signed := make([]bool, len(images))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(signatureLookups)
-	for i, img := range images {
-		group.Go(func() (err error) {
-			// The attachments are tried alone first, so that the usual run sends no request.
-			if signed[i], err = hasSignatures(ctx, img, nil); !signed[i] && mirror != nil {
-				signed[i], err = hasSignatures(ctx, img, mirror)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	var unsigned []payload.Image
+// unsignedByRepo returns those of images that lack a signature. They get one problem for each repository, since a
+// release has some hundred images in one.
+func unsignedByRepo(ctx context.Context, images []payload.Image, mirror payload.Reader) (map[payload.Repo][]payload.Image, error) {
+	signed, err := work.MapUntilError(ctx, images, signatureLookups, func(ctx context.Context, img payload.Image) (bool, error) {
+		// The attachments are tried alone first, so that the usual run sends no request.
+		if attached, _ := hasSignatures(ctx, img, nil); attached {
+			return true, nil
+		}
+		return hasSignatures(ctx, img, mirror)
+	})
+	unsigned := map[payload.Repo][]payload.Image{}
 	for i, img := range images {
 		if !signed[i] {
-			unsigned = append(unsigned, img)
+			unsigned[img.Source.Repo] = append(unsigned[img.Source.Repo], img)
 		}
 	}
-	return unsigned, nil
+	return unsigned, err
 }
 
 // hasSignatures reports whether img has a .sig tag or, as Red Hat signs an index, each of its children has.
@@ -118,19 +114,6 @@ func hasSignature(ctx context.Context, img payload.Image, subject digest.Digest,
 		return false, fmt.Errorf("looking in the mirror for the signature of %s: %w", img.Source, err)
 	}
 	return true, nil
-}
-
-// policyProblems returns one problem for each repository, since a release has some hundred images in one.
-func policyProblems(policy payload.ImagePolicy, unsigned []payload.Image, noAttachments bool) payload.Problems {
-	byRepo := map[payload.Repo][]payload.Image{}
-	for _, img := range unsigned {
-		byRepo[img.Source.Repo] = append(byRepo[img.Source.Repo], img)
-	}
-	var problems payload.Problems
-	for repo, images := range byRepo {
-		problems = append(problems, policyProblem(policy, repo, images, noAttachments))
-	}
-	return problems.Sorted()
 }
 
 func policyProblem(policy payload.ImagePolicy, repo payload.Repo, unsigned []payload.Image, noAttachments bool) payload.Problem {

@@ -1,19 +1,18 @@
 package output
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/yaml"
-
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/cluster"
 )
 
 // codeHook marks output that holds hooks which must not be applied with the rest.
@@ -52,45 +51,25 @@ func warnOfHooks(out string, files []payload.Document) (problems payload.Problem
 	return problems.Sorted()
 }
 
-type object struct {
-	Kind     string `json:"kind"`
-	Metadata struct {
-		Name         string `json:"name"`
-		GenerateName string `json:"generateName"`
-		Annotations  struct {
-			Helm string `json:"helm.sh/hook"`
-			Argo string `json:"argocd.argoproj.io/hook"`
-		} `json:"annotations"`
-	} `json:"metadata"`
-	Items []object `json:"items"`
-}
-
 // nonInstallHooks describes the hooks in file that an installation would not run.
 func nonInstallHooks(file payload.Document) (hooks []string) {
-	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file.Path))) {
+	isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file.Path)))
+	if !isManifest || !bytes.Contains(payload.Text(file.Data), []byte("/hook")) {
 		return nil
 	}
-	documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(payload.Text(file.Data))))
-	for {
-		document, err := documents.Read()
-		if err != nil {
-			return hooks
+	objects, _ := cluster.Objects(file) // What does not parse, such as a template, cannot be applied either.
+	for _, o := range objects {
+		var parsed struct {
+			Metadata struct {
+				GenerateName string
+				Annotations  map[string]string
+			}
 		}
-		// What does not parse, such as a template, cannot be applied either.
-		var o object
-		if bytes.Contains(document, []byte("/hook")) && yaml.Unmarshal(document, &o) == nil {
-			hooks = append(hooks, o.nonInstallHooks()...)
+		_ = json.Unmarshal(o.JSON, &parsed) // A field of the wrong type does not keep the others from being read.
+		events := cmp.Or(parsed.Metadata.Annotations["helm.sh/hook"], parsed.Metadata.Annotations["argocd.argoproj.io/hook"])
+		if nonInstallEvent.MatchString(events) && !installEvent.MatchString(events) {
+			hooks = append(hooks, fmt.Sprintf("%s %s (%s)", o.Kind, cmp.Or(o.Name, parsed.Metadata.GenerateName), events))
 		}
-	}
-}
-
-func (o object) nonInstallHooks() (hooks []string) {
-	events := cmp.Or(o.Metadata.Annotations.Helm, o.Metadata.Annotations.Argo)
-	if nonInstallEvent.MatchString(events) && !installEvent.MatchString(events) {
-		hooks = append(hooks, fmt.Sprintf("%s %s (%s)", o.Kind, cmp.Or(o.Metadata.Name, o.Metadata.GenerateName), events))
-	}
-	for _, item := range o.Items {
-		hooks = append(hooks, item.nonInstallHooks()...)
 	}
 	return hooks
 }
