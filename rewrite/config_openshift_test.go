@@ -177,3 +177,22 @@ func TestCatalogs(t *testing.T) {
 	e.told(payload.BadInput, payload.CodeCollision, `"red"`, `"blue"`, "index")
 	e.absent("")
 }
+
+func TestOpenShiftsOwnCatalogs(t *testing.T) {
+	for name, warning := range map[string]string{
+		"redhat-operators": "marketplace operator owns", "openshift-certified-operators": "owns the ClusterCatalog", "cs-redhat-operators": "",
+	} {
+		lock := placed(mirror("m.test", payload.LayoutPath), images("quay.io/x/index:v4.20")...)
+		lock.Content.Catalogs = []payload.Catalog{{Name: name, Source: lock.Content.Images[0].Source}}
+		e := configure(t, rewrite.ConfigOptions{}, lock)
+		if warning != "" {
+			e.told(payload.Warning, "reserved-name", name, warning)
+		} else if e.problems.Worst() > payload.Note {
+			t.Errorf("%s: %v", name, e.problems)
+		}
+		const off = `openshift-redhat-operators --type merge -p '{"spec":{"availabilityMode":"Unavailable"}}'`
+		if text := e.files["config/openshift-olmv1/clustercatalogs.yaml"]; !strings.Contains(text, off) {
+			t.Errorf("it does not say how to turn the default catalogs off:\n%s", text)
+		}
+	}
+}

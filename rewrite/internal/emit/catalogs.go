@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -22,6 +23,40 @@ type clusterCatalogSpec struct {
 	} `yaml:"source"`
 }
 
+// codeReservedName marks a catalog that has the name of one of OpenShift's own.
+const codeReservedName payload.Code = "reserved-name"
+
+// defaultCatalogs are the CatalogSources that the marketplace operator owns. OLM v1 has a ClusterCatalog for each,
+// whose name begins with [defaultClusterCatalogPrefix].
+var defaultCatalogs = []string{"certified-operators", "community-operators", "redhat-marketplace", "redhat-operators"}
+
+const (
+	defaultClusterCatalogPrefix = "openshift-"
+	disableDefaultSources       = `oc patch operatorhub/cluster --type merge -p '{"spec":{"disableAllDefaultSources":true}}'`
+)
+
+// disableDefaultClusterCatalogs returns the command that does for OLM v1 what [disableDefaultSources] does for OLM.
+func disableDefaultClusterCatalogs() string {
+	names := defaultClusterCatalogPrefix + strings.Join(defaultCatalogs, " "+defaultClusterCatalogPrefix)
+	return "oc patch clustercatalog " + names + ` --type merge -p '{"spec":{"availabilityMode":"Unavailable"}}'`
+}
+
+// warnOfReservedName warns if an operator of the cluster would undo the objects for a catalog of that name.
+func warnOfReservedName(name string, out *output) {
+	const rename = "give the catalog another name in relmirror.yaml"
+	p := payload.Problem{Severity: payload.Warning, Code: codeReservedName}
+	switch short, isV1 := strings.CutPrefix(name, defaultClusterCatalogPrefix); {
+	case !slices.Contains(defaultCatalogs, short):
+		return
+	case isV1:
+		p.Message, p.Hint = "OpenShift owns the ClusterCatalog "+name+", and sets its image back to upstream's", rename
+	default:
+		p.Message = "OpenShift's marketplace operator owns the CatalogSource " + name + ", and restores or deletes it unless the default catalogs are off"
+		p.Hint = rename + "; if Subscriptions need this one, run this before you apply it: " + disableDefaultSources
+	}
+	out.problems = append(out.problems, p)
+}
+
 type placedCatalog struct{ owner, image string }
 
 // catalogs writes each operator catalog for both generations of OLM. ClusterCatalog has a folder of its own,
@@ -36,6 +71,7 @@ func catalogs(p *plan, out *output) {
 	var clusterCatalogs []object[clusterCatalogSpec]
 	for _, name := range slices.Sorted(maps.Keys(placed)) {
 		c := placed[name]
+		warnOfReservedName(name, out)
 		sources = append(sources, object[catalogSourceSpec]{
 			APIVersion: "operators.coreos.com/v1alpha1", Kind: "CatalogSource",
 			Metadata: metadata{Name: name, Namespace: "openshift-marketplace", Labels: ownedBy(c.owner)},
@@ -48,9 +84,10 @@ func catalogs(p *plan, out *output) {
 			Metadata: metadata{Name: name, Labels: ownedBy(c.owner)}, Spec: spec,
 		})
 	}
-	writeYAML(out, "config/openshift/catalogsources.yaml", `The mirrored operator catalogs. Turn the upstream ones off:
-  oc patch operatorhub/cluster --type merge -p '{"spec":{"disableAllDefaultSources":true}}'`, sources...)
-	writeYAML(out, "config/openshift-olmv1/clustercatalogs.yaml", "The mirrored operator catalogs, for clusters that have OLM v1.", clusterCatalogs...)
+	writeYAML(out, "config/openshift/catalogsources.yaml", "The mirrored operator catalogs. Turn the upstream ones off:\n  "+disableDefaultSources, sources...)
+	writeYAML(out, "config/openshift-olmv1/clustercatalogs.yaml", `The mirrored operator catalogs, for clusters that have OLM v1. Turn the upstream ones off, since one that
+cannot be reached stops every installation that selects no catalog:
+  `+disableDefaultClusterCatalogs(), clusterCatalogs...)
 }
 
 // placeCatalogs returns the image of each catalog name, from its owner's newest release.
