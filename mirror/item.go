@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -81,15 +82,16 @@ type lookupError struct{ error }
 func (e lookupError) Unwrap() error { return e.error }
 
 // explainLookup returns what a [lookupError] means for the image. A guess that does not exist is no failure:
-// it is dropped with a warning.
+// it is dropped with a warning. So is a sample that cannot be had for any reason.
 func (it *item) explainLookup(err error) error {
 	p, notFound := problemOf(it.image, err), errors.Is(err, payload.ErrNotFound)
 	switch {
+	case isSample(it.image) && !it.inMirror:
+		it.drop("only an operator's sample or description names it, and it cannot be had, so it is not mirrored: "+p.Message,
+			"to silence this, pass --exclude "+it.image.Source.Repo.String())
+		return nil
 	case notFound && it.image.Guess():
-		it.outcome = OutcomeDropped
-		it.image.Digest, it.image.UpstreamDigest = "", ""
-		it.warn(codeDropped, "looks like an image, but its registry does not have it, so it is left as it is",
-			"if it is no image, silence this with --exclude")
+		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is no image, silence this with --exclude")
 		return nil
 	case notFound && it.inMirror:
 		p.Message = "names the mirror, which does not have it"
@@ -100,6 +102,22 @@ func (it *item) explainLookup(err error) error {
 		p.Hint = fmt.Sprintf("if it is no image, pass --exclude %s; otherwise %s", it.image.Source.Repo, p.Hint)
 	}
 	return p
+}
+
+func (it *item) drop(message, hint string) {
+	it.outcome = OutcomeDropped
+	it.image.Digest, it.image.UpstreamDigest = "", ""
+	it.warn(codeDropped, message, hint)
+}
+
+// isSample reports whether img is named only by what OLM shows and never pulls: alm-examples, or any other annotation of
+// a bundle's ClusterServiceVersion. Such names are often made up, and registries answer for them with any status.
+func isSample(img payload.Image) bool {
+	return img.Guess() && !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool {
+		inBundle := o.InImage() && strings.HasPrefix(o.Object, "ClusterServiceVersion")
+		annotation, ok := strings.CutPrefix(o.Field, "metadata.annotations")
+		return !ok || (!inBundle && !strings.Contains(annotation, "alm-examples"))
+	})
 }
 
 // eachByHost calls fn for each item, starting them in order, at most limit at once for each source host.

@@ -135,6 +135,24 @@ func TestAPinnedGuessIsDroppedEvenIfItsDigestIsKnown(t *testing.T) {
 	w.wantProblems(w.copy(guess, knowing(first)).Problems, fmt.Sprint("warning dropped-guess ", guess[0].Source))
 }
 
+func TestASampleIsDroppedWhateverTheRegistryAnswers(t *testing.T) {
+	for _, cause := range []error{payload.ErrDenied, payload.ErrRefused, payload.ErrUnreachable} {
+		w := newWorld(t)
+		w.up.before = failing("quay.io", cause)
+		list := images("quay.io/a/sample:1", "quay.io/a/shown:1", "quay.io/a/used:1")
+		sample := payload.Origin{File: "csv.yaml", Field: "metadata.annotations.alm-examples[0].spec.image", Guess: true}
+		list[0].Origins = []payload.Origin{sample}
+		list[1].Origins = []payload.Origin{{
+			File: "quay.io/a/bundle:1!/csv.yaml", Object: "ClusterServiceVersion a", Field: "metadata.annotations.containerImage", Guess: true,
+		}}
+		list[2].Origins = append(list[2].Origins, sample)
+		result := w.copy(list, mirror.Options{})
+		if len(result.Dropped) != 2 || result.Stats.ImagesFailed != 1 || result.Problems[2].Image != "quay.io/a/used:1" || result.Problems[:2].Worst() != payload.Warning {
+			t.Errorf("%v: %+v", cause, result)
+		}
+	}
+}
+
 func TestInvalidOptionsAreBadInput(t *testing.T) {
 	for _, opts := range []mirror.Options{
 		{Jobs: -1}, {Shard: mirror.Shard{Index: 4, Count: 4}}, {Shard: mirror.Shard{Index: 1}},
