@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
@@ -16,6 +17,8 @@ type bundleReader struct {
 	reader payload.Reader
 	scan   scan.Options
 	object object
+	// skipSamples is as in [Selection].
+	skipSamples bool
 	// origin is the bundle's place in the catalog.
 	origin payload.Origin
 
@@ -54,7 +57,8 @@ func (b *bundleReader) read(ctx context.Context) error {
 func (b *bundleReader) declare(name, field string, role payload.Role) bool {
 	origin := b.origin
 	origin.Field, origin.Role = field, role
-	ref, err := payload.ParseRef(name)
+	// Operators that mount an image, such as a model, list it with the scheme that their own resources use.
+	ref, err := payload.ParseRef(strings.TrimPrefix(strings.TrimPrefix(name, "oci://"), "docker://"))
 	if err != nil {
 		b.problems = append(b.problems, payload.Problem{
 			Severity: payload.Finding, Code: payload.CodeInvalid, Image: name, Origins: []payload.Origin{origin},
@@ -141,14 +145,24 @@ func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Do
 		if declared[img.Source.Pulled()] {
 			continue
 		}
-		img.Origins = place(img.Origins)
+		if img.Origins = place(img.Origins); b.skipSamples {
+			img.Origins = slices.DeleteFunc(img.Origins, isSample)
+		}
+		if len(img.Origins) == 0 {
+			continue
+		}
 		for i, o := range img.Origins {
 			// OLM only displays a bundle's annotations, so a name that is gone upstream goes unnoticed in them.
-			img.Origins[i].Guess = o.Guess || o.Role == payload.RoleAnnotation
+			img.Origins[i].Guess = o.Guess || o.Role == payload.RoleAnnotation || isSample(o)
 		}
 		b.images = append(b.images, img)
 		b.problems = append(b.problems, img.Problem(payload.Warning, CodeUndeclared,
 			"bundle "+b.object.Name+" names it and its relatedImages do not; it is taken too", ""))
 	}
 	return nil
+}
+
+// isSample reports whether the place is in a ClusterServiceVersion's own annotations, such as alm-examples.
+func isSample(o payload.Origin) bool {
+	return strings.HasPrefix(o.Object, "ClusterServiceVersion") && strings.HasPrefix(o.Field, "metadata.annotations")
 }

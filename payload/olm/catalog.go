@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/blang/semver/v4"
 )
@@ -71,6 +72,8 @@ type catalog struct {
 	packages map[string]*operatorPackage
 	// packagesByFile holds, for each file, the packages that it has objects of; "" for objects of none.
 	packagesByFile map[string]nameSet
+	// ranked is set by [catalog.candidates].
+	ranked []candidate
 }
 
 type operatorPackage struct {
@@ -189,6 +192,17 @@ func (pkg *operatorPackage) validate() error {
 		}
 	}
 	return nil
+}
+
+// versionOf returns a bundle's version. Of one that the catalog does not have, it reads the name, which by convention
+// is PACKAGE.vVERSION; failing that, the version is zero.
+func (pkg *operatorPackage) versionOf(name string) semver.Version {
+	if b := pkg.bundles[name]; b != nil {
+		return b.version
+	}
+	_, text, _ := strings.Cut(name, ".")
+	version, _ := semver.ParseTolerant(text)
+	return version
 }
 
 func (pkg *operatorPackage) sortedChannels() []*channel {

@@ -119,3 +119,58 @@ func (c *channel) linkingBundles(kept nameSet) []string {
 	}
 	return slices.DeleteFunc(sortedKeys(widened), func(name string) bool { return kept[name] })
 }
+
+// headOf returns the head of the channel that has only the given entries, or "" if that is no valid channel.
+func (c *channel) headOf(entries nameSet) string {
+	chain, err := c.replacesChain(c.only(entries))
+	if err != nil {
+		return ""
+	}
+	return chain[0].Name
+}
+
+// connectedPart returns a valid channel of the entries that mayTake allows: the newest head among kept, those of kept
+// that update to it, and the entries that they need for that.
+func (c *channel) connectedPart(kept nameSet, mayTake func(string) bool) nameSet {
+	newestFirst := slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return !mayTake(e.Name) })
+	slices.SortFunc(newestFirst, func(a, b entry) int { return compareBundles(c.pkg.bundles[b.Name], c.pkg.bundles[a.Name]) })
+	head := c.newestHead(sortedKeys(kept))
+	part := nameSet{head: true}
+	for size := 0; size != len(part); {
+		size = len(part)
+		for _, e := range newestFirst {
+			if part[e.Name] {
+				continue
+			}
+			if part[e.Name] = true; c.headOf(part) != head {
+				delete(part, e.Name)
+			}
+		}
+	}
+	for _, e := range slices.Backward(newestFirst) {
+		if !part[e.Name] || kept[e.Name] {
+			continue
+		}
+		if delete(part, e.Name); c.headOf(part) != head {
+			part[e.Name] = true
+		}
+	}
+	return part
+}
+
+// newestHead returns the highest version among the named bundles that none of the others replaces or skips.
+func (c *channel) newestHead(names []string) string {
+	superseded := nameSet{}
+	for _, e := range c.entries {
+		if slices.Contains(names, e.Name) {
+			for _, older := range append([]string{e.Replaces}, e.Skips...) {
+				superseded[older] = true
+			}
+		}
+	}
+	heads := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return superseded[name] })
+	if len(heads) == 0 {
+		heads = names
+	}
+	return slices.MaxFunc(heads, func(a, b string) int { return c.pkg.versionOf(a).Compare(c.pkg.versionOf(b)) })
+}

@@ -27,6 +27,8 @@ const (
 	CodeWidened        payload.Code = "range-widened"
 	CodeDefaultChannel payload.Code = "default-channel"
 	CodeUndeclared     payload.Code = "undeclared-image"
+
+	codeNarrowed payload.Code = "range-narrowed"
 )
 
 const (
@@ -60,6 +62,8 @@ type Result struct {
 
 	// layerFile holds the artifact's new layers.
 	layerFile *tempFile
+	// choice is what [MeetAcross] works on.
+	choice *choice
 }
 
 // Close removes the temporary file behind the artifact, which cannot be copied afterwards.
@@ -199,6 +203,7 @@ func (run *catalogReader) choose(ctx context.Context) (*choice, error) {
 	if run.Problems.Worst() == payload.BadInput {
 		return nil, run.Problems
 	}
+	run.choice = ch
 	return ch, nil
 }
 
@@ -281,7 +286,7 @@ func (run *catalogReader) inlineFiles(file string, o *object, raw []byte) ([]byt
 }
 
 func (run *catalogReader) readBundle(ctx context.Context, file string, o object) error {
-	b := bundleReader{reader: run.reader, scan: run.opts.Scan, object: o}
+	b := bundleReader{reader: run.reader, scan: run.opts.Scan, object: o, skipSamples: run.sel.SkipSamples}
 	b.origin = payload.Origin{File: layers.FileName(run.sel.Catalog, file), Object: schemaBundle + " " + o.Package + "/" + o.Name}
 	err := b.read(ctx)
 	run.mu.Lock()

@@ -184,3 +184,29 @@ func TestABundlesAnnotationsAreGuesses(t *testing.T) {
 		t.Errorf("the guesses are %v", guesses)
 	}
 }
+
+func TestSamplesCanBeLeftOut(t *testing.T) {
+	r := imagetest.New()
+	text := pkg("a", "s") + channel("a", "s", "1.0.0") + bundle(r, "a", "1.0.0")
+	r.Add("reg.test/a-bundle:1.0.0", imagetest.Files{"manifests/csv.yaml": csv("reg.test/runs:v1") + `metadata:
+  annotations:
+    alm-examples: '[{"kind": "Job", "spec": {"containers": [{"name": "x", "image": "reg.test/sample:v1"}], "image": "reg.test/runs:v1"}}]'
+`})
+	for _, skip := range []bool{false, true} {
+		sel := olm.Selection{Catalog: addCatalog(r, imagetest.Files{"configs/c.json": text}), SkipSamples: skip}
+		got := imagetest.Must(olm.Read(t.Context(), r, sel, olm.Options{}))
+		if names := imagetest.Names(got.Images); slices.Contains(names, "reg.test/sample:v1") == skip || !slices.Contains(names, "reg.test/runs:v1") {
+			t.Errorf("skipping samples: %t; the images are %v", skip, names)
+		}
+	}
+}
+
+func TestARelatedImageMayHaveAScheme(t *testing.T) {
+	r := imagetest.New()
+	related := `"relatedImages": [{"image": "oci://reg.test/model:1"}, {"image": "docker://reg.test/tool:1"}, `
+	text := pkg("a", "s") + channel("a", "s", "1.0.0") + strings.Replace(bundle(r, "a", "1.0.0"), `"relatedImages": [`, related, 1)
+	got := imagetest.Must(olm.Read(t.Context(), r, olm.Selection{Catalog: addCatalog(r, imagetest.Files{"configs/c.json": text})}, olm.Options{}))
+	if names := imagetest.Names(got.Images); len(got.Problems) > 0 || !slices.Contains(names, "reg.test/model:1") || !slices.Contains(names, "reg.test/tool:1") {
+		t.Errorf("the images are %v: %v", names, got.Problems)
+	}
+}

@@ -117,6 +117,13 @@ type candidate struct {
 // candidates returns the entries of the valid packages in OLM's order of preference: default channels,
 // then heads, then higher versions.
 func (c *catalog) candidates() []candidate {
+	if c.ranked == nil {
+		c.ranked = c.rankCandidates()
+	}
+	return c.ranked
+}
+
+func (c *catalog) rankCandidates() []candidate {
 	var candidates []candidate
 	for _, pkg := range c.packages {
 		if pkg.validate() != nil {
@@ -151,11 +158,12 @@ type resolver struct {
 	*choice
 	candidates []candidate
 	chosen     []*bundle
-	unmet      payload.Severity
+	// severity is that of a requirement which the catalog does not meet.
+	severity payload.Severity
 }
 
 func (ch *choice) followRequirements(unmet payload.Severity) {
-	r := &resolver{choice: ch, candidates: ch.catalog.candidates(), unmet: unmet}
+	r := &resolver{choice: ch, candidates: ch.catalog.candidates(), severity: unmet}
 	done := map[*bundle]bool{}
 	for {
 		r.chosen = ch.bundles()
@@ -169,7 +177,10 @@ func (ch *choice) followRequirements(unmet payload.Severity) {
 				r.meet(b, needed)
 			}
 		}
-		ch.connect()
+		leftOut := len(ch.leftOut)
+		if ch.connect(); len(ch.leftOut) > leftOut {
+			clear(done) // A bundle that met a requirement may be gone.
+		}
 	}
 }
 
@@ -189,10 +200,9 @@ func (r *resolver) meet(b *bundle, needed requirement) {
 	if slices.ContainsFunc(r.chosen, helps) {
 		return
 	}
-	i := slices.IndexFunc(r.candidates, func(o candidate) bool { return helps(o.bundle) })
+	i := slices.IndexFunc(r.candidates, func(o candidate) bool { return helps(o.bundle) && r.mayTake(o.channel, o.bundle.name) })
 	if i < 0 {
-		r.report(r.unmet, CodeUnmet, "if another catalog has it, take it from there and waive "+string(CodeUnmet)+" in relmirror.yaml",
-			"%s requires %s, which the catalog does not offer", b.name, needed.text)
+		r.reportUnmet(b, needed.text, helps)
 		return
 	}
 	taken := r.candidates[i]

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/internal/versions"
@@ -18,6 +19,8 @@ type Selection struct {
 	Full bool
 	// SkipDependencies leaves out the packages and APIs that the chosen bundles require.
 	SkipDependencies bool
+	// SkipSamples leaves out the images that only a ClusterServiceVersion's annotations name, such as alm-examples.
+	SkipSamples bool
 }
 
 // A Package chooses bundles of one operator.
@@ -26,6 +29,7 @@ type Package struct {
 	// Channels are the channels to take; by default, all.
 	Channels []Channel
 	// MinVersion and MaxVersion are inclusive, and apply to each channel with no range of its own.
+	// No bundle above MaxVersion is taken, for any reason.
 	MinVersion, MaxVersion string
 	// DefaultChannel replaces the package's default channel.
 	DefaultChannel string
@@ -62,6 +66,10 @@ type choice struct {
 	kept    map[*channel]nameSet
 	// defaults holds the default channel of each kept package.
 	defaults map[string]string
+	// ranges are those that the user gave for each channel, and leftOut the entries that could not be kept within them.
+	ranges   map[*channel][]versions.Range
+	leftOut  map[candidate]bool
+	unmet    []unmetRequirement
 	problems payload.Problems
 }
 
@@ -72,7 +80,10 @@ func (ch *choice) report(severity payload.Severity, code payload.Code, hint, for
 }
 
 func newChoice(c *catalog) *choice {
-	return &choice{catalog: c, kept: map[*channel]nameSet{}, defaults: map[string]string{}}
+	return &choice{
+		catalog: c, kept: map[*channel]nameSet{}, defaults: map[string]string{},
+		ranges: map[*channel][]versions.Range{}, leftOut: map[candidate]bool{},
+	}
 }
 
 func choose(c *catalog, sel Selection) *choice {
@@ -129,12 +140,19 @@ func (ch *choice) takePackage(want Package, full bool) {
 		}
 		ch.takeChannels(pkg, []*channel{c}, channelRange, full)
 	}
+	// Another operator's requirement may add a channel that was not named.
+	for _, c := range pkg.channels {
+		if ch.ranges[c] == nil {
+			ch.ranges[c] = []versions.Range{packageRange}
+		}
+	}
 }
 
 func (ch *choice) takeChannels(pkg *operatorPackage, channels []*channel, wanted versions.Range, full bool) {
 	var offered []*bundle
 	taken := false
 	for _, c := range channels {
+		ch.ranges[c] = append(ch.ranges[c], wanted)
 		for _, e := range c.entries {
 			b := pkg.bundles[e.Name]
 			offered = append(offered, b)
@@ -179,16 +197,45 @@ func (ch *choice) bundles() []*bundle {
 	return bundles
 }
 
-// connect adds bundles until each kept channel has one head. It never invents a replaces edge, since nobody has tested
-// that update.
+// mayTake reports whether an entry is within the user's maxVersion, and was not left out because of it.
+func (ch *choice) mayTake(c *channel, name string) bool {
+	b := c.pkg.bundles[name]
+	belowMax := func(r versions.Range) bool { return r.Max == nil || b.version.LTE(*r.Max) }
+	return !ch.leftOut[candidate{c, b}] && (ch.ranges[c] == nil || slices.ContainsFunc(ch.ranges[c], belowMax))
+}
+
+// connect makes each kept channel a valid one, with one head. It adds bundles or, where only one above maxVersion would
+// do, leaves some out. It never invents a replaces edge, since nobody has tested that update.
 func (ch *choice) connect() {
 	for _, c := range ch.channels() {
-		for _, name := range c.linkingBundles(ch.kept[c]) {
+		mayTake := func(name string) bool { return ch.mayTake(c, name) }
+		linking := c.linkingBundles(ch.kept[c])
+		if slices.ContainsFunc(linking, func(name string) bool { return !mayTake(name) }) {
+			linking = ch.narrow(c, c.connectedPart(ch.kept[c], mayTake))
+		}
+		for _, name := range linking {
 			ch.keep(c, name)
 			ch.report(payload.Warning, CodeWidened, "", "package %s, channel %s: also taking %s, which joins the chosen versions into one update graph",
 				c.pkg.name, c.name, name)
 		}
 	}
+}
+
+// narrow leaves out the kept entries that are not in part, and returns those of part that are not kept yet.
+func (ch *choice) narrow(c *channel, part nameSet) (added []string) {
+	var dropped []string
+	for _, name := range sortedKeys(ch.kept[c]) {
+		if !part[name] {
+			delete(ch.kept[c], name)
+			ch.leftOut[candidate{c, c.pkg.bundles[name]}], dropped = true, append(dropped, name)
+		}
+	}
+	if len(dropped) > 0 {
+		ch.report(payload.Warning, codeNarrowed, "to have them, raise maxVersion, or lower it to one of them",
+			"package %s, channel %s: leaving out %s: a channel has one head, and no update leads from there to %s without passing maxVersion",
+			c.pkg.name, c.name, strings.Join(dropped, ", "), c.headOf(part))
+	}
+	return slices.DeleteFunc(sortedKeys(part), func(name string) bool { return ch.kept[c][name] })
 }
 
 // chooseDefaults keeps each default channel if it can, and else takes the channel with the newest bundle.

@@ -2,6 +2,7 @@ package olm_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -29,6 +30,7 @@ func sampleCatalog(r *imagetest.Registry) payload.Ref {
 		"configs/back.json": pkg("back", "s") + bundles(r, "back", "1.0.0", "2.0.0") + channel("back", "s", "2.0.0", "1.0.0>2.0.0"),
 		"configs/more.json": single("app", `{"type": "olm.gvk.required", "value": `+widget+`}`) +
 			single("widgets", `{"type": "olm.gvk", "value": `+widget+`}`, needs("db", ">=1.0.0 <1.2.0-0"), needs("app", "1.x")) +
+			single("modern", needs("db", ">=2.0.0")) + single("dated", needs("skip", "1.0.0")) +
 			single("lonely", needs("elsewhere", ">=1.0.0")) +
 			single("fussy", `{"type": "olm.constraint", "value": {"all": {"constraints": [{"cel": {"rule": "true"}}, {"not": {"constraints": []}},
 				{"any": {"constraints": [{"package": {"packageName": "none"}}, {"package": {"packageName": "back", "versionRange": ">0.0.0"}}]}}]}}}`),
@@ -57,12 +59,24 @@ func TestSelection(t *testing.T) {
 			want: "db:1.2.0 db:2.0.0", says: "the default channel is now fast",
 		},
 		"two heads are joined": {
+			sel:  olm.Selection{Packages: []olm.Package{{Name: "skip", MaxVersion: "1.0.0"}, {Name: "skip"}}},
+			want: "skip:1.0.0 skip:3.0.0 skip:4.0.0", severity: payload.Warning, says: "also taking skip.v3.0.0",
+		},
+		"two heads are not joined above maxVersion": {
 			sel:  only(olm.Package{Name: "skip", MaxVersion: "2.0.0"}),
-			want: "skip:1.0.0 skip:2.0.0 skip:3.0.0", severity: payload.Warning, says: "also taking skip.v3.0.0",
+			want: "skip:2.0.0", severity: payload.Warning, says: "leaving out skip.v1.0.0",
+		},
+		"a requirement does not pass maxVersion": {
+			sel:  olm.Selection{Packages: []olm.Package{{Name: "modern"}, {Name: "db", MaxVersion: "1.0.0", Channels: []olm.Channel{{Name: "stable"}}}}},
+			want: "db:1.0.0 modern:1.0.0", severity: payload.Finding, says: "the maxVersion of package db rules out",
+		},
+		"a required bundle that is left out is unmet": {
+			sel:  olm.Selection{Packages: []olm.Package{{Name: "dated"}, {Name: "skip", MinVersion: "2.0.0", MaxVersion: "2.0.0"}}},
+			want: "dated:1.0.0 skip:2.0.0", severity: payload.Finding, says: "the maxVersion of package skip rules out",
 		},
 		"a skip would strand a bundle": {
 			sel:  only(olm.Package{Name: "cut", Channels: []olm.Channel{{Name: "s", MaxVersion: "3.0.0"}}}),
-			want: "cut:1.0.0 cut:2.0.0 cut:3.0.0 cut:4.0.0", severity: payload.Warning, says: "also taking cut.v4.0.0",
+			want: "cut:2.0.0 cut:3.0.0", severity: payload.Warning, says: "leaving out cut.v1.0.0",
 		},
 		"a skip strands it upstream too": {
 			sel:  only(olm.Package{Name: "cut", Channels: []olm.Channel{{Name: "older-opm", MaxVersion: "3.0.0"}}}),
@@ -73,7 +87,8 @@ func TestSelection(t *testing.T) {
 		"unmet":                    {sel: only(olm.Package{Name: "lonely"}), want: "lonely:1.0.0", severity: payload.Finding, says: "the package elsewhere"},
 		"constraints":              {sel: only(olm.Package{Name: "fussy"}), want: "back:1.0.0 fussy:1.0.0", severity: payload.Warning, says: "a CEL rule"},
 		"everything": {
-			want:     "app:1.0.0 back:1.0.0 cut:4.0.0 db:1.1.0 db:1.2.0 db:1.2.0-5 db:2.0.0 fussy:1.0.0 lonely:1.0.0 skip:4.0.0 widgets:1.0.0",
+			want: "app:1.0.0 back:1.0.0 cut:4.0.0 dated:1.0.0 db:1.1.0 db:1.2.0 db:1.2.0-5 db:2.0.0 fussy:1.0.0 lonely:1.0.0 modern:1.0.0 " +
+				"skip:1.0.0 skip:3.0.0 skip:4.0.0 widgets:1.0.0",
 			severity: payload.Warning, says: "also taking db.v1.2.0-5",
 		},
 	} {
@@ -88,6 +103,56 @@ func TestSelection(t *testing.T) {
 				t.Errorf("the filtered catalog is not valid, or offers something else: %v", err)
 			}
 		})
+	}
+}
+
+// Each bundle of these channels replaces and skips earlier ones at random.
+func TestNoRangeTakesMoreThanItsMaxVersion(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	const size = 7
+	for range 40 {
+		r := imagetest.New()
+		text, entries := pkg("a", "s"), make([]string, size)
+		for i := range size {
+			text, entries[i] = text+bundle(r, "a", fmt.Sprintf("%d.0.0", i+1)), fmt.Sprintf("%d.0.0", i+1)
+		}
+		// The replaces chain runs down from the head, and an entry on it skips each that it passes over.
+		for above, i := size-1, size-2; i >= 0; i-- {
+			if random.IntN(2) == 0 {
+				entries[above] += fmt.Sprintf("~%d.0.0", i+1)
+				continue
+			}
+			entries[above], above = entries[above][:5]+fmt.Sprintf(">%d.0.0", i+1)+entries[above][5:], i
+		}
+		ref := addCatalog(r, imagetest.Files{"configs/c.json": text + channel("a", "s", entries...)})
+		highest := fmt.Sprintf("%d.0.0", 1+random.IntN(size))
+		got := imagetest.Must(olm.Read(t.Context(), r, olm.Selection{Catalog: ref, Packages: []olm.Package{{Name: "a", MaxVersion: highest}}}, olm.Options{}))
+		listing, problems := olm.List(t.Context(), r, olm.Selection{Catalog: publish(r, got)}, olm.Options{})
+		if len(problems) > 0 || listing.Packages[0].Channels[0].HeadVersion != highest || !strings.HasSuffix(chosen(got), highest) {
+			t.Errorf("%v up to %s gives %s: %v", entries, highest, chosen(got), problems)
+		}
+	}
+}
+
+func TestAnotherCatalogMeetsARequirement(t *testing.T) {
+	r := imagetest.New()
+	const issuer = `{"group": "a.test", "version": "v1", "kind": "Issuer"}`
+	read := func(text, name string) *olm.Result {
+		sel := olm.Selection{Catalog: addCatalog(r, imagetest.Files{"configs/c.json": text}), Packages: []olm.Package{{Name: name}}}
+		return imagetest.Must(olm.Read(t.Context(), r, sel, olm.Options{}))
+	}
+	single := func(name string, properties ...string) string {
+		return pkg(name, "s") + channel(name, "s", "1.0.0") + bundle(r, name, "1.0.0", properties...)
+	}
+	for taken, want := range map[string]struct {
+		severity payload.Severity
+		says     string
+	}{"certs": {payload.Note, "certs.v1.0.0 from reg.test/index:v4.20 meets that"}, "web": {payload.Finding, "take version 1.0.0 of the package certs"}} {
+		db := read(single("db", `{"type": "olm.gvk.required", "value": `+issuer+`}`), "db")
+		olm.MeetAcross(db, read(single("web")+single("certs", `{"type": "olm.gvk", "value": `+issuer+`}`), taken))
+		if db.Problems.Worst() != want.severity || !hasProblem(db.Problems, want.severity, want.says) {
+			t.Errorf("with %s: %+v", taken, db.Problems)
+		}
 	}
 }
 
