@@ -137,19 +137,21 @@ func TestAPinnedGuessIsDroppedEvenIfItsDigestIsKnown(t *testing.T) {
 
 func TestASampleIsDroppedWhateverTheRegistryAnswers(t *testing.T) {
 	for _, cause := range []error{payload.ErrDenied, payload.ErrRefused, payload.ErrUnreachable} {
-		w := newWorld(t)
-		w.up.before = failing("quay.io", cause)
-		list := images("quay.io/a/sample:1", "quay.io/a/shown:1", "quay.io/a/used:1")
-		sample := payload.Origin{File: "csv.yaml", Field: "metadata.annotations.alm-examples[0].spec.image", Guess: true}
-		list[0].Origins = []payload.Origin{sample}
-		list[1].Origins = []payload.Origin{{
-			File: "quay.io/a/bundle:1!/csv.yaml", Object: "ClusterServiceVersion a", Field: "metadata.annotations.containerImage", Guess: true,
-		}}
-		list[2].Origins = append(list[2].Origins, sample)
-		result := w.copy(list, mirror.Options{})
-		if len(result.Dropped) != 2 || result.Stats.ImagesFailed != 1 || result.Problems[2].Image != "quay.io/a/used:1" || result.Problems[:2].Worst() != payload.Warning {
-			t.Errorf("%v: %+v", cause, result)
-		}
+		t.Run(cause.Error(), func(t *testing.T) {
+			w := newWorld(t)
+			w.up.before = failing("quay.io", cause)
+			list := images("quay.io/a/sample:1", "quay.io/a/shown:1", "quay.io/a/used:1")
+			sample := payload.Origin{File: "csv.yaml", Field: "metadata.annotations.alm-examples[0].spec.image", Guess: true}
+			list[0].Origins = []payload.Origin{sample}
+			list[1].Origins = []payload.Origin{{
+				File: "quay.io/a/bundle:1!/csv.yaml", Object: "ClusterServiceVersion a", Field: "metadata.annotations.containerImage", Guess: true,
+			}}
+			list[2].Origins = append(list[2].Origins, sample)
+			result := w.copy(list, mirror.Options{})
+			if len(result.Dropped) != 2 || result.Stats.ImagesFailed != 1 || result.Problems[2].Image != "quay.io/a/used:1" || result.Problems[:2].Worst() != payload.Warning {
+				t.Errorf("result: %+v", result)
+			}
+		})
 	}
 }
 
