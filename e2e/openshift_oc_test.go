@@ -21,9 +21,13 @@ const (
 
 // buildRelease has oc make a payload of the given components and of an operator whose manifest names them all.
 func (o *ocpLab) buildRelease(components map[string]lab.Manifest) {
+	o.buildVersion("4.20.0", components)
+}
+
+func (o *ocpLab) buildVersion(version string, components map[string]lab.Manifest) {
 	references := "kind: ImageStream\napiVersion: image.openshift.io/v1\nspec:\n  tags:\n"
 	manifest := "apiVersion: v1\nkind: Pod\nmetadata: {name: demo}\nspec:\n  containers:\n"
-	args := []string{"adm", "release", "new", "--name", "4.20.0", "--to-image", builtRelease}
+	args := []string{"adm", "release", "new", "--name", version, "--to-image", ocpRelease + ":" + version + "-x86_64"}
 	for name, image := range components {
 		references += fmt.Sprintf("  - {name: %s, from: {kind: DockerImage, name: 'placeholder.test/%[1]s:latest'}}\n", name)
 		manifest += fmt.Sprintf("  - name: %s\n    image: placeholder.test/%[1]s:latest\n", name)

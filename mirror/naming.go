@@ -20,6 +20,8 @@ type naming interface {
 	scope(repo payload.Repo) payload.Repo
 	// isRegistry reports whether the destination lists tags, and takes a manifest only with its blobs.
 	isRegistry() bool
+	// adopts reports whether the destination may hold what oc-mirror copied, under these same names.
+	adopts() bool
 }
 
 // mirrorNames are the names in a registry, where each repository has its own content.
@@ -30,6 +32,7 @@ func (n mirrorNames) place(images []payload.Image) (*payload.Placement, payload.
 }
 func (mirrorNames) scope(repo payload.Repo) payload.Repo { return repo }
 func (mirrorNames) isRegistry() bool                     { return true }
+func (n mirrorNames) adopts() bool                       { return n.Layout == payload.LayoutOCMirror }
 
 // mediaNames leave images under their source names, with no tags. Media holds each digest once for all repositories.
 type mediaNames struct{}
@@ -40,4 +43,5 @@ func (mediaNames) KeepTag(payload.Repo, digest.Digest) payload.KeepTag          
 func (mediaNames) Tag(payload.Repo, string) string                              { return "" }
 func (mediaNames) place([]payload.Image) (*payload.Placement, payload.Problems) { return nil, nil }
 func (mediaNames) scope(payload.Repo) payload.Repo                              { return payload.Repo{} }
+func (mediaNames) adopts() bool                                                 { return false }
 func (mediaNames) isRegistry() bool                                             { return false }

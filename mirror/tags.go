@@ -15,9 +15,10 @@ import (
 
 // A tagger stores images under their tags. It only creates tags: a write to one that exists is left to the [commit].
 type tagger struct {
-	dst       *destination
-	writer    *manifestWriter
-	overwrite bool
+	dst    *destination
+	writer *manifestWriter
+	// overwrite and stored are OverwriteTags and Stored of [Options].
+	overwrite, stored bool
 	// wanted has the readable tags that each image is to have, by its repository and digest at the destination.
 	wanted map[payload.Ref][]string
 	// contested are the tags that an image would have claimed if it had resolved. No other image gets them.
@@ -27,7 +28,8 @@ type tagger struct {
 }
 
 func newTagger(writer *manifestWriter, jobs []*job, opts Options) *tagger {
-	t := &tagger{dst: writer.dst, writer: writer, overwrite: opts.OverwriteTags, wanted: map[payload.Ref][]string{}, contested: map[payload.Ref]bool{}}
+	t := &tagger{dst: writer.dst, writer: writer, overwrite: opts.OverwriteTags, stored: opts.Stored}
+	t.wanted, t.contested = map[payload.Ref][]string{}, map[payload.Ref]bool{}
 	for _, j := range where(jobs, (*job).ok) {
 		image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
 		for _, tag := range j.target.Tags {
@@ -158,6 +160,10 @@ func (t *tagger) putTags(ctx context.Context, j *job) error {
 func (t *tagger) putTag(ctx context.Context, j *job, tag payload.Tag) error {
 	ref := j.named(tag.Name)
 	current, err := t.dst.recentTag(ctx, ref)
+	// oc-mirror's "sha256-<hex>" is also the tag under which this run may just have listed the image's referrers.
+	if err == nil && current == "" && len(j.image.Attachments) > 0 && strings.HasPrefix(tag.Name, j.image.Digest.Algorithm().String()+"-") {
+		current, err = t.dst.readTag(ctx, ref)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -179,12 +185,19 @@ func (t *tagger) putTag(ctx context.Context, j *job, tag payload.Tag) error {
 func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current digest.Digest) error {
 	source := j.image.Source.Repo
 	ours, err := t.dst.keptFromSource(ctx, j.repo, t.dst.names.KeepTag(source, current))
+	adopted := false
+	if err == nil && !ours && t.dst.names.adopts() {
+		adopted, err = t.copiedByOtherTool(ctx, j, current)
+	}
 	if err != nil {
 		return err
 	}
-	if !ours {
-		return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source),
-			"replace it with --overwrite-tags, or give the image another place with --layout host or a map rule")
+	if !ours && !adopted {
+		hint := "replace it with --overwrite-tags, or give the image another place with --layout host or a map rule"
+		if !t.dst.names.adopts() {
+			hint += "; if oc-mirror copied it, use --layout oc-mirror"
+		}
+		return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source), hint)
 	}
 	lost, err := t.lostPlatforms(ctx, j, current)
 	if err != nil {
@@ -194,13 +207,20 @@ func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current
 		return refusal(codeTagConflict, fmt.Sprintf("moving %s would take %s from it", ref, strings.Join(lost, ", ")),
 			"if no node needs that, pass --overwrite-tags; if --platform left it out, add it")
 	}
+	if adopted {
+		return t.keepFound(ctx, j, current)
+	}
 	return nil
+}
+
+// inMirror returns an item that reads from j's repository at the destination.
+func (t *tagger) inMirror(j *job) *item {
+	return &item{from: t.dst.endpoint, read: payload.Ref{Repo: j.repo}, existing: noCopy{}}
 }
 
 // lostPlatforms names the platforms that the destination's manifest old serves and j's image does not.
 func (t *tagger) lostPlatforms(ctx context.Context, j *job, old digest.Digest) ([]string, error) {
-	inMirror := &item{from: t.dst.endpoint, read: payload.Ref{Repo: j.repo}, existing: noCopy{}}
-	before, err := t.writer.content.platforms(ctx, inMirror, old)
+	before, err := t.writer.content.platforms(ctx, t.inMirror(j), old)
 	if err != nil || len(before) == 0 {
 		return nil, err
 	}

@@ -16,6 +16,9 @@ const (
 	LayoutPath Layout = "path" // mirror.test/k8s/calico/cni; the default
 	LayoutHost Layout = "host" // mirror.test/k8s/quay.io/calico/cni
 	LayoutFlat Layout = "flat" // mirror.test/k8s, with a tag for each image
+	// LayoutOCMirror is LayoutPath with the tags and object names that oc-mirror gives. The verbs of package release
+	// add the map rules that put OpenShift releases in its repositories.
+	LayoutOCMirror Layout = "oc-mirror"
 )
 
 // DefaultOwner owns the keep tags of a run that has no name.
@@ -38,10 +41,18 @@ type Mirror struct {
 }
 
 // A MapRule puts the repositories at or under Source ("host[/path]") at or under Target, a path
-// below the mirror's own.
+// below the mirror's own. The target "." is the mirror's own path.
 type MapRule struct {
 	Source string `json:"source"`
 	Target string `json:"target"`
+}
+
+// below returns what the rule adds to the mirror's path.
+func (r MapRule) below() string {
+	if r.Target == "." {
+		return ""
+	}
+	return r.Target
 }
 
 // ParseMirror reads "HOST[/PATH]". The first part is always the host. The result has the default layout and owner.
@@ -68,13 +79,13 @@ func (m Mirror) Validate() error {
 		return fmt.Errorf("%q is not HOST[/PATH]: the host needs a dot or a port, and the path is lower case with no tag", m)
 	}
 	switch m.Layout {
-	case LayoutPath, LayoutHost:
+	case LayoutPath, LayoutHost, LayoutOCMirror:
 	case LayoutFlat:
 		if m.Path == "" {
 			return errors.New("the flat layout needs a repository: name the mirror as HOST/PATH")
 		}
 	default:
-		return fmt.Errorf("unknown layout %q: use path, host or flat", m.Layout)
+		return fmt.Errorf("unknown layout %q: use path, host, flat or oc-mirror", m.Layout)
 	}
 	if !ownerForm.MatchString(m.Owner) {
 		return fmt.Errorf("the name %q must be at most 40 lower-case letters, digits and inner hyphens", m.Owner)
@@ -86,7 +97,7 @@ func (m Mirror) Validate() error {
 		if !validPrefix(rule.Source) {
 			return fmt.Errorf("map source %q is not HOST[/PATH], such as quay.io/acme or docker.io/library", rule.Source)
 		}
-		if rule.Target == "" || !validPrefix(join(m.String(), rule.Target)) {
+		if rule.Target == "" || join(m.Path, rule.below()) == "" || !validPrefix(join(m.String(), rule.below())) {
 			return fmt.Errorf("map target %q is not a lower-case path below %s", rule.Target, m)
 		}
 	}
@@ -130,7 +141,7 @@ func (m Mirror) mapped(source Repo) (path string, ok bool) {
 	longest := 0
 	for _, rule := range m.Map {
 		if rest, matches := cutPathPrefix(source.String(), rule.Source); matches && len(rule.Source) > longest {
-			path, longest = join(rule.Target, rest), len(rule.Source)
+			path, longest = join(rule.below(), rest), len(rule.Source)
 		}
 	}
 	return path, longest > 0

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -124,7 +125,28 @@ func (m Mirror) target(img Image) Target {
 	for _, tag := range img.Tags {
 		add(tag, own)
 	}
+	if m.Layout == LayoutOCMirror {
+		for _, tag := range ocMirrorTags(img) {
+			add(tag, ClaimIfAbsent)
+		}
+	}
 	return t
+}
+
+var bootImageTag = regexp.MustCompile(`^(.*-(\w+)-kube-virt-container)-(\w+)$`)
+
+// ocMirrorTags returns the tags that oc-mirror gives img and the other layouts do not.
+func ocMirrorTags(img Image) (tags []string) {
+	if d := img.Source.Digest; img.Source.Tag == "" && len(img.Tags) == 0 && d != "" {
+		return []string{truncate(d.Algorithm().String()+"-"+d.Encoded(), maxTagLength-1)}
+	}
+	for _, tag := range img.Tags {
+		// The boot image of a release's own architecture does not repeat that architecture.
+		if parts := bootImageTag.FindStringSubmatch(tag); parts != nil && parts[2] == parts[3] {
+			tags = append(tags, parts[1])
+		}
+	}
+	return tags
 }
 
 func (p *Placement) validate() error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -147,6 +148,7 @@ func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end
 		c.Say("nothing was written")
 	case s.DryRun:
 		c.Say("would mirror %s; nothing was written", totals)
+		sayRepositories(c, s.Repositories)
 	case shard.Count > 0:
 		c.Say("shard %d/%d copied %s in %s; when all shards are done, run again without --shard to publish",
 			shard.Index, shard.Count, ui.Bytes(s.BytesCopied), end.took.Round(100*time.Millisecond))
@@ -159,6 +161,25 @@ func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end
 	default:
 		c.Say("copied %s", totals)
 		c.Say("%s was not written, because of the problems above; fix them, and run the same command again to continue", s.Out)
+	}
+}
+
+// sayRepositories lists what an administrator may have to create in the registry before a sync.
+func sayRepositories(c *ui.Console, repositories []string) {
+	var projects []string
+	for _, name := range repositories {
+		if parts := strings.SplitN(name, "/", 3); len(parts) == 3 {
+			projects = append(projects, parts[1])
+		}
+	}
+	if len(repositories) > 0 {
+		c.Say("if the registry creates no repository on push, as ECR does not, these must exist:")
+	}
+	for _, name := range repositories {
+		c.Say("  %s", name)
+	}
+	if slices.Sort(projects); len(projects) > 0 {
+		c.Say("these organisations (Quay) or projects (Harbor) must exist: %s", strings.Join(slices.Compact(projects), ", "))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/ocmirror"
 	"github.com/relmirror/relmirror/mirror/release/internal/output"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
@@ -23,6 +24,8 @@ type destination struct {
 	to     payload.Mirror
 	client *registry.Client
 	out    *output.Folder
+	// adopted are the repositories in which the oc-mirror layout found releases.
+	adopted ocmirror.Repositories
 	// publisher and lastOutput wait for reads that run while the sources are gathered.
 	publisher  func() (publisher, error)
 	lastOutput func() []payload.Image
@@ -36,6 +39,9 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 		return d, err
 	}
 	if d.client, err = s.client(); err != nil {
+		return d, err
+	}
+	if err := d.adopt(ctx, opts.Target); err != nil {
 		return d, err
 	}
 	d.out = output.NewFolder(cmp.Or(opts.Out, "relmirror-out"), s.env.Logger)
@@ -69,6 +75,20 @@ func (d destination) nameOf(ref payload.Ref) string {
 	return payload.Ref{Repo: d.to.Repo(ref.Repo), Tag: d.to.Tag(ref.Repo, ref.Tag), Digest: ref.Digest}.String()
 }
 
+// repositories returns those that a sync of images writes to, sorted.
+func (d destination) repositories(images []payload.Image, publishes bool) (names []string) {
+	for _, img := range images {
+		if !d.to.Holds(img.Source.Repo) {
+			names = append(names, d.to.Repo(img.Source.Repo).String())
+		}
+	}
+	if publishes {
+		names = append(names, record.Repo(d.to).String())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // preflight makes every check that comes before the first write. The publisher is nil if the run must stop.
 func (d destination) preflight(ctx context.Context, opts SyncOptions, t transfer, rel inventory.Release, rep *report.Report) (inventory.Release, *publisher, error) {
 	if opts.Shard.Count > 0 && rel.Pins == nil {
@@ -78,6 +98,8 @@ func (d destination) preflight(ctx context.Context, opts SyncOptions, t transfer
 	if err != nil {
 		return rel, nil, err
 	}
+	pub.to = d.to
+	pub.UseNames(d.to)
 	if opts.commits() {
 		d.out.Preflight(rel, d.to, rep, output.LockName)
 	}

@@ -95,6 +95,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	if err := warnOfSecrets(ctx, rel.Sources, env, s.report); err != nil {
 		return nil, err
 	}
+	to = placingReleases(to, rel.Releases)
 	rel, inMirror := withoutMirrored(rel, to, s.report)
 	t, err := content.transfer(ctx, s.env, rel, opts.VerifyKeys)
 	if err != nil {

@@ -48,6 +48,7 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	if rel, to, err = withLockedDigests(rel.Final(s.report), opts.Target, to); err != nil {
 		return nil, err
 	}
+	to = placingReleases(to, rel.Releases)
 	if opts.Out == "" {
 		return rewriteOne(ctx, rel, opts.Target.output(to, nil, false), s.report)
 	}

@@ -92,7 +92,7 @@ func Serve(ctx context.Context, opts ServeOptions) (_ *ServeResult, err error) {
 	if err != nil {
 		return nil, err
 	}
-	placement, err := opts.place(ctx, s, rel, to, identity)
+	placement, err := opts.place(ctx, s, rel, placingReleases(to, rel.Releases), identity)
 	if err != nil || s.report.Blocks() {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ type SyncResult struct {
 	MovedTags []mirror.TagMove `json:"movedTags,omitempty"`
 	// Missing lists what a delta leaves out and the mirror lacks, in the form that [PackOptions.Since] reads.
 	Missing string `json:"missing,omitempty"`
+	// Repositories are those that a dry run would write to. Some registries need them, or the first part of their
+	// paths, to be created first.
+	Repositories []string `json:"repositories,omitempty"`
 	Totals
 }
 
@@ -61,10 +64,15 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	// Gather and find.
 	env := s.sourceEnv(opts.Input, dst.to)
 	env.Out, env.Previous = string(dst.out.Dir), dst.previous
+	if !opts.Repair {
+		env.Connect = dst.readingMirrorFirst(env.Connect)
+	}
 	rel, content, err := opts.load(ctx, s, env)
 	if err != nil {
 		return nil, err
 	}
+	dst.to = dst.adopted.Place(dst.to, rel.Releases)
+	dst.warnOfOtherLayout(ctx, rel, s.env.Logger, s.report)
 	t, err := content.transfer(ctx, s.env, rel, opts.VerifyKeys)
 	if err != nil {
 		return nil, err
@@ -86,6 +94,9 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 		return nil, err
 	}
 	rel = rel.Resolved(copied, s.report)
+	if opts.DryRun {
+		result.Repositories = dst.repositories(rel.Images, opts.Publish.Version != "")
+	}
 	defer func() {
 		result.MovedTags = slices.Concat(copied.Moves, result.MovedTags)
 		result.Totals = totals(rel, copied.Stats, s.report.Waivers(), dst.nameOf)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/internal/certs"
+	"github.com/relmirror/relmirror/mirror/release/internal/ocmirror"
 	"github.com/relmirror/relmirror/mirror/release/internal/output"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
@@ -29,7 +30,15 @@ type Target struct {
 }
 
 // Mirror returns the mirror that the target describes, or what is wrong with it.
-func (t Target) Mirror() (payload.Mirror, error) {
+func (t Target) Mirror() (payload.Mirror, error) { return t.mirrorWith(ocmirror.Repositories{}) }
+
+// placingReleases returns to with places for the repositories of releases, in a layout that needs to know them.
+func placingReleases(to payload.Mirror, releases []payload.Release) payload.Mirror {
+	return ocmirror.Repositories{}.Place(to, releases)
+}
+
+// mirrorWith is [Target.Mirror] for a mirror that has its OpenShift releases in adopted.
+func (t Target) mirrorWith(adopted ocmirror.Repositories) (payload.Mirror, error) {
 	if t.To == "" {
 		return payload.Mirror{}, report.Usagef("no mirror was named: add --to HOST[/PATH]")
 	}
@@ -49,7 +58,7 @@ func (t Target) Mirror() (payload.Mirror, error) {
 	if err := m.Validate(); err != nil {
 		return payload.Mirror{}, report.Usagef("%w", err)
 	}
-	return m, nil
+	return adopted.Place(m, nil), nil
 }
 
 // withDefaultsOf returns the target with a locked mirror's layout, name and map rules where it has none of its own.
@@ -73,7 +82,7 @@ func (t Target) placement(lock *payload.Lock) (*payload.Placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	placement, collisions := payload.Place(lock.Content.Images, to)
+	placement, collisions := payload.Place(lock.Content.Images, placingReleases(to, lock.Content.Releases))
 	if len(collisions) > 0 {
 		return nil, collisions
 	}

@@ -10,7 +10,7 @@ func contentSourcePolicy(p *plan, out *output) {
 	policies := ruleSet{apiVersion: "operator.openshift.io/v1alpha1", kind: "ImageContentSourcePolicy", field: "repositoryDigestMirrors"}
 	writeYAML(out, path, `For OpenShift before 4.13, in place of idms.yaml and itms.yaml; never apply both kinds.
 The other files of config/openshift/ still apply. This redirects pulls by digest only, and nodes fall back to upstream.
-`+openShiftCredentials, policies.objects(p.routes)...)
+`+openShiftCredentials, policies.objects(p.openShiftRoutes())...)
 	if !p.AllowFallback {
 		out.note(CodeFallback, path+" cannot forbid fallback to upstream, and redirects digests only", "")
 	}

@@ -21,8 +21,8 @@ func installConfig(p *plan, out *output) {
 	}
 	var sources []digestSource
 	policy := p.sourcePolicy()
-	for _, r := range p.routes {
-		sources = append(sources, digestSource{r.source.String(), []string{r.target.String()}, policy})
+	for _, r := range p.openShiftRoutes() {
+		sources = append(sources, digestSource{scopeName(r.source), []string{scopeName(r.target)}, policy})
 	}
 	head := installFragment{TrustBundle: string(p.CA), DigestSources: sources[:1]}
 	comment := "Add this to install-config.yaml, and the mirror's credentials to its pullSecret.\n"

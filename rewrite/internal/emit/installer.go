@@ -48,9 +48,9 @@ func (p *plan) oldestInstaller() installer {
 
 // sourcePolicy is the mirrorSourcePolicy of every OpenShift rule. An old installer ignores the field and creates a mirror
 // set that allows fallback. The machine config operator stops if two sets have different policies for one source, so ours
-// must then allow fallback too.
+// must then allow fallback too. The same holds for the mirror sets that oc-mirror writes.
 func (p *plan) sourcePolicy() string {
-	if p.AllowFallback || p.oldestInstaller().before(sinceSourcePolicy) {
+	if p.AllowFallback || p.besideOCMirror() || p.oldestInstaller().before(sinceSourcePolicy) {
 		return ""
 	}
 	return neverContactSource
@@ -62,6 +62,9 @@ func explainInstaller(p *plan, out *output) {
 	oldest := p.oldestInstaller()
 	switch {
 	case p.AllowFallback:
+	case p.besideOCMirror():
+		out.note(CodeFallback, files+" allow fallback to upstream, as oc-mirror's do: NeverContactSource beside those would stop the machine config operator",
+			"apply them beside the mirror sets that the cluster has, and delete none of those")
 	case oldest.release == "":
 		// Without a catalog, nothing says that the cluster is OpenShift.
 		if slices.ContainsFunc(p.locks, func(l *payload.Lock) bool { return len(l.Content.Catalogs) > 0 }) {

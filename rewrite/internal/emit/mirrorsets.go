@@ -33,6 +33,7 @@ type ruleSet struct {
 
 // mirrorSets writes the digest and tag mirror sets, both with a rule for each repository: a narrow rule of
 // one kind would hide a wide one of the other, and a wide one would block images that were never mirrored.
+// Only the oc-mirror layout, which blocks nothing, has wider rules.
 func mirrorSets(p *plan, out *output) {
 	if why := p.openShiftLimitation(); why != nil {
 		out.omit("the OpenShift mirror sets, ICSP and install-config", why)
@@ -41,10 +42,11 @@ func mirrorSets(p *plan, out *output) {
 	if len(p.routes) == 0 {
 		return
 	}
+	routes := p.openShiftRoutes()
 	digests := ruleSet{"config.openshift.io/v1", "ImageDigestMirrorSet", "imageDigestMirrors", p.sourcePolicy()}
 	writeYAML(out, "config/openshift/idms.yaml",
 		"Redirects pulls by digest on OpenShift 4.13 and later: oc apply -f config/openshift/\n"+openShiftCredentials,
-		digests.objects(p.routes)...)
+		digests.objects(routes)...)
 	if p.PlainHTTP {
 		out.note(CodeSetup, "OpenShift pulls from a mirror without TLS only if told to",
 			"add "+strings.Join(p.mirrors, ", ")+" to spec.registrySources.insecureRegistries of image.config.openshift.io/cluster")
@@ -52,7 +54,7 @@ func mirrorSets(p *plan, out *output) {
 
 	// Tag rules drain nodes, so a repository that is named by digest alone gets none.
 	const path = "config/openshift/itms.yaml"
-	tagged := slices.DeleteFunc(slices.Clone(p.routes), func(r *route) bool { return !r.tagged || !r.keepsTags })
+	tagged := slices.DeleteFunc(slices.Clone(routes), func(r *route) bool { return !r.tagged || !r.keepsTags })
 	if len(tagged) > 0 {
 		tags := ruleSet{"config.openshift.io/v1", "ImageTagMirrorSet", "imageTagMirrors", p.sourcePolicy()}
 		writeYAML(out, path, "Redirects pulls by tag. Applying a change to it drains the nodes in turn.", tags.objects(tagged)...)
@@ -78,7 +80,7 @@ func (s ruleSet) objects(routes []*route) []object[map[string][]mirrorRule] {
 	rules := map[string][]mirrorRule{}
 	for _, r := range routes {
 		for _, owner := range r.owners {
-			rules[owner] = append(rules[owner], mirrorRule{r.source.String(), []string{r.target.String()}, s.policy})
+			rules[owner] = append(rules[owner], mirrorRule{scopeName(r.source), []string{scopeName(r.target)}, s.policy})
 		}
 	}
 	var objects []object[map[string][]mirrorRule]

@@ -79,10 +79,12 @@ func (p *plan) addRoutes() payload.Problems {
 			}
 		}
 	}
-	p.routes = slices.SortedFunc(maps.Values(routes), func(a, b *route) int {
-		return cmp.Or(cmp.Compare(a.source.Host, b.source.Host), cmp.Compare(a.source.Path, b.source.Path))
-	})
+	p.routes = slices.SortedFunc(maps.Values(routes), compareRoutes)
 	return problems
+}
+
+func compareRoutes(a, b *route) int {
+	return cmp.Or(cmp.Compare(a.source.Host, b.source.Host), cmp.Compare(a.source.Path, b.source.Path), cmp.Compare(a.target.Path, b.target.Path))
 }
 
 func conflict(first *route, owner string, target payload.Repo) payload.Problem {
@@ -125,7 +127,7 @@ func keepsTags(m payload.Mirror, source payload.Repo) bool {
 // containsMirror reports whether a mirror lies under source's name. Rules match by prefix, so a rule for
 // such a source would redirect and block the mirror itself.
 func (p *plan) containsMirror(source payload.Repo) bool {
-	return slices.ContainsFunc(p.prefixes, func(prefix string) bool { return within(prefix, source.String()) })
+	return slices.ContainsFunc(p.prefixes, func(prefix string) bool { return within(prefix, scopeName(source)) })
 }
 
 func within(name, prefix string) bool { return strings.HasPrefix(name+"/", prefix+"/") }

@@ -20,6 +20,15 @@ import (
 // attachmentTag matches cosign's tags and the referrers fallback tag, which contain the digest of their subject.
 var attachmentTag = regexp.MustCompile(`^(sha256|sha512)-([0-9a-f]{64,128})(\.\w+)?$`)
 
+// attachmentParts returns the groups of attachmentTag in a tag that names d, or nil if it is no attachment's. The
+// oc-mirror layout tags an image with its own digest in the same form.
+func attachmentParts(tag string, d digest.Digest) []string {
+	if tag == strings.Replace(d.String(), ":", "-", 1) {
+		return nil
+	}
+	return attachmentTag.FindStringSubmatch(tag)
+}
+
 // A repoPlan is what to delete in one repository, in order.
 type repoPlan struct {
 	repo payload.Repo
@@ -144,7 +153,7 @@ func (r *repoPlanner) classifyTags() (plan *repoPlan, roots []digest.Digest, sha
 		switch {
 		case record.IsPlaceholder(d):
 			plan.manifests = []digest.Digest{d}
-		case attachmentTag.MatchString(tag), keep.Owner == r.owner && r.dropped.isAttachment[d]:
+		case attachmentParts(tag, d) != nil, keep.Owner == r.owner && r.dropped.isAttachment[d]:
 			// These stay if their subjects do.
 		case dropped && !kept && !slices.ContainsFunc(r.dropped.reachable(d), isPinned):
 			plan.unneededTags[tag] = d
@@ -208,7 +217,8 @@ func (r *repoPlanner) markAttachmentTags(ctx context.Context) (referrerLists []d
 	for before := -1; before != len(r.marked); {
 		before, referrerLists = len(r.marked), nil
 		for _, tag := range slices.Sorted(maps.Keys(r.tags)) {
-			parts, d := attachmentTag.FindStringSubmatch(tag), r.tags[tag]
+			d := r.tags[tag]
+			parts := attachmentParts(tag, d)
 			if parts == nil || r.marked[d] {
 				continue
 			}

@@ -37,6 +37,9 @@ func NewPublisher(registry Registry, to payload.Mirror) *Publisher {
 	return &Publisher{store: NewStore(registry, to), to: to}
 }
 
+// UseNames replaces the mirror by the same one with further map rules, which a layout may derive from the release.
+func (p *Publisher) UseNames(to payload.Mirror) { p.to = to }
+
 // ReadEarlier reads the releases that the name has already.
 func (p *Publisher) ReadEarlier(ctx context.Context) (warnings payload.Problems, err error) {
 	c, err := p.store.Releases(ctx, p.to.Owner)
