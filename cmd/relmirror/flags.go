@@ -116,6 +116,10 @@ func (a *app) accessFlags(f *pflag.FlagSet) {
 	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", appendTo(&s.CAFiles))
 	a.setting(f, "cert-dir", "read CAs and client certificates from `DIR`/HOST/ (repeatable)", appendTo(&s.CertDirs))
 	a.setting(f, "plain-http", "reach `HOST` without TLS (repeatable; loopback needs no flag)", commaSeparated(appendTo(&s.PlainHTTP)))
+	a.setting(f, "wait", "wait this long for a registry that goes away during the run or keeps answering 429 (`DURATION`, default 10m)", func(value string) error {
+		s.Wait = new(config.Duration)
+		return setTo(s.Wait)(value)
+	})
 	a.setting(f, "max-manifest-size", "largest image manifest (`SIZE`, default 16MiB)", setTo(&s.Limits.ManifestSize))
 }
 

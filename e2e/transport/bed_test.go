@@ -51,6 +51,11 @@ type bed struct {
 
 func newLab(t *testing.T) *bed {
 	t.Parallel()
+	return newSerialLab(t)
+}
+
+// newSerialLab does not call t.Parallel.
+func newSerialLab(t *testing.T) *bed {
 	l := lab.New(t)
 	return &bed{T: t, Lab: l, up: l.Upstream, opts: registry.Options{Proxy: l.ProxyFunc, CAFiles: []string{l.CAFile}}}
 }

@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -71,6 +73,75 @@ func TestDefaultFlagsSurvive(t *testing.T) {
 			}
 			b.wantWhole()
 			b.wantStruck(struck)
+		})
+	}
+}
+
+// Each of these takes about a minute, nearly all of it asleep. So they all run at once, whatever -parallel says.
+func TestDefaultFlagsOutlast(t *testing.T) {
+	t.Parallel()
+	const away = 40 * time.Second
+	survives := func(b *bed, struck *atomic.Int64) (stderr string) {
+		u, args := b.user()
+		began := time.Now()
+		stderr = u.Want(0, args...).Stderr
+		b.Logf("%d faults in %.1f s", struck.Load(), time.Since(began).Seconds())
+		b.wantWhole()
+		b.wantStruck(struck)
+		return stderr
+	}
+	wantTwoLines := func(b *bed, stderr, host string) {
+		if strings.Count(stderr, " "+host+" is unavailable; waiting up to 10m") != 1 || strings.Count(stderr, " "+host+" is back") != 1 || strings.Contains(stderr, "retrying") {
+			b.Errorf("want one line when %s goes and one when it returns:\n%s", host, stderr)
+		}
+	}
+	var all sync.WaitGroup
+	defer all.Wait()
+	for name, test := range map[string]func(*bed){
+		"a mirror that is down": func(b *bed) {
+			b.seed(40, 100*kib)
+			wantTwoLines(b, survives(b, stopAt(b.target, commits.Every(10), away)), "mirror.test")
+			b.wantAtMost(b.target.Log().Where(commits).Status(http.StatusCreated), 3+2*40) // The shared layers are still mounted.
+		},
+		"a mirror behind a balancer": func(b *bed) {
+			b.seed(40, 100*kib)
+			wantTwoLines(b, survives(b, b.target.Inject(during(commits.Every(10), away), unavailable)), "mirror.test")
+		},
+		"an upstream that is down": func(b *bed) {
+			b.seed(40, 100*kib)
+			wantTwoLines(b, survives(b, stopAt(b.up.Server, downloads.Every(30), away)), "quay.io")
+		},
+		"429 for a minute": func(b *bed) {
+			b.seed(10, 100*kib)
+			b.up.Configure(func(o *lab.RegistryOptions) { o.NoRedirect = true })
+			wantTwoLines(b, survives(b, b.up.Inject(during(manifests.Every(5), time.Minute), tooMany)), "quay.io")
+		},
+		"an upstream that sheds load": func(b *bed) {
+			b.seed(60, 100*kib)
+			survives(b, b.up.Inject(above(20), unavailable))
+			b.wantAtMost(b.up.Log().Status(http.StatusServiceUnavailable), len(b.up.Log())/2)
+		},
+		"a mirror that sheds load": func(b *bed) {
+			b.seed(60, 100*kib)
+			survives(b, b.target.Inject(above(20), unavailable))
+			b.wantAtMost(b.target.Log().Status(http.StatusServiceUnavailable), len(b.target.Log())/2)
+		},
+		"a mirror that takes 1 MB/s": func(b *bed) {
+			const images, size = 32, 2_000_000
+			b.seed(images, size)
+			survives(b, b.target.Inject(lab.Is("", lab.KindUpload), readAt(1_000_000)))
+			fetched, received := b.up.Log().Where(downloads).BytesSent(), b.target.Log().BytesReceived()
+			if b.Logf("fetched %d bytes and sent %d, for %d", fetched, received, images*size); max(fetched, received) > images*size*105/100 {
+				b.Error("that is more than 1.05 times")
+			}
+		},
+	} {
+		all.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				b := newSerialLab(t)
+				b.useDistribution(lab.MirrorOptions{})
+				test(b)
+			})
 		})
 	}
 }

@@ -63,9 +63,12 @@ func TestOneRunSurvives(t *testing.T) {
 		"429 at the mirror": func(b *bed) *atomic.Int64 {
 			return b.target.Inject(anything.Every(20), lab.Refuse(http.StatusTooManyRequests, "TOOMANYREQUESTS"))
 		},
-		"503 upstream":        func(b *bed) *atomic.Int64 { return b.up.Inject(anything.Every(20), unavailable) },
-		"503 for writes":      func(b *bed) *atomic.Int64 { return b.target.Inject(writes.Every(25), unavailable) },
-		"503 for every first": func(b *bed) *atomic.Int64 { return b.up.Inject(anything.OnceEach(), unavailable) },
+		"503 upstream":   func(b *bed) *atomic.Int64 { return b.up.Inject(anything.Every(20), unavailable) },
+		"503 for writes": func(b *bed) *atomic.Int64 { return b.target.Inject(writes.Every(25), unavailable) },
+		"503 for every first": func(b *bed) *atomic.Int64 {
+			b.opts.RetryWait = 10 * time.Millisecond
+			return b.up.Inject(anything.OnceEach(), unavailable)
+		},
 		"tokens ended early": func(b *bed) *atomic.Int64 {
 			return b.up.Inject(lab.Is("", lab.KindManifest, lab.KindBlob).Every(20), expireTokens(b.up))
 		},
@@ -245,7 +248,7 @@ func TestRetryAfterHoldsBackTheWholeHost(t *testing.T) {
 	b.up.Inject(manifests.First(1), lab.Refuse(http.StatusTooManyRequests, "TOOMANYREQUESTS", "Retry-After", "1"))
 	// The refused request gives up, so only the host's pause can delay the next.
 	ctx, cancel := context.WithCancel(t.Context())
-	b.opts.Logger = slog.New(slog.NewTextHandler(onWrite(cancel), nil))
+	b.opts.Logger = slog.New(slog.NewTextHandler(onRetry(cancel), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	c, began := b.client(), time.Now()
 	_, err := c.Head(ctx, b.ref(b.refs[0]))
 	b.wantError(err, context.Canceled)
@@ -256,10 +259,13 @@ func TestRetryAfterHoldsBackTheWholeHost(t *testing.T) {
 	}
 }
 
-type onWrite func()
+// An onRetry is a log that calls itself for each retry.
+type onRetry func()
 
-func (f onWrite) Write(b []byte) (int, error) {
-	f()
+func (f onRetry) Write(b []byte) (int, error) {
+	if strings.Contains(string(b), "retrying") {
+		f()
+	}
 	return len(b), nil
 }
 

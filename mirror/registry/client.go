@@ -50,12 +50,15 @@ type Options struct {
 	StallTimeout time.Duration
 	// RetryWait is the pause before a first retry, and doubles for each further one; 125 ms by default.
 	RetryWait time.Duration
+	// Wait is how long to wait for a host that has answered before, and then goes away or answers only 429. The
+	// default is not to wait beyond the usual retries, which take about 16 s. The command's default is 10 minutes.
+	Wait time.Duration
 	// Limits bounds the size of manifests.
 	Limits payload.Limits
 	// UserAgent is "relmirror" by default.
 	UserAgent string
-	// Logger gets requests at debug level and retries at info level, never a secret or a URL's query.
-	// The default discards them.
+	// Logger gets requests and retries at debug level, and the start and end of an outage at info level. It never
+	// gets a secret or a URL's query. The default discards them.
 	Logger *slog.Logger
 }
 
@@ -89,7 +92,7 @@ var _ interface {
 
 // New reads the files that opts names, and makes no request.
 func New(opts Options) (*Client, error) {
-	if opts.LimitRate < 0 || opts.Connections < 0 || opts.StallTimeout < 0 || opts.RetryWait < 0 {
+	if opts.LimitRate < 0 || opts.Connections < 0 || opts.StallTimeout < 0 || opts.RetryWait < 0 || opts.Wait < 0 {
 		return nil, errors.New("the rate limit, the number of connections and the timeouts cannot be negative")
 	}
 	plain, plainErr := plainHosts(opts.PlainHTTP)
@@ -113,7 +116,7 @@ func New(opts Options) (*Client, error) {
 		c.readAhead = &readAhead{}
 	}
 	c.wire = wire.New(wire.Config{
-		Trust: trust, Proxy: opts.Proxy, Connections: opts.Connections, Logger: c.log,
+		Trust: trust, Proxy: opts.Proxy, Connections: opts.Connections, Logger: c.log, Wait: opts.Wait,
 		Stall:     cmp.Or(opts.StallTimeout, 20*time.Second),
 		RetryWait: cmp.Or(opts.RetryWait, 125*time.Millisecond),
 		UserAgent: cmp.Or(opts.UserAgent, "relmirror"),

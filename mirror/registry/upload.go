@@ -65,9 +65,8 @@ type upload struct {
 	open     mirror.Opener
 	attempts *wire.Attempts
 
-	mounted       bool
-	mountFailures int
-	hasSlot       bool
+	mounted bool
+	hasSlot bool
 
 	// location is the newest URL of the open session, or nil. The registry is known to hold the
 	// bytes before offset, and hash is their state.
@@ -156,19 +155,20 @@ func (u *upload) chooseRetry(ctx context.Context, err error, took time.Duration)
 // begin opens a session, or mounts the blob. A registry that declines a mount opens a session instead.
 func (u *upload) begin(ctx context.Context) error {
 	post := request{method: http.MethodPost, repo: u.repo, path: "blobs/uploads/", want: []int{http.StatusAccepted}}
-	if u.from != "" {
+	// Some registries keep failing at a mount, and take an upload.
+	const maxMounts = 4
+	if u.from != "" && u.attempts.Failures() < maxMounts {
 		post.path += "?" + url.Values{"mount": {u.blob.Digest.String()}, "from": {u.from}}.Encode()
 		post.mountFrom, post.want = u.from, append(post.want, http.StatusCreated)
 	} else if algorithm := u.blob.Digest.Algorithm(); algorithm != "sha256" {
 		post.path += "?digest-algorithm=" + algorithm.String()
 	}
 	got, err := u.client.sendForHeaders(ctx, post)
-	if status := statusOf(err); u.from != "" && status.Status != 0 && !status.Transient() {
+	if status := statusOf(err); post.mountFrom != "" && status.Status != 0 && !status.Transient() {
 		u.from = ""
 		return u.begin(ctx)
 	}
 	if err != nil {
-		u.mountFailed()
 		return err
 	}
 	if u.mounted = got.StatusCode == http.StatusCreated; u.mounted {
@@ -180,14 +180,6 @@ func (u *upload) begin(ctx context.Context) error {
 		u.chunks.size, u.chunks.forced = limit, true
 	}
 	return u.setLocation(got)
-}
-
-// mountFailed gives up on mounting after a few failures: some registries fail at it and take uploads.
-func (u *upload) mountFailed() {
-	const maxMounts = 4
-	if u.mountFailures++; u.mountFailures >= maxMounts {
-		u.from = ""
-	}
 }
 
 func (u *upload) setLocation(got reply) (err error) {

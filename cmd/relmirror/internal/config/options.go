@@ -17,7 +17,7 @@ func (s Settings) Env() release.Env {
 	env := release.Env{
 		Options: registry.Options{
 			AuthFiles: Strings(s.AuthFiles), CAFiles: Strings(s.CAFiles), CertDirs: Strings(s.CertDirs), PlainHTTP: s.PlainHTTP,
-			LimitRate: int64(s.LimitRate), Connections: int(s.Jobs), Limits: s.Limits.Effective(),
+			LimitRate: int64(s.LimitRate), Connections: int(s.Jobs), Limits: s.Limits.Effective(), Wait: s.Wait.or(defaultWait),
 		},
 		Kubernetes:    cluster.Options{Kubeconfig: string(k.Kubeconfig), Context: k.Context, Namespace: k.Namespace, AllNamespaces: k.AllNamespaces},
 		SettingsFiles: []string{s.File},

@@ -104,6 +104,7 @@ type Access struct {
 	CertDirs      []Path         `json:"certDirs"`
 	PlainHTTP     []string       `json:"plainHTTP"`
 	SourceMirrors []SourceMirror `json:"sourceMirrors"`
+	Wait          *Duration      `json:"wait"`
 }
 
 // Transfer shapes the copy.

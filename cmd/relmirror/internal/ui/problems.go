@@ -35,7 +35,7 @@ func (c *Console) Problems(problems payload.Problems) {
 		}
 		return
 	}
-	problems = c.limitNotes(problems)
+	problems = c.foldOutages(c.limitNotes(problems))
 	hints, hidden := map[payload.Code]int{}, 0
 	for i, p := range problems {
 		c.line(severities[p.Severity].label, p.Error())
@@ -65,6 +65,29 @@ func WithoutPasswords(problems payload.Problems) payload.Problems {
 		}
 	}
 	return problems
+}
+
+// foldOutages keeps one of the failures that an unreachable host has caused, and says how many more there are. The hint
+// of such a failure names the host.
+func (c *Console) foldOutages(problems payload.Problems) (shown payload.Problems) {
+	if c.opts.Verbose {
+		return problems
+	}
+	first, more := map[string]int{}, map[int]int{}
+	for _, p := range problems {
+		if p.Severity == payload.Failure && p.Code == payload.CodeUnreachable && p.Image != "" && p.Hint != "" {
+			if i, seen := first[p.Hint]; seen {
+				more[i]++
+				continue
+			}
+			first[p.Hint] = len(shown)
+		}
+		shown = append(shown, p)
+	}
+	for i, n := range more {
+		shown[i].Message += "; the same goes for " + Count(n, "more image") + ", which --verbose lists"
+	}
+	return shown
 }
 
 // limitNotes keeps the first few notes of each code, so that they do not hide the problems that need action.

@@ -17,7 +17,8 @@ const (
 	maxStalls = 4
 	// maxFirstContacts bounds the attempts at a host that has never answered, which is more often misspelt than restarting.
 	maxFirstContacts = 3
-	// maxRateLimited bounds the 429s of one request while its host serves others.
+	// maxRateLimited bounds the 429s and 503s of one request while its host serves others. Within Config.Wait, 429s
+	// have no bound.
 	maxRateLimited = 40
 	// longestPause is the longest Retry-After that is waited for.
 	longestPause = 5 * time.Minute
@@ -64,6 +65,8 @@ type Attempts struct {
 	// Of the failures marked by [Retryable], corrupt counts those with wrong bytes, and other the rest.
 	corrupt, other            int
 	firstFailure, lastFailure time.Time
+	// waited counts the failures during outages, which use up no attempt.
+	waited int
 }
 
 // Attempts returns a count of none.
@@ -79,7 +82,12 @@ func (a *Attempts) Context(ctx context.Context) context.Context {
 
 // Progressed resets the count of failures, since the work has advanced. Wrong bytes still count: they show only at the end
 // of a blob.
-func (a *Attempts) Progressed() { a.failures, a.stalls, a.rateLimited, a.other = 0, 0, 0, 0 }
+func (a *Attempts) Progressed() {
+	a.failures, a.stalls, a.rateLimited, a.other, a.waited = 0, 0, 0, 0, 0
+}
+
+// Failures is the number of attempts that errors of the host or the network have used up.
+func (a *Attempts) Failures() int { return a.failures }
 
 // Failed waits and returns nil if err deserves another attempt. Otherwise it returns the error to report.
 func (a *Attempts) Failed(ctx context.Context, err error) error {
@@ -92,16 +100,16 @@ func (a *Attempts) Failed(ctx context.Context, err error) error {
 	if a.failures == 0 {
 		a.firstFailure = time.Now()
 	}
-	if err := a.count(err); err != nil {
+	if err := a.count(ctx, err); err != nil {
 		return err
 	}
 	a.lastFailure = time.Now()
-	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.corrupt+a.other-1))
-	a.transport.config.Logger.InfoContext(ctx, fmt.Sprintf("retrying in %s: %v", wait.Round(time.Millisecond), err))
+	wait := backoff(a.transport.config.RetryWait, max(0, a.failures+a.corrupt+a.other+a.waited+a.rateLimited/maxAttempts-1))
+	a.transport.config.Logger.DebugContext(ctx, fmt.Sprintf("retrying in %s: %v", wait.Round(time.Millisecond), err))
 	return sleep(ctx, wait)
 }
 
-func (a *Attempts) count(err error) error {
+func (a *Attempts) count(ctx context.Context, err error) error {
 	if retryable, ok := errors.AsType[retryableError](err); ok {
 		count := &a.other
 		if errors.Is(err, payload.ErrCorrupt) {
@@ -111,6 +119,14 @@ func (a *Attempts) count(err error) error {
 			return exhausted(err, *count)
 		}
 		return nil
+	}
+	if waits, err := a.transport.waitsOut(ctx, err, a.lastFailure); waits || err != nil {
+		// The attempts that it took to notice the outage are given back. That happens once, or a request that
+		// crashes its host would be repeated for ever.
+		if a.waited++; a.waited == 1 {
+			a.failures, a.stalls = 0, 0
+		}
+		return err
 	}
 	if status, ok := errors.AsType[*StatusError](err); ok && status.Transient() {
 		return a.countStatus(err, status)
@@ -127,8 +143,9 @@ func (a *Attempts) countStatus(err error, status *StatusError) error {
 	}
 	host := a.transport.peer(status.Host)
 	// A host that turns this request away while it serves others is busy, not broken.
-	if status.Status == http.StatusTooManyRequests && a.failures > 0 && host.answeredSince(a.lastFailure) {
-		if a.rateLimited++; a.rateLimited < maxRateLimited {
+	if hasStatus(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) && a.failures > 0 && host.answeredSince(a.lastFailure) {
+		a.rateLimited++
+		if a.rateLimited < maxRateLimited || (status.Status == http.StatusTooManyRequests && time.Since(a.firstFailure) < a.transport.config.Wait) {
 			return nil
 		}
 	}

@@ -37,17 +37,23 @@ const (
 // DefaultConnections is the size of a host's pool for each direction.
 const DefaultConnections = 32
 
-const connectTimeout = 10 * time.Second
+const (
+	connectTimeout = 10 * time.Second
+	// noticeablePause is the shortest Retry-After that the user is told of.
+	noticeablePause = 15 * time.Second
+)
 
-// Config configures a [Transport]. Only Connections may be zero.
+// Config configures a [Transport]. Only Connections and Wait may be zero.
 type Config struct {
 	Trust       *Trust
 	Proxy       func(*http.Request) (*url.URL, error)
 	Connections int
 	Stall       time.Duration
 	RetryWait   time.Duration
-	UserAgent   string
-	Logger      *slog.Logger
+	// Wait is how long requests wait for a host that has an outage.
+	Wait      time.Duration
+	UserAgent string
+	Logger    *slog.Logger
 }
 
 // A Transport holds the connections to all hosts. It is safe for concurrent use.
@@ -63,6 +69,9 @@ type peer struct {
 	*rateLimiter
 	pools     [lanes]*http.Transport
 	downloads *semaphore.Weighted
+	outage    outage
+	// sending counts the requests with a body that have no reply yet.
+	sending atomic.Int64
 	// askedForCertificate is set once the host has asked for a client certificate.
 	askedForCertificate atomic.Bool
 }
@@ -89,7 +98,7 @@ func (t *Transport) peer(host string) *peer {
 	p := t.peers[host]
 	if p == nil {
 		connections := cmp.Or(t.config.Connections, DefaultConnections)
-		p = &peer{rateLimiter: newRateLimiter(t.config.Connections), downloads: semaphore.NewWeighted(int64(connections))}
+		p = &peer{rateLimiter: newRateLimiter(t.config.Connections, t.config.RetryWait), downloads: semaphore.NewWeighted(int64(connections))}
 		config := t.config.Trust.config(host, &p.askedForCertificate)
 		for lane := range lanes {
 			p.pools[lane] = t.newPool(lane, config.Clone(), connections)
@@ -139,12 +148,12 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	pool := p.pools[call.Lane]
+	pool := call.Lane
 	if call.ShareConnection {
-		pool = p.pools[Small]
+		pool = Small
 	}
 	began := time.Now()
-	resp, err := t.exchange(pool, req, call, release)
+	resp, err := t.exchange(p, pool, req, call.Commit, release)
 	log := t.config.Logger
 	if network, ok := errors.AsType[*NetError](err); ok {
 		network.wantsCertificate = p.askedForCertificate.Load() && !p.answeredSince(time.Time{})
@@ -153,7 +162,12 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 		log.DebugContext(req.Context(), "request", "method", req.Method, "url", Redact(req.URL), "error", err)
 		return nil, err
 	}
-	p.observe(resp, call.Lane, t.config.RetryWait)
+	if pause := p.observe(resp, call.Lane); pause >= noticeablePause {
+		log.InfoContext(req.Context(), fmt.Sprintf("%s asks for a pause of %s; waiting", Host(req.URL), pause))
+	}
+	if !transient(resp.StatusCode) {
+		t.noteAnswer(p, req)
+	}
 	log.DebugContext(req.Context(), "request", "method", req.Method, "url", Redact(req.URL),
 		"status", resp.StatusCode, "took", time.Since(began).Round(time.Millisecond))
 	return resp, nil
@@ -181,8 +195,8 @@ func (p *peer) acquire(ctx context.Context, lane Lane) (release func(), err erro
 }
 
 // exchange calls release once the request has failed or the reply's body is closed.
-func (t *Transport) exchange(pool *http.Transport, req *http.Request, call Call, release func()) (*http.Response, error) {
-	w := newStallTimer(req, t.config.Stall, call.Commit, release)
+func (t *Transport) exchange(p *peer, pool Lane, req *http.Request, commit int64, release func()) (*http.Response, error) {
+	w := newStallTimer(req, t.config.Stall, commit, release)
 	var connected atomic.Bool
 	out := req.Clone(httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
@@ -191,17 +205,20 @@ func (t *Transport) exchange(pool *http.Transport, req *http.Request, call Call,
 		out.Header.Set("User-Agent", t.config.UserAgent)
 	}
 	if out.Body != nil && out.Body != http.NoBody {
+		p.sending.Add(1)
+		defer p.sending.Add(-1)
+		w.watchBacklog(&p.sending, func() bool { return !errors.As(t.probe(w.ctx, p), new(*NetError)) })
 		out.Body = &watchedRequest{ReadCloser: out.Body, stallTimer: w, left: out.ContentLength}
 	} else {
-		w.awaitReply()
+		w.start(w.replyTimeout(), 0)
 	}
-	resp, err := pool.RoundTrip(out)
+	resp, err := p.pools[pool].RoundTrip(out)
 	if err != nil {
 		err = w.explain(err, connected.Load())
 		w.end()
 		return nil, err
 	}
-	w.timer.Stop()
+	w.stop()
 	resp.Body, resp.Request = &watchedReply{ReadCloser: resp.Body, stallTimer: w}, req
 	return resp, nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,10 +97,10 @@ func TestStatusErrorsAreSafeToPrint(t *testing.T) {
 
 func TestGateSlowsDownAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newRateLimiter(0)
+		g := newRateLimiter(0, time.Millisecond)
 		reply := func(status, times int) {
 			for range times {
-				g.observe(&http.Response{StatusCode: status, ProtoMajor: 2, Header: http.Header{"Retry-After": {"3"}}}, Small, time.Millisecond)
+				g.observe(&http.Response{StatusCode: status, ProtoMajor: 2, Header: http.Header{"Retry-After": {"3"}}}, Small)
 			}
 		}
 		want := func(atOnce int64) {
@@ -120,4 +121,29 @@ func TestGateSlowsDownAndRecovers(t *testing.T) {
 		reply(http.StatusOK, recovery)
 		want(defaultStreams)
 	})
+}
+
+func TestABacklogIsNoStallWhileTheHostAnswers(t *testing.T) {
+	for name, c := range map[string]struct {
+		uploads int64
+		answers bool
+		want    time.Duration
+	}{
+		"alone":                  {1, true, 2 * stall},
+		"among 32":               {32, true, 52 * stall},
+		"to a host that is gone": {32, false, stall},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w, sending := newTestWatch(t, 0), new(atomic.Int64)
+				sending.Store(c.uploads)
+				w.watchBacklog(sending, func() bool { return c.answers })
+				w.start(stall, 8<<20)
+				began := time.Now()
+				if <-w.ctx.Done(); time.Since(began) != c.want {
+					t.Errorf("cancelled after %s", time.Since(began))
+				}
+			})
+		})
+	}
 }
