@@ -36,6 +36,11 @@ var workloads = []workload{
 	{"capped", cappedRows},
 	{"big", bigRows},
 	{"lan", lanRows},
+	{"default", defaultRows},
+	{"signed", signedRows},
+	{"full-size", fullSizeRows},
+	{"far", farRows},
+	{"slow-mirror", slowMirrorRows},
 	{"scale", scaleRows},
 	{"shards", shardRows},
 	{"pack", packRows},
@@ -82,7 +87,7 @@ func parseFlags() *options {
 	listFlag(&o.tools, "tools", append(slices.Clone(o.tools), "skopeo"))
 	flag.Float64Var(&o.size, "size", 1, "scale every layer, for a quick look; the targets are set for 1")
 	flag.Float64Var(&o.count, "count", 1, "scale the number of images likewise")
-	flag.StringVar(&o.dir, "dir", "/dev/shm", "a tmpfs `directory` with 3 GB free, for the mirrors")
+	flag.StringVar(&o.dir, "dir", "/dev/shm", "a tmpfs `directory` with 5 GB free, for the mirrors")
 	flag.BoolVar(&o.patient, "patient", false, "let a peer finish even when another was faster")
 	flag.BoolVar(&o.verbose, "v", false, "show the tools' output")
 	extra := flag.String("args", "", "more `flags` for relmirror")

@@ -15,7 +15,7 @@ func oneRepoRows(l *lab.Lab, opts *options) []row {
 	images.publish(l)
 	tools := []tool{relmirror, regsync, crane, oc32, oc, skopeo}
 	return []row{
-		{name: "one-repo cold", network: wan, images: images, tools: tools, targets: []target{faster(1.15), nearFloor}},
+		{name: "one-repo cold", network: wan, images: images, tools: tools, targets: []target{faster(1.15), nearFloor(1.2)}},
 		{name: "one-repo unchanged", network: wan, images: images, after: images, tools: tools, targets: []target{faster(1)}},
 	}
 }

@@ -25,13 +25,13 @@ func packRows(l *lab.Lab, opts *options) []row {
 			name: "pack volumes", network: wan, images: first,
 			tools:   []tool{packer("media", "--volume-size", fmt.Sprint(max(opts.bytes(100), mb)))},
 			check:   checkPacked(&volumes, "media"),
-			targets: []target{nearFloor, sizeAtMost(&volumes, unique, 0, "unique")},
+			targets: []target{nearFloor(1.2), sizeAtMost(&volumes, unique, 0, "unique")},
 		},
 		{
 			name: "pack", network: wan, images: first,
 			tools:   []tool{packer("media"), {oc32.name, "oc", runOCToFile("--max-per-registry=32")}, {oc.name, "oc", runOCToFile()}},
 			check:   checkPacked(&layout, "media"),
-			targets: []target{nearFloor, sizeAtMost(&layout, unique, 0, "unique")},
+			targets: []target{nearFloor(1.2), sizeAtMost(&layout, unique, 0, "unique")},
 		},
 		{
 			name: "pack delta", network: wan, images: next, after: first,

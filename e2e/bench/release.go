@@ -32,17 +32,20 @@ type release []image
 
 // newRelease has the shape of an OpenShift payload at a thirtieth of its size.
 // Each image has one of 3 bases, one of 10 runtimes and a layer of its own.
-func newRelease(opts *options, count int) release {
+func newRelease(opts *options, count int) release { return releaseOf(layer, opts, count) }
+
+// releaseOf is newRelease with another maker of layers.
+func releaseOf(newLayer func(seed string, size int64) lab.Blob, opts *options, count int) release {
 	var bases, runtimes []lab.Blob
 	for n := range 3 {
-		bases = append(bases, layer(fmt.Sprint("base ", n), opts.bytes(8)))
+		bases = append(bases, newLayer(fmt.Sprint("base ", n), opts.bytes(8)))
 	}
 	for n := range 10 {
-		runtimes = append(runtimes, layer(fmt.Sprint("runtime ", n), opts.bytes(3)))
+		runtimes = append(runtimes, newLayer(fmt.Sprint("runtime ", n), opts.bytes(3)))
 	}
 	var r release
 	for n := range opts.images(count) {
-		own := layer(fmt.Sprint("own ", n), opts.bytes(ownMegabytes(n)))
+		own := newLayer(fmt.Sprint("own ", n), opts.bytes(ownMegabytes(n)))
 		layers := []lab.Blob{bases[n%len(bases)], runtimes[n%len(runtimes)], own}
 		r = append(r, image{fmt.Sprint("bench/app-", n), "v1", lab.NewImage(lab.Image{Layers: layers})})
 	}

@@ -18,12 +18,26 @@ func scaleRows(l *lab.Lab, opts *options) []row {
 		images = append(images, image{fmt.Sprint("bench/app-", n), "v1", lab.NewImage(lab.Image{Layers: layers})})
 	}
 	images.publish(l)
-	linear := takesAtMost(11, "at most 11 × as long as a tenth of the images", func(o *outcome) (this, that *result) {
-		return o.result(relmirror.name), o.previous.result(relmirror.name)
-	})
-	tools := []tool{relmirror}
-	return []row{
-		{name: fmt.Sprintf("scale %d", few), images: images[:few], tools: tools},
-		{name: fmt.Sprintf("scale %d", len(images)), images: images, tools: tools, targets: []target{linear}},
+	tools := []tool{withDefaults}
+	var rows []row
+	for _, size := range []struct {
+		images  release
+		targets []target
+	}{{images[:few], nil}, {images, []target{growsInStep}}} {
+		name := fmt.Sprint("scale ", len(size.images))
+		rows = append(rows,
+			row{name: name + " cold", images: size.images, tools: tools, targets: size.targets},
+			row{name: name + " unchanged", images: size.images, after: size.images, tools: tools, targets: size.targets})
 	}
+	return rows
 }
+
+// growsInStep compares processor time with that of the same job for a tenth of the images, two rows earlier.
+var growsInStep = target{"at most 11 × the processor time of a tenth of the images", func(o *outcome, ours *result) (string, bool) {
+	tenth := o.previous.previous.result(relmirror.name)
+	if !tenth.finished() {
+		return "", false
+	}
+	got := ratio(ours.cpu, tenth.cpu)
+	return fmt.Sprintf("%.2f ×", got), got <= 11
+}}

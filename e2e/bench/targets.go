@@ -31,12 +31,26 @@ func faster(times float64) target {
 	}}
 }
 
-// nearFloor compares with the time that the distinct bytes take on the link.
-var nearFloor = target{"at most 1.2 × the link's floor", func(o *outcome, ours *result) (string, bool) {
-	floor := float64(o.images.distinctBytes()) / o.network.upstream.Rate
-	got := ours.elapsed.Seconds() / floor
-	return fmt.Sprintf("%.2f × %.1f s", got, floor), got <= 1.2
-}}
+// nearFloor compares with the time that the distinct bytes take on the slower link.
+func nearFloor(times float64) target {
+	return target{fmt.Sprintf("at most %g × the link's floor", times), func(o *outcome, ours *result) (string, bool) {
+		rate := o.network.upstream.Rate
+		if limit := o.network.mirror.UploadRate; limit > 0 {
+			rate = min(rate, limit)
+		}
+		floor := float64(o.images.distinctBytes()) / rate
+		got := ours.elapsed.Seconds() / floor
+		return fmt.Sprintf("%.2f × %.1f s", got, floor), got <= times
+	}}
+}
+
+// sendsAtMost compares what the mirror received with the distinct bytes.
+func sendsAtMost(times float64) target {
+	return target{fmt.Sprintf("at most %g × the bytes sent", times), func(o *outcome, ours *result) (string, bool) {
+		got := float64(ours.mirror.received) / float64(o.images.distinctBytes())
+		return fmt.Sprintf("%.2f ×", got), got <= times
+	}}
+}
 
 func fetchesAtMost(limit int64) target {
 	return target{fmt.Sprintf("at most %.0f MB fetched", float64(limit)/mb), func(_ *outcome, ours *result) (string, bool) {

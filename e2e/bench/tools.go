@@ -9,14 +9,17 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The peers look for no signatures, so relmirror is compared without them.
+// The peers look for no signatures unless told to, so relmirror is compared without them. Where
+// it has its default flags, its peer is regsync with referrers and digest tags on.
 var (
 	relmirror       = tool{"relmirror", "relmirror", runRelmirror("--no-attachments")}
 	withAttachments = tool{"relmirror, attachments on", "relmirror", runRelmirror()}
+	withDefaults    = tool{relmirror.name, "relmirror", runRelmirror()}
+	regsyncAttached = tool{"regsync, attachments on", "regsync", runRegsync(true)}
 
 	oc      = tool{"oc", "oc", runOC()}
 	oc32    = tool{"oc --max-per-registry=32", "oc", runOC("--max-per-registry=32")}
-	regsync = tool{"regsync", "regsync", runRegsync}
+	regsync = tool{"regsync", "regsync", runRegsync(false)}
 	crane   = tool{"crane", "crane", runCrane}
 	skopeo  = tool{"skopeo", "skopeo", runSkopeo}
 )
@@ -48,21 +51,23 @@ func runOC(flags ...string) func(context.Context, *trial) error {
 }
 
 const regsyncSettings = `version: 1
-defaults: {parallel: 16}
+defaults: {parallel: 16, referrers: %[4]t, digestTags: %[4]t}
 creds:
-- {registry: %s, reqConcurrent: 32}
-- {registry: %s, reqConcurrent: 32}
+- {registry: %[1]s, reqConcurrent: 32}
+- {registry: %[2]s, reqConcurrent: 32}
 sync:
-%s`
+%[3]s`
 
-func runRegsync(ctx context.Context, t *trial) error {
-	steps := t.images.lines(func(i image) string {
-		return fmt.Sprintf("- {type: image, source: %q, target: %q}", i.on(upstreamHost), i.on(t.mirror.Host))
-	})
-	if err := t.write("regsync.yaml", fmt.Appendf(nil, regsyncSettings, upstreamHost, t.mirror.Host, steps)); err != nil {
-		return err
+func runRegsync(attachments bool) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		steps := t.images.lines(func(i image) string {
+			return fmt.Sprintf("- {type: image, source: %q, target: %q}", i.on(upstreamHost), i.on(t.mirror.Host))
+		})
+		if err := t.write("regsync.yaml", fmt.Appendf(nil, regsyncSettings, upstreamHost, t.mirror.Host, steps, attachments)); err != nil {
+			return err
+		}
+		return t.exec(ctx, "once", "-c", "regsync.yaml")
 	}
-	return t.exec(ctx, "once", "-c", "regsync.yaml")
 }
 
 // runCrane keeps 16 processes going, as xargs -P16 would.

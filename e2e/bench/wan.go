@@ -19,12 +19,12 @@ func wanRows(l *lab.Lab, opts *options) []row {
 		{
 			name: "wan cold", network: wan, images: first,
 			tools:   []tool{relmirror, withAttachments, oc32, oc, crane, regsync, skopeo},
-			targets: []target{faster(2.5), nearFloor, fetchesAtMost(opts.bytes(404)), attachmentsAreCheap},
+			targets: []target{faster(2.5), nearFloor(1.15), fetchesAtMost(opts.bytes(404)), attachmentsAreCheap},
 		},
 		{
 			name: "wan unchanged", network: wan, images: first, after: first,
 			tools:   []tool{relmirror, regsync, crane, oc32, oc, skopeo},
-			targets: []target{faster(1.5), onlyLooks},
+			targets: []target{faster(2), onlyLooks},
 		},
 		{
 			name: "wan next", network: wan, images: next, after: first,
