@@ -41,7 +41,7 @@ func (b *blobBody) send(ctx context.Context, mayMount bool) error {
 	d := manifest.Minimal(*b.blob.Descriptor) // The destination is never told a foreign layer's URLs.
 	defer func() {
 		if b.opened.Load() {
-			<-b.uploader.streams
+			<-b.uploader.lanes.of(b.blob).streams
 			b.blob.uploading.Unlock()
 		}
 	}()
@@ -65,7 +65,7 @@ func (b *blobBody) open(ctx context.Context, offset int64) (io.ReadCloser, error
 	u, j, atEnd := b.uploader, b.request.job, offset == b.blob.Size
 	if !b.opened.Swap(true) {
 		b.blob.uploading.Lock()
-		u.streams <- struct{}{}
+		u.lanes.of(b.blob).streams <- struct{}{}
 		if b.from != j.repo && !atEnd {
 			if body, err := u.dst.openBlob(ctx, b.from, manifest.Minimal(*b.blob.Descriptor), offset); err == nil {
 				return body, nil

@@ -99,7 +99,7 @@ func newCommit(dst *destination, content *contentReader, jobs []*job, opts Optio
 		}
 	}
 	return &commit{
-		dst: dst, content: content, workers: opts.Jobs, overwrite: opts.OverwriteTags,
+		dst: dst, content: content, workers: jobsOrDefault(opts.Jobs), overwrite: opts.OverwriteTags,
 		moves: slices.Collect(maps.Values(moves)), merges: slices.Collect(maps.Values(merges)), changes: tagChanges{byTag: map[payload.Ref]tagChange{}},
 	}
 }

@@ -29,7 +29,7 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 	if to != nil {
 		names = mirrorNames{*to}
 	}
-	opts.Jobs, opts.Repair = cmp.Or(opts.Jobs, defaultJobs), opts.Repair || opts.Rehash
+	opts.Repair = opts.Repair || opts.Rehash
 	if opts.DryRun {
 		dst, opts.Rehash = &dryRun{Destination: dst}, false
 	}
@@ -83,11 +83,11 @@ func newCopier(store Destination, src Source, names naming, opts Options) (*copi
 		return nil, err
 	}
 	dst, progress := newDestination(store, names, opts), &meter{}
-	blobs := newScheduler(newUploader(dst, r.content, progress, opts), opts.Jobs)
+	blobs := newScheduler(newUploader(dst, r.content, progress, opts), jobsOrDefault(opts.Jobs))
 	return &copier{
 		dst: dst, resolver: r, planner: newPlanner(dst, r.content, opts), blobs: blobs, progress: progress,
 		writer:     &manifestWriter{dst: dst, content: r.content, blobs: blobs},
-		publishers: 2 * opts.Jobs, shard: opts.Shard, repair: opts.Repair, rehash: opts.Rehash,
+		publishers: 2 * jobsOrDefault(opts.Jobs), shard: opts.Shard, repair: opts.Repair, rehash: opts.Rehash,
 	}, nil
 }
 

@@ -57,7 +57,7 @@ type tagState struct {
 
 func newDestination(store Destination, names naming, opts Options) *destination {
 	d := &destination{
-		endpoint: newEndpoint(store, destinationSide, opts.Jobs), writer: store, names: names, repair: opts.Repair,
+		endpoint: newEndpoint(store, destinationSide, jobsOrDefault(opts.Jobs)), writer: store, names: names, repair: opts.Repair,
 		earlier: map[digest.Digest][]payload.Repo{},
 	}
 	for _, img := range opts.Known {

@@ -12,14 +12,15 @@ import (
 const (
 	defaultJobs = 32
 	// lookupsPerJob is how many small requests may wait on one host for each blob transfer allowed.
-	lookupsPerJob = 4
+	lookupsPerJob = 8
 	// fanOut bounds the requests that one image has under way, such as for the children of its index.
 	fanOut = 8
 )
 
 // Options adjust [Resolve] and [Copy]. The zero value works.
 type Options struct {
-	// Jobs is the number of blob transfers at once, and scales the other requests. The default is 32.
+	// Jobs is the number of blob transfers at once, and scales the other requests. The default is 32 layers
+	// and 64 small blobs.
 	Jobs int
 	// Platforms, as "os/arch[/variant]", trims the indexes of images that are named by tag alone,
 	// except a release and its components. The default is all platforms.

@@ -19,12 +19,12 @@ import (
 const maxSources = 3
 
 // A scheduler decides when each blob moves. The first image to request a blob has it transferred to its own
-// repository. The others wait for that, and then have it mounted. Blobs move in the order of their requests, which
-// mixes large and small ones: the small ones alone would leave a distant link idle.
+// repository. The others wait for that, and then have it mounted. Within a lane, blobs move in the order
+// of their requests.
 type scheduler struct {
 	uploader *uploader
 	// Mounts have a pool of their own, so that they do not wait behind transfers.
-	transfers, mounts *work.Pool
+	mounts *work.Pool
 
 	mu    sync.Mutex
 	blobs map[blobKey]*blob
@@ -72,7 +72,7 @@ type blobRequest struct {
 
 func newScheduler(u *uploader, jobs int) *scheduler {
 	return &scheduler{
-		uploader: u, transfers: work.NewPool(jobs), mounts: work.NewPool(jobs),
+		uploader: u, mounts: work.NewPool(jobs),
 		blobs: map[blobKey]*blob{}, present: map[blobIn]bool{}, mounting: map[blobIn][]blobRequest{},
 	}
 }
@@ -100,7 +100,7 @@ func (s *scheduler) request(ctx context.Context, r blobRequest) {
 		s.uploader.first = r
 	}
 	b.progress.expect(s.uploader.progress, b.Size)
-	s.transfers.Go(func() { s.transfer(ctx, b) })
+	s.uploader.lanes.of(b).transfers.Go(func() { s.transfer(ctx, b) })
 }
 
 // restore gets a blob into a job's repository again, though the scheduler takes it to be there.

@@ -21,8 +21,7 @@ type uploader struct {
 	content  *contentReader
 	progress *meter
 	rehash   bool
-	// streams bounds the open blob bodies. A mount that the destination declines becomes a transfer too.
-	streams chan struct{}
+	lanes    lanes
 
 	// first is the request whose transfer starts before all others. If its blob is there already, an earlier
 	// run was killed before it wrote any tag.
@@ -35,7 +34,7 @@ type uploader struct {
 }
 
 func newUploader(dst *destination, content *contentReader, progress *meter, opts Options) *uploader {
-	return &uploader{dst: dst, content: content, progress: progress, rehash: opts.Rehash, streams: make(chan struct{}, opts.Jobs)}
+	return &uploader{dst: dst, content: content, progress: progress, rehash: opts.Rehash, lanes: newLanes(opts.Jobs)}
 }
 
 // transfer gets b into the repository of a request, from the source unless the destination has it somewhere.

@@ -77,6 +77,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	if err != nil {
 		return nil, err
 	}
+	t.connect(ctx, rel, dst.to)
 	t.opts.DryRun, t.opts.Rehash, t.opts.Shard, t.opts.OverwriteTags = opts.DryRun, opts.Repair, opts.Shard, opts.OverwriteTags
 	t.opts.Known = append(t.opts.Known, dst.previous()...)
 	rel, pub, err := dst.preflight(ctx, opts, t, rel, s.report)

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -41,6 +42,22 @@ func (open openContent) transfer(ctx context.Context, env Env, rel inventory.Rel
 		t.opts.Known = slices.Clone(rel.Pins.Content.Images)
 	}
 	return t, err
+}
+
+// connect starts to log in for the images that will be looked up by tag, so that this overlaps with the first reads of the mirror.
+func (t transfer) connect(ctx context.Context, rel inventory.Release, to payload.Mirror) {
+	source, ok := t.source.(mirror.Preparer)
+	if !ok || t.opts.Stored {
+		return
+	}
+	var repos []payload.Repo
+	for _, img := range rel.Images {
+		ref := cmp.Or(img.From, img.Source)
+		if cmp.Or(ref.Digest, img.Digest) == "" && ref.Repo.Host != payload.LocalHost && !to.Holds(ref.Repo) {
+			repos = append(repos, ref.Repo)
+		}
+	}
+	source.Prepare(ctx, repos, false)
 }
 
 // resolve pins the release's images without copying any.

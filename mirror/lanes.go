@@ -1,0 +1,39 @@
+package mirror
+
+import "github.com/relmirror/relmirror/mirror/internal/work"
+
+const (
+	// smallBlob is the size up to which a blob's transfer is nearly all waiting for replies.
+	smallBlob = 64 << 10
+	// smallJobs is how many such blobs move at once by default.
+	smallJobs = 64
+)
+
+// A lane bounds the blobs that move at once.
+type lane struct {
+	transfers *work.Pool
+	// streams bounds the open blob bodies. A mount that the destination declines becomes a transfer too.
+	streams chan struct{}
+}
+
+func newLane(jobs int) lane { return lane{work.NewPool(jobs), make(chan struct{}, jobs)} }
+
+// lanes keep configurations and signatures apart from layers. They are half of all blobs or more, and
+// in one lane they would take the turns of the layers and leave a distant link idle.
+type lanes struct{ small, large lane }
+
+// newLanes takes [Options.Jobs]. A number that the caller chose bounds all transfers together.
+func newLanes(jobs int) lanes {
+	if jobs == 0 {
+		return lanes{newLane(smallJobs), newLane(defaultJobs)}
+	}
+	shared := newLane(jobs)
+	return lanes{shared, shared}
+}
+
+func (l lanes) of(b *blob) lane {
+	if b.Size <= smallBlob {
+		return l.small
+	}
+	return l.large
+}
