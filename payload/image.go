@@ -66,17 +66,11 @@ func (img Image) Guess() bool {
 
 // AllManifests yields the image's manifests, then those of its attachments.
 func (img Image) AllManifests() iter.Seq[Manifest] {
-	return func(yield func(Manifest) bool) {
-		lists := [][]Manifest{img.Manifests}
-		for _, a := range img.Attachments {
-			lists = append(lists, a.Manifests)
-		}
-		for _, m := range slices.Concat(lists...) {
-			if !yield(m) {
-				return
-			}
-		}
+	all := slices.Clip(img.Manifests)
+	for _, a := range img.Attachments {
+		all = append(all, a.Manifests...)
 	}
+	return slices.Values(all)
 }
 
 // Problem returns a problem about this image, at its origins.

@@ -1,6 +1,7 @@
 package media
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 
@@ -13,8 +14,5 @@ import (
 // names, which carry "?ns=HOST". Damage that it meets goes to log, if that is not nil.
 // TLS, authentication and timeouts are the server's business.
 func (m *Media) Handler(images []payload.Image, placement *payload.Placement, log *slog.Logger) http.Handler {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
-	return registry.New(images, placement, m.open, log)
+	return registry.New(images, placement, m.open, cmp.Or(log, slog.New(slog.DiscardHandler)))
 }

@@ -100,24 +100,18 @@ func (s sections) containers(statuses []container) (containers []container) {
 
 // A mirrorSet is a kind of object that redirects pulls.
 type mirrorSet struct {
-	group, kind, list string
-	byTag             bool
+	list  string
+	byTag bool
 }
 
-var mirrorSets = []mirrorSet{
-	{"config.openshift.io", "ImageDigestMirrorSet", "imageDigestMirrors", false},
-	{"config.openshift.io", "ImageTagMirrorSet", "imageTagMirrors", true},
-	{"operator.openshift.io", "ImageContentSourcePolicy", "repositoryDigestMirrors", false},
+// mirrorSets are by API group and kind.
+var mirrorSets = map[[2]string]*mirrorSet{
+	{"config.openshift.io", "ImageDigestMirrorSet"}:       {"imageDigestMirrors", false},
+	{"config.openshift.io", "ImageTagMirrorSet"}:          {"imageTagMirrors", true},
+	{"operator.openshift.io", "ImageContentSourcePolicy"}: {"repositoryDigestMirrors", false},
 }
 
-func mirrorSetOf(o payload.Object) *mirrorSet {
-	for i, set := range mirrorSets {
-		if set.kind == o.Kind && set.group == o.Group() {
-			return &mirrorSets[i]
-		}
-	}
-	return nil
-}
+func mirrorSetOf(o payload.Object) *mirrorSet { return mirrorSets[[2]string{o.Group(), o.Kind}] }
 
 func (s sections) redirects(o payload.Object) (redirects []payload.Redirect) {
 	set := mirrorSetOf(o)

@@ -213,20 +213,11 @@ func (g *group) place(origin payload.Origin) payload.Origin {
 func (g *group) appendUses(uses []payload.Use, owners []string) []payload.Use {
 	for _, seen := range g.template.occurrences {
 		use := payload.Use{Image: seen.image.Value(), Origin: g.place(seen.origin.Value()), Peers: g.peers, Owners: owners}
-		if c := g.containerAt(use.Field); c != nil {
+		if i := slices.IndexFunc(g.containers, func(c container) bool { return c.field == use.Field }); i >= 0 {
+			c := g.containers[i]
 			use.Container, use.ImageID, use.Waiting = c.name, c.imageID, c.waiting
 		}
 		uses = append(uses, use)
 	}
 	return uses
-}
-
-// containerAt returns the container whose image is the given field, if there is one.
-func (g *group) containerAt(field string) *container {
-	for i := range g.containers {
-		if g.containers[i].field == field {
-			return &g.containers[i]
-		}
-	}
-	return nil
 }

@@ -23,7 +23,6 @@ const (
 // A Root is what a reference names: one image, or an index of them.
 type Root struct {
 	ocispec.Descriptor
-	Body []byte
 	// Index is set if the root is an index.
 	Index bool
 	// Images holds one image for each platform, linux/amd64 first. Attestations are left out.
@@ -46,7 +45,7 @@ func Open(ctx context.Context, r payload.Reader, ref payload.Ref) (*Root, error)
 	if err != nil {
 		return nil, err
 	}
-	root := &Root{Descriptor: desc, Body: body}
+	root := &Root{Descriptor: desc}
 	if err := root.add(ctx, Image{Descriptor: desc, reader: r, repo: ref.Repo}, body, 0); err != nil {
 		return nil, err
 	}

@@ -91,16 +91,15 @@ func (l *Layout) withUnlisted(wanted []ocispec.Descriptor) []ocispec.Descriptor 
 }
 
 func (l *Layout) hash(ctx context.Context, d ocispec.Descriptor, meter io.Writer) error {
-	if faults := l.Check(d); faults != nil {
-		return faults[0].Err
-	}
-	f, err := l.root.Open(format.BlobPath(d.Digest))
-	if err != nil {
+	f, err := l.Open(d)
+	if fault, ok := errors.AsType[Fault](err); ok {
+		return fault.Err
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()
 	verifier := d.Digest.Verifier()
-	if _, err := copyContext(ctx, io.MultiWriter(verifier, meter), f, make([]byte, min(bufferSize, d.Size+1))); err != nil {
+	if _, err := copyContext(ctx, io.MultiWriter(verifier, meter), io.NewSectionReader(f, 0, d.Size), make([]byte, min(bufferSize, d.Size+1))); err != nil {
 		return err
 	}
 	if !verifier.Verified() {
@@ -114,9 +113,6 @@ func (l *Layout) Has(d ocispec.Descriptor) bool { return l.Check(d) == nil }
 
 // Needs implements [Writable].
 func (l *Layout) Needs(d ocispec.Descriptor) int64 {
-	if l.Has(d) {
-		return 0
-	}
 	const block = 4096
 	filled, _ := disk.Size(l.root, partialPath(d.Digest)) // No file, no bytes.
 	return max(d.Size-filled, 0) + block

@@ -46,7 +46,7 @@ type Writable interface {
 	Store
 	// Has reports whether d is stored whole.
 	Has(d ocispec.Descriptor) bool
-	// Needs returns how much more of the disk storing d takes.
+	// Needs returns how much more of the disk it takes to store d, which the store does not have.
 	Needs(d ocispec.Descriptor) int64
 	// Begin returns the slot for d, with any bytes that an earlier attempt wrote. One goroutine at a time may write a
 	// digest.

@@ -84,9 +84,6 @@ func (w *VolumeWriter) Has(d ocispec.Descriptor) bool {
 
 // Needs implements [Writable].
 func (w *VolumeWriter) Needs(d ocispec.Descriptor) int64 {
-	if w.Has(d) {
-		return 0
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return max(d.Size-w.pending[d.Digest].Filled, 0)
