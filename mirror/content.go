@@ -21,25 +21,6 @@ import (
 // cacheBudget bounds the manifests and small blobs that are kept in memory. Past it, they are read again.
 const cacheBudget = 32 << 20
 
-// An existingCopy is what the destination already has of one image. It is nearer than the source, and reading
-// it counts against no pull limit. A failure is only a miss: a broken destination shows when it is written to.
-type existingCopy interface {
-	// likely reports whether there may be anything to read.
-	likely() bool
-	manifest(ctx context.Context, d digest.Digest) ([]byte, bool)
-	blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool)
-	// manifestElsewhere looks in the other repositories where earlier runs put the manifest.
-	manifestElsewhere(ctx context.Context, d digest.Digest) ([]byte, bool)
-}
-
-// noCopy is the [existingCopy] of an image that is not being copied.
-type noCopy struct{}
-
-func (noCopy) likely() bool                                                    { return false }
-func (noCopy) manifest(context.Context, digest.Digest) ([]byte, bool)          { return nil, false }
-func (noCopy) blob(context.Context, ocispec.Descriptor) ([]byte, bool)         { return nil, false }
-func (noCopy) manifestElsewhere(context.Context, digest.Digest) ([]byte, bool) { return nil, false }
-
 // A contentReader reads the bytes of images from the cheapest place that has them: memory, the destination or the source.
 type contentReader struct {
 	// limit is the size of the largest manifest, and of the largest blob that is read into memory.

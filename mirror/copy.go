@@ -98,7 +98,7 @@ func (c *copier) newJobs(images []payload.Image) []*job {
 		if j.inMirror = c.dst.names.Holds(img.Source.Repo); j.inMirror {
 			j.from, j.read, j.artifact = c.dst.endpoint, img.Source, nil
 		} else {
-			j.existing = copyAt{c.dst, j.repo, j.pin != ""}
+			j.existing = existingCopy{c.dst, j.repo, j.pin != ""}
 		}
 		jobs[i] = j
 	}

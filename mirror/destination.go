@@ -233,17 +233,20 @@ func (d *destination) putReferrers(ctx context.Context, repo payload.Repo, subje
 	return nil
 }
 
-// copyAt is the [existingCopy] of an image that is being copied to repo.
-type copyAt struct {
+// An existingCopy is what the destination already has of one image. It is nearer than the source, and reading
+// it counts against no pull limit. A failure is only a miss: a broken destination shows when it is written to.
+// The zero value, for an image that is not being copied, has nothing.
+type existingCopy struct {
 	dst  *destination
 	repo payload.Repo
 	// pinned is set for an image with a digest, which a repository may hold without any tag.
 	pinned bool
 }
 
-func (c copyAt) likely() bool { return c.pinned || !c.dst.untagged(c.repo) }
+// likely reports whether there may be anything to read.
+func (c existingCopy) likely() bool { return c.dst != nil && (c.pinned || !c.dst.untagged(c.repo)) }
 
-func (c copyAt) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
+func (c existingCopy) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
 	if !c.likely() || c.dst.lacks(c.repo, d) {
 		return nil, false
 	}
@@ -251,7 +254,7 @@ func (c copyAt) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
 	return body, err == nil
 }
 
-func (c copyAt) blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool) {
+func (c existingCopy) blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool) {
 	if !c.likely() {
 		return nil, false
 	}
@@ -259,7 +262,11 @@ func (c copyAt) blob(ctx context.Context, d ocispec.Descriptor) ([]byte, bool) {
 	return data, err == nil
 }
 
-func (c copyAt) manifestElsewhere(ctx context.Context, d digest.Digest) ([]byte, bool) {
+// manifestElsewhere looks in the other repositories where earlier runs put the manifest.
+func (c existingCopy) manifestElsewhere(ctx context.Context, d digest.Digest) ([]byte, bool) {
+	if c.dst == nil {
+		return nil, false
+	}
 	for _, repo := range c.dst.earlier[d] {
 		if body, err := c.dst.readManifest(ctx, repo, d); err == nil {
 			return body, true

@@ -84,7 +84,7 @@ func newResolver(src Source, opts Options) (*resolver, error) {
 }
 
 func (r *resolver) newItem(img payload.Image) *item {
-	it := &item{image: img, from: r.src, read: cmp.Or(img.From, img.Source), existing: noCopy{}, artifact: r.artifacts[img.Source], outcome: OutcomeSkipped}
+	it := &item{image: img, from: r.src, read: cmp.Or(img.From, img.Source), artifact: r.artifacts[img.Source], outcome: OutcomeSkipped}
 	if r.stored {
 		it.read = img.Source
 	}

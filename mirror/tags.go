@@ -215,7 +215,7 @@ func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current
 
 // inMirror returns an item that reads from j's repository at the destination.
 func (t *tagger) inMirror(j *job) *item {
-	return &item{from: t.dst.endpoint, read: payload.Ref{Repo: j.repo}, existing: noCopy{}}
+	return &item{from: t.dst.endpoint, read: payload.Ref{Repo: j.repo}}
 }
 
 // lostPlatforms names the platforms that the destination's manifest old serves and j's image does not.
