@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -82,12 +83,7 @@ func (img Image) differsFrom(other *Image) bool {
 	return other.Source != img.Source && (img.knownDigest() == "" || img.knownDigest() != other.knownDigest())
 }
 
-func (img Image) knownDigest() digest.Digest {
-	if img.Digest != "" {
-		return img.Digest
-	}
-	return img.Source.Digest
-}
+func (img Image) knownDigest() digest.Digest { return cmp.Or(img.Digest, img.Source.Digest) }
 
 func collision(img, rival Image, name Ref) Problem {
 	return img.Problem(BadInput, CodeCollision,

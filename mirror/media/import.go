@@ -137,19 +137,14 @@ func (imp *Import) lookIn(ctx context.Context, b *locatedBlob, source, repo payl
 
 func (imp *Import) listMissing(omitted, carried []*locatedBlob) {
 	list := &Missing{release: fingerprint(imp.Lock().Content.Images)}
-	for _, b := range omitted {
-		if b.absent() {
+	for _, b := range slices.Concat(omitted, carried) {
+		switch _, isOmitted := imp.blobs[b.Digest]; {
+		case b.absent() && isOmitted:
 			list.omitted = append(list.omitted, shortID(b.Digest))
 			imp.Incomplete = append(imp.Incomplete, b.users...)
-		}
-	}
-	for _, b := range carried {
-		if b.absent() {
+		case b.absent():
 			list.carried = append(list.carried, shortID(b.Digest))
-		}
-	}
-	for _, b := range slices.Concat(omitted, carried) {
-		if !b.absent() && !slices.Contains(b.neededIn(), b.holder) {
+		case !slices.Contains(b.neededIn(), b.holder):
 			list.elsewhere = append(list.elsewhere, b.holder)
 		}
 	}
