@@ -232,7 +232,6 @@ func (c *copier) publish(ctx context.Context, j *job, tags *tagger, share share)
 	return nil
 }
 
-// summarize completes the result of a copy.
 func (c *copier) summarize(result *Result, jobs []*job, opts Options) {
 	for _, j := range jobs {
 		result.add(j.item, j.bytesFetched.Load())

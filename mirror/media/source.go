@@ -63,7 +63,7 @@ func (m *Media) Referrers(_ context.Context, _ payload.Repo, d digest.Digest) ([
 	return slices.Clone(m.contentIndex.referrers[d]), nil
 }
 
-// open returns content that the catalog lists.
+// open returns content that the content index lists.
 func (m *Media) open(d ocispec.Descriptor) (io.ReadSeekCloser, error) {
 	if body, ok := m.dirs[0].release.Manifests[d.Digest]; ok {
 		return inMemory{bytes.NewReader(body)}, nil

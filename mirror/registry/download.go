@@ -171,7 +171,7 @@ func (b *remoteBlob) explainStorage(ctx context.Context, err error) error {
 	}, corruptAttempts)
 }
 
-// seek checks that a reply is of the right blob, and reads up to the span's offset if it begins earlier.
+// seek checks that a reply is of the right blob, and skips to the range's offset if the reply begins earlier.
 func (s *rangeDownload) seek(resp *http.Response) error {
 	first, size := int64(0), resp.ContentLength
 	if s.whole = resp.StatusCode == http.StatusOK; !s.whole {

@@ -162,7 +162,6 @@ func (r *renderer) awaitingUpgrade(files map[string]string) []string {
 	return names
 }
 
-// execute runs the templates.
 func (r *renderer) execute(ctx context.Context, values table, release common.ReleaseOptions, deterministic bool) (map[string]string, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
