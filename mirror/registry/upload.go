@@ -113,9 +113,10 @@ func (u *upload) attempt(ctx context.Context) error {
 }
 
 // acquireSlot waits until the host may get another upload. The slot is taken before the source is opened and kept across
-// attempts, so that nobody waits for it while holding a connection or a lock of the source.
+// attempts, so that nobody waits for it while holding a connection or a lock of the source. A small blob needs none: it
+// counts among the host's small requests.
 func (u *upload) acquireSlot(ctx context.Context) error {
-	if u.hasSlot {
+	if u.hasSlot || u.blob.Size <= smallBlob {
 		return nil
 	}
 	err := u.host.uploads.Acquire(ctx, 1)
