@@ -18,13 +18,14 @@ const (
 	maxName    = 320
 )
 
-// A candidate is text that may hold a reference. Go stores its strings end to end, so other text may be glued
-// to the front of name and to the back of tag.
+// A candidate is text that may hold a reference. Compilers store strings end to end, so other text may be glued
+// to the front of name and, unless tagEnds is set, to the back of tag.
 type candidate struct {
 	name, tag string
 	digest    digest.Digest
 	// dynamicTag is set if the tag is a format verb or a variable, and so is made at run time.
 	dynamicTag bool
+	tagEnds    bool
 }
 
 func (c candidate) String() string {
@@ -52,13 +53,8 @@ func findCandidates(content *bufio.Reader) ([]candidate, error) {
 		if !last {
 			to -= maxContext
 		}
-		for at := from; at < to; at++ {
-			next := bytes.IndexByte(text[at:to], ':')
-			if next < 0 {
-				break
-			}
-			at += next
-			if c, ok := candidateAt(text, at); ok && !seen[c] {
+		for _, c := range candidatesIn(text, from, to) {
+			if !seen[c] {
 				seen[c] = true
 				candidates = append(candidates, c)
 			}
@@ -70,6 +66,21 @@ func findCandidates(content *bufio.Reader) ([]candidate, error) {
 			return nil, err
 		}
 	}
+}
+
+// candidatesIn returns the candidates whose colon is in text[from:to].
+func candidatesIn(text []byte, from, to int) (candidates []candidate) {
+	for at := from; at < to; at++ {
+		next := bytes.IndexByte(text[at:to], ':')
+		if next < 0 {
+			break
+		}
+		at += next
+		if c, ok := candidateAt(text, at); ok {
+			candidates = append(candidates, c)
+		}
+	}
+	return candidates
 }
 
 var (

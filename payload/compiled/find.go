@@ -7,6 +7,7 @@ package compiled
 import (
 	"cmp"
 	"context"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -35,13 +36,38 @@ type Options struct {
 	Scan scan.Options
 	// Jobs is how many images are read at once; 4 by default.
 	Jobs int
+	// Resources are the custom resources that each searched image manages. Their versions are tried as tags.
+	Resources map[payload.Ref][]Resource
+	// Cautious is for a search that the user did not ask for. It reads one platform of each image, contacts only well-known
+	// registries and those of Known, lists no tags, takes only what a registry confirms, and takes one version of each
+	// operand. An image that cannot be read is a warning.
+	Cautious bool
+}
+
+// A Resource is an object for which an operator starts pods.
+type Resource struct {
+	Kind string
+	// Versions are the values of its version fields, such as spec.version.
+	Versions []string
+	// Repositories, if a rule knows them, are those of its images. Their names need not be whole in the operator.
+	Repositories []payload.Repo
+}
+
+// repositories returns those that rules know for any resource.
+func (o Options) repositories() (all []payload.Repo) {
+	for _, resources := range o.Resources {
+		for _, r := range resources {
+			all = appendNew(all, math.MaxInt, r.Repositories...)
+		}
+	}
+	return all
 }
 
 // A Result is what some images name.
 type Result struct {
 	// Images are guesses with [payload.RoleCompiledIn]. Their origins are "image!/file".
 	Images []payload.Image
-	// Digests holds the digest of each image that was read, so that it is resolved only once.
+	// Digests holds the digest of each image that was read or confirmed, so that it is resolved only once.
 	Digests map[payload.Ref]digest.Digest
 	// Problems include the images that could not be read.
 	Problems payload.Problems
@@ -70,9 +96,10 @@ func LooksLikeOperator(img payload.Image) bool {
 	})
 }
 
-// Find streams every platform of images, each distinct layer once. It fails only if ctx ends.
+// Find streams the layers of images, each distinct layer once. It fails only if ctx ends.
 func Find(ctx context.Context, r payload.Reader, images []payload.Image, opts Options) (*Result, error) {
-	f := &finder{reader: r, opts: opts, layers: map[digest.Digest]func() (*layerHits, error){}}
+	resolver := newResolver(r, images, opts)
+	f := &finder{reader: r, cautious: opts.Cautious, query: query{opts.Scan, resolver.hosts, opts.repositories()}, layers: map[digest.Digest]func() (*layerHits, error){}}
 	f.Digests = map[payload.Ref]digest.Digest{}
 	var group errgroup.Group
 	group.SetLimit(cmp.Or(opts.Jobs, defaultJobs))
@@ -85,15 +112,32 @@ func Find(ctx context.Context, r payload.Reader, images []payload.Image, opts Op
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	resolved, problems := newResolver(r, images, opts.Known).resolve(ctx, f.occurrences)
-	f.Images = payload.Merge(resolved)
-	f.Problems = append(f.Problems, problems...).Sorted()
+	slices.SortStableFunc(f.occurrences, func(a, b occurrence) int { return cmp.Compare(a.origin.File, b.origin.File) })
+	if !opts.Cautious {
+		f.add(resolver.resolve(ctx, f.occurrences))
+	}
+	for _, img := range images {
+		inImage := slices.DeleteFunc(slices.Clone(f.occurrences), func(o occurrence) bool { return o.image != img.Source })
+		f.add(newOperator(resolver, img.Source, opts).confirm(ctx, inImage))
+	}
+	f.Images, f.Problems = payload.Merge(f.Images), f.Problems.Sorted()
 	return &f.Result, ctx.Err()
 }
 
+func (f *finder) add(images []payload.Image, problems payload.Problems) {
+	for _, img := range images {
+		if img.Digest != "" {
+			f.Digests[img.Source] = cmp.Or(f.Digests[img.Source], img.Digest)
+		}
+		f.Images = append(f.Images, payload.Image{Source: img.Source, Origins: img.Origins})
+	}
+	f.Problems = append(f.Problems, problems...)
+}
+
 type finder struct {
-	reader payload.Reader
-	opts   Options
+	reader   payload.Reader
+	query    query
+	cautious bool
 
 	mu sync.Mutex // guards all below
 	Result
@@ -104,6 +148,7 @@ type finder struct {
 // An occurrence is a hit in a file that no later layer hides, with its origin.
 type occurrence struct {
 	hit
+	image  payload.Ref
 	origin payload.Origin
 }
 
@@ -114,8 +159,8 @@ func (f *finder) search(ctx context.Context, img payload.Image) {
 	if err != nil {
 		p := layers.Problem(img, err)
 		p.Severity, p.Message = min(p.Severity, payload.Failure), "cannot look into it: "+p.Message
-		if img.Guess() {
-			// Resolving it decides whether a guess is dropped or a finding.
+		if img.Guess() || f.cautious {
+			// Resolving the image decides whether it is dropped, a finding or a failure.
 			p.Severity = payload.Warning
 		}
 		f.Problems = append(f.Problems, p)
@@ -131,6 +176,9 @@ func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []
 	root, err := layers.Open(ctx, f.reader, ref)
 	if err != nil {
 		return "", nil, err
+	}
+	if f.cautious {
+		root.Images = root.Images[:1]
 	}
 	var occurrences []occurrence
 	for _, platform := range root.Images {
@@ -169,7 +217,7 @@ func (f *finder) layer(ctx context.Context, img layers.Image, layer ocispec.Desc
 	f.mu.Lock()
 	read := f.layers[layer.Digest]
 	if read == nil {
-		read = sync.OnceValues(func() (*layerHits, error) { return searchLayer(ctx, img, layer, f.opts.Scan) })
+		read = sync.OnceValues(func() (*layerHits, error) { return searchLayer(ctx, img, layer, f.query) })
 		f.layers[layer.Digest] = read
 	}
 	f.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"debug/elf"
 	"io"
 	"path"
 	"slices"
@@ -26,19 +27,34 @@ var (
 	proseDirs = []string{"usr/share/doc/", "usr/share/man/", "usr/share/licenses/", "usr/share/buildinfo/", "root/buildinfo/"}
 )
 
-// A hit is a possible reference in a file: exact, or still to be cut out of the text around it.
+// A hit is a possible reference in a file. One of exact, hostless, candidate and base is set.
 type hit struct {
-	file      string
-	line      int
-	exact     payload.Ref
-	candidate candidate
+	file string
+	line int
+	// exact is what a manifest names, and hostless a string of a program that may name an image on Docker Hub.
+	exact, hostless payload.Ref
+	candidate       candidate
+	base            base
+	// uses is how many places in a Go program refer to the string.
+	uses int
 }
 
 func (h hit) in(image payload.Ref) occurrence {
-	return occurrence{hit: h, origin: payload.Origin{
-		File: layers.FileName(image, h.file), Line: h.line, Role: payload.RoleCompiledIn, Guess: true,
-		Why: "a file in another image names it",
+	why := "a file in another image names it"
+	if !h.hostless.IsZero() {
+		why = "a program in another image names it without a host, and Docker Hub has it"
+	}
+	return occurrence{hit: h, image: image, origin: payload.Origin{
+		File: layers.FileName(image, h.file), Line: h.line, Role: payload.RoleCompiledIn, Guess: true, Why: why,
 	}}
+}
+
+// A query is what the search of a layer knows beforehand.
+type query struct {
+	scan  scan.Options
+	hosts hosts
+	// repos are the repositories that rules know.
+	repos []payload.Repo
 }
 
 type layerHits struct {
@@ -46,7 +62,7 @@ type layerHits struct {
 	mask layers.Mask
 }
 
-func searchLayer(ctx context.Context, img layers.Image, layer ocispec.Descriptor, opts scan.Options) (*layerHits, error) {
+func searchLayer(ctx context.Context, img layers.Image, layer ocispec.Descriptor, q query) (*layerHits, error) {
 	found := &layerHits{}
 	if !strings.Contains(layer.MediaType, "tar") {
 		return found, nil // An artifact's blob has no files.
@@ -58,14 +74,14 @@ func searchLayer(ctx context.Context, img layers.Image, layer ocispec.Descriptor
 			return nil
 		}
 		window.Reset(f)
-		hits, err := searchFile(ctx, f, window, opts)
+		hits, err := searchFile(ctx, f, window, q)
 		found.hits = append(found.hits, hits...)
 		return err
 	})
 	return found, err
 }
 
-func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, opts scan.Options) ([]hit, error) {
+func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, q query) ([]hit, error) {
 	extension := path.Ext(f.Path)
 	manifest := slices.Contains(manifestTypes, extension)
 	if manifest && f.Size <= maxManifestSize {
@@ -74,17 +90,21 @@ func searchFile(ctx context.Context, f layers.File, content *bufio.Reader, opts 
 			return nil, err
 		}
 		// A file that the scanner refuses is still searched as bytes.
-		if found, err := scan.Scan(ctx, []payload.Document{{Path: f.Path, Data: data}}, opts); err == nil && found.Problems().Worst() < payload.Failure {
+		if found, err := scan.Scan(ctx, []payload.Document{{Path: f.Path, Data: data}}, q.scan); err == nil && found.Problems().Worst() < payload.Failure {
 			return exactHits(f.Path, found.Images()), nil
 		}
 		content.Reset(bytes.NewReader(data))
 	}
 	magic, _ := content.Peek(4) // A read error comes again below.
-	program := f.Mode&0o111 != 0 || string(magic) == "\x7fELF" || bytes.HasPrefix(magic, []byte("#!")) || extension == ".exe"
-	if !program && !manifest && !slices.Contains(textTypes, extension) {
-		return nil, nil
+	switch isELF := string(magic) == elf.ELFMAG; {
+	case isELF && f.Size >= minGoProgramSize:
+		return searchProgram(f.Path, content, q)
+	case manifest, bytes.HasPrefix(magic, []byte("#!")), slices.Contains(textTypes, extension):
+		return textHits(f.Path, content)
+	case isELF, f.Mode&0o111 != 0, extension == ".exe":
+		return candidateHits(f.Path, content)
 	}
-	return candidateHits(f.Path, content)
+	return nil, nil
 }
 
 const (
@@ -103,7 +123,16 @@ func searchConfig(ctx context.Context, img layers.Image) ([]hit, error) {
 		return nil, err
 	}
 	text := strings.Join(slices.Concat(config.Config.Env, config.Config.Entrypoint, config.Config.Cmd), "\n")
-	return candidateHits(configFile, bufio.NewReaderSize(strings.NewReader(text), windowSize))
+	return textHits(configFile, bufio.NewReaderSize(strings.NewReader(text), windowSize))
+}
+
+// textHits is candidateHits for text that people wrote, in which nothing is glued to a tag.
+func textHits(file string, content *bufio.Reader) ([]hit, error) {
+	hits, err := candidateHits(file, content)
+	for i := range hits {
+		hits[i].candidate.tagEnds = true
+	}
+	return hits, err
 }
 
 func candidateHits(file string, content *bufio.Reader) ([]hit, error) {

@@ -21,6 +21,8 @@ const (
 	resolveJobs = 8
 	// unknownHostTimeout limits the wait for a host that may not be a registry at all.
 	unknownHostTimeout = 20 * time.Second
+
+	addItHint = "if the cluster pulls it, add its whole name with --image"
 )
 
 // A resolver finds where the reference in a candidate begins and ends, using known hosts and the registries' tag lists.
@@ -33,9 +35,12 @@ type resolver struct {
 	lists map[payload.Repo]func() ([]string, error)
 }
 
-func newResolver(r payload.Reader, searched []payload.Image, known []payload.Ref) *resolver {
+func newResolver(r payload.Reader, searched []payload.Image, opts Options) *resolver {
 	s := &resolver{reader: r, known: map[payload.Repo][]string{}, lists: map[payload.Repo]func() ([]string, error){}}
-	known = slices.Clone(known)
+	known := slices.Clone(opts.Known)
+	for _, repo := range opts.repositories() {
+		known = append(known, payload.Ref{Repo: repo})
+	}
 	for _, img := range searched {
 		known = append(known, img.Source)
 	}
@@ -54,14 +59,16 @@ type resolution struct {
 	uncertain payload.Problem
 }
 
+// resolve returns every image that a manifest, or text with a host and a tag, names.
 func (s *resolver) resolve(ctx context.Context, occurrences []occurrence) (images []payload.Image, problems payload.Problems) {
 	origins := map[candidate][]payload.Origin{}
-	slices.SortFunc(occurrences, func(a, b occurrence) int { return cmp.Compare(a.origin.File, b.origin.File) })
 	for _, seen := range occurrences {
+		c := seen.candidate
+		c.tagEnds = false // The tag list decides, so one text is one candidate wherever it stands.
 		if !seen.exact.IsZero() {
 			images = append(images, payload.Image{Source: seen.exact, Origins: []payload.Origin{seen.origin}})
-		} else if !slices.Contains(origins[seen.candidate], seen.origin) {
-			origins[seen.candidate] = append(origins[seen.candidate], seen.origin)
+		} else if c.name != "" && !c.dynamicTag && !slices.Contains(origins[c], seen.origin) {
+			origins[c] = append(origins[c], seen.origin)
 		}
 	}
 	candidates := slices.SortedFunc(maps.Keys(origins), func(a, b candidate) int { return cmp.Compare(a.String(), b.String()) })
@@ -90,17 +97,15 @@ func (s *resolver) resolve(ctx context.Context, occurrences []occurrence) (image
 func uncertain(severity payload.Severity, repo payload.Repo, c candidate, message string) resolution {
 	c.name = repo.String()
 	return resolution{uncertain: payload.Problem{
-		Severity: severity, Image: c.String(), Message: message, Hint: "if the cluster pulls it, add its whole name with --image",
+		Severity: severity, Image: c.String(), Message: message, Hint: addItHint,
 	}}
 }
 
 func (s *resolver) resolveOne(ctx context.Context, c candidate) resolution {
 	repos, known := s.hosts.repositories(c.name)
 	switch {
-	case len(repos) == 0, c.dynamicTag && !known:
+	case len(repos) == 0:
 		return resolution{}
-	case c.dynamicTag:
-		return uncertain(payload.Warning, repos[0], c, "its tag is made at run time")
 	case c.digest != "" && known:
 		return resolution{ref: payload.Ref{Repo: repos[0], Tag: c.tag, Digest: c.digest}}
 	case known:

@@ -33,6 +33,7 @@ type Registry struct {
 	mu     sync.Mutex
 	reads  map[digest.Digest]int
 	listed []string
+	asked  []string
 }
 
 // New returns an empty registry.
@@ -157,8 +158,18 @@ func (r *Registry) Listed() []string {
 	return slices.Sorted(slices.Values(r.listed))
 }
 
+// Asked returns the references whose manifests were asked for, sorted.
+func (r *Registry) Asked() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(slices.Values(r.asked))
+}
+
 // Manifest implements [payload.Reader].
 func (r *Registry) Manifest(_ context.Context, ref payload.Ref) (ocispec.Descriptor, []byte, error) {
+	r.mu.Lock()
+	r.asked = append(r.asked, ref.String())
+	r.mu.Unlock()
 	if err := r.Refuse[ref.Repo.Host]; err != nil {
 		return ocispec.Descriptor{}, nil, err
 	}

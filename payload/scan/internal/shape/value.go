@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/relmirror/relmirror/payload/internal/dockerhub"
 )
 
 // RawRef is a reference cut into its parts as it is written, without being validated.
@@ -33,7 +35,7 @@ func IsHost(first string) bool { return first == "localhost" || strings.Contains
 func (w RawRef) Versioned() bool { return w.Tag != "" || w.Digest != "" }
 
 // Official reports whether the name is one of Docker Hub's own images. Only those have one-part names.
-func (w RawRef) Official() bool { return official[w.Name] }
+func (w RawRef) Official() bool { return dockerhub.IsOfficial(w.Name) }
 
 var (
 	registryHost = regexp.MustCompile(`(^|[.-])(\w*registry\w*|\w*docker\w*|harbor|quay|[a-z]{0,3}cr|azurecr|ocir|reg|oci|xpkg|cgr|` +
@@ -77,7 +79,7 @@ func (w RawRef) isVersion() bool {
 func (w RawRef) IsNamespace() bool {
 	rest := strings.TrimPrefix(w.Name, w.Host+"/")
 	if w.Host == "" || w.Host == "docker.io" {
-		return !strings.Contains(rest, "/") && !official[rest]
+		return !strings.Contains(rest, "/") && !dockerhub.IsOfficial(rest)
 	}
 	return w.IsOwner()
 }
@@ -134,15 +136,3 @@ func IsMalformedRef(text string) bool {
 	w := Cut(text)
 	return w.OnRegistry() && !strings.ContainsAny(text, " \n*?|^\\()[],=") && !strings.HasSuffix(text, "/") && !w.IsFile()
 }
-
-// official holds the Docker Official Images that clusters run.
-//
-//nolint:misspell // Mosquitto is a name.
-var official = set(`adminer aerospike almalinux alpine amazoncorretto amazonlinux arangodb archlinux bash buildpack-deps busybox
-	caddy cassandra centos chronograf clickhouse clojure composer consul couchbase couchdb crate dart debian docker drupal
-	eclipse-mosquitto eclipse-temurin elasticsearch elixir emqx erlang fedora flink fluentd gcc ghost golang gradle groovy haproxy
-	haskell hello-world httpd ibmjava influxdb irssi java jenkins jetty joomla jruby julia kapacitor kibana kong logstash mariadb
-	matomo maven mediawiki memcached mongo mongo-express mono mysql nats nats-streaming neo4j nextcloud nginx node notary odoo
-	openjdk oraclelinux orientdb percona perl photon php phpmyadmin postgres pypy python r-base rabbitmq redis redmine registry
-	rethinkdb rockylinux ros ruby rust sapmachine sentry solr sonarqube spark storm swift telegraf tomcat tomee traefik ubuntu
-	varnish vault websphere-liberty wordpress xwiki zookeeper`)
