@@ -147,6 +147,27 @@ func TestSourceHostIsTheMirrors(t *testing.T) {
 	e.want("config/containers/registries.conf", `registry: [{location: quay.io/a/b, blocked: true, mirror: [{location: quay.io/me/a/b}]}]`)
 }
 
+func TestThePauseImageOfKubeadmsList(t *testing.T) {
+	listed := func(file string, names ...string) (list []payload.Image) {
+		for _, name := range names {
+			img := image(name, payload.RoleListed)
+			img.Origins[0].File = file
+			list = append(list, img)
+		}
+		return list
+	}
+	kubeadm := listed("images.txt", "registry.k8s.io/kube-apiserver:v1.26.0", "registry.k8s.io/pause:3.9")
+	for want, others := range map[string][]payload.Image{
+		"3.9":  append(listed("other.txt", "registry.k8s.io/pause:3.10"), image("registry.k8s.io/pause:3.11", payload.RoleContainer)),
+		"3.10": listed("next.txt", "registry.k8s.io/kube-apiserver:v1.31.0", "registry.k8s.io/pause:3.10"),
+		"3.6":  {image("registry.k8s.io/pause:3.6", payload.RolePause)},
+	} {
+		e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test", payload.LayoutPath), payload.Merge(kubeadm, others)...))
+		e.want("config/containerd/config.toml", `{version: 2, plugins: {io.containerd.grpc.v1.cri: {
+			sandbox_image: "m.test/pause:`+want+`", registry: {config_path: /etc/containerd/certs.d}}}}`)
+	}
+}
+
 func TestMissingPauseImage(t *testing.T) {
 	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test", payload.LayoutPath), images("registry.k8s.io/etcd:3")...))
 	e.told(payload.Note, rewrite.CodeNodeSetup, "pause")

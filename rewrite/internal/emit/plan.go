@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/blang/semver/v4"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -143,12 +146,38 @@ func (p *plan) url(host string) string {
 // pause returns the mirror's name for the sandbox image of the newest release that has one.
 func (p *plan) pause() string {
 	for _, lock := range p.locks {
-		for _, img := range lock.Content.Images {
-			if slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role == payload.RolePause }) {
-				name, _ := payload.NewRenamer(&lock.Content, lock.Placement.Mirror, payload.PinTag).Rename(img.Source)
-				return name.String()
-			}
+		if img, ok := sandboxImage(lock.Content.Images); ok {
+			name, _ := payload.NewRenamer(&lock.Content, lock.Placement.Mirror, payload.PinTag).Rename(img.Source)
+			return name.String()
 		}
 	}
 	return ""
+}
+
+// sandboxImage returns the image that a source names as the pause image or, failing that, the pause image of kubeadm's
+// list. Any list with the API server in it counts as that, and of several pause images the newest is taken.
+func sandboxImage(images []payload.Image) (payload.Image, bool) {
+	kubeadmLists := map[string]bool{}
+	for _, img := range images {
+		for _, o := range img.Origins {
+			if o.Role == payload.RolePause {
+				return img, true
+			}
+			if o.Role == payload.RoleListed && path.Base(img.Source.Repo.Path) == "kube-apiserver" {
+				kubeadmLists[o.File] = true
+			}
+		}
+	}
+	version := func(img payload.Image) semver.Version {
+		v, _ := semver.ParseTolerant(img.Source.Tag) // What is no version is the oldest.
+		return v
+	}
+	var newest payload.Image
+	for _, img := range images {
+		listed := slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role == payload.RoleListed && kubeadmLists[o.File] })
+		if listed && path.Base(img.Source.Repo.Path) == "pause" && version(img).GTE(version(newest)) {
+			newest = img
+		}
+	}
+	return newest, !newest.Source.IsZero()
 }
