@@ -95,7 +95,7 @@ func (w *walker) yamlDocument(doc splice.Span) {
 	w.inTemplate = outlined
 	switch {
 	case failure == nil:
-		w.topLevel(roots)
+		w.wholeDocument(roots)
 	case w.file.strict:
 		w.broken("YAML", failure)
 	default:
@@ -103,16 +103,22 @@ func (w *walker) yamlDocument(doc splice.Span) {
 	}
 }
 
+func (w *walker) wholeDocument(roots []*tree.Node) {
+	if len(roots) != 1 || !w.listDocument(roots[0]) {
+		w.topLevel(roots)
+	}
+}
+
 func (w *walker) jsonFile(all splice.Span) {
 	roots, err := tree.JSON(all)
 	failure, failed := errors.AsType[*tree.SyntaxError](err)
 	if !failed {
-		w.topLevel(roots)
+		w.wholeDocument(roots)
 		return
 	}
 	// YAML's flow style allows comments and trailing commas, and so does kubectl.
 	if roots, err := tree.YAML(all, w.cfg.Limits.DecodedSize); err == nil {
-		w.topLevel(roots)
+		w.wholeDocument(roots)
 	} else if w.file.strict && !isTemplate(all, failure) {
 		w.broken("JSON", failure)
 	} else {

@@ -49,7 +49,7 @@ func (w *walker) text(s splice.Span, p place) {
 		if w.stopped() {
 			return
 		}
-		w.line(line, p)
+		w.command(line, p)
 	}
 }
 

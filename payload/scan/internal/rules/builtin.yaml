@@ -100,6 +100,9 @@
 - {path: "**.architectures.*.*.*.regions", is: notImage, why: "a cloud's machine images"}
 - {path: "**.architectures.*.images.gcp", is: notImage, why: "a cloud's machine image"}
 
+# Hauler's list of images
+- {group: content.hauler.cattle.io, kind: Images, path: spec.images.name, is: image, why: "Hauler's manifest lists it"}
+
 # Products of builds
 - {group: shipwright.io, path: "**.output", is: notImage, why: "the build's product"}
 - {group: kpack.io, path: spec.tag, is: notImage, why: "the build's product"}
