@@ -116,7 +116,10 @@ func (c *copier) survey(ctx context.Context, jobs []*job) {
 
 	// A pinned image that the destination has needs nothing from the source, not even a token.
 	pinned := func(j *job) bool { return j.pin != "" && !j.findAttachments }
-	prepareSource := func(jobs []*job) { c.resolver.src.prepare(ctx, distinct(jobs, (*job).sourceRepo), false) }
+	prepareSource := func(jobs []*job) {
+		fromUpstream := where(jobs, func(j *job) bool { return j.artifact == nil })
+		c.resolver.src.prepare(ctx, distinct(fromUpstream, (*job).sourceRepo), false)
+	}
 	prepareSource(where(jobs, func(j *job) bool { return !j.inMirror && !pinned(j) }))
 	c.dst.survey(ctx, distinct(jobs, (*job).destinationRepo))
 	prepareSource(c.planner.seemMissing(ctx, where(jobs, func(j *job) bool { return !j.inMirror && pinned(j) })))

@@ -55,7 +55,7 @@ func (c signatureCheck) run(ctx context.Context) error {
 		return nil
 	}
 	img := c.item.image
-	if cmp.Or(img.From, img.Source).Repo.Host == payload.LocalHost || (c.item.artifact != nil && img.UpstreamDigest == "") {
+	if cmp.Or(img.From, img.Source).Repo.Host == payload.LocalHost || (c.item.artifact != nil && c.item.artifact.UpstreamDigest == "") {
 		return nil // It was made here, from the user's own files.
 	}
 	signed, err := c.signed(ctx)

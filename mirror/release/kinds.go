@@ -3,11 +3,13 @@ package release
 import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/kustomization"
 )
 
 // kinds are the kinds of source that are recognised among paths, and in what other sources yield.
 var kinds = []source.Kind{
+	imagearchive.Kind,
 	chart.Kind,
 	kustomization.Kind,
 }
