@@ -14,7 +14,7 @@ func TestWhatContainerdExportsAndListsIsASource(t *testing.T) {
 	g := newGap(t)
 	image := lab.Sample("multi", "linux/amd64", "linux/arm64")
 	g.lab.Upstream.Put(name, image)
-	g.Write("hosts/_default/hosts.toml", "ca = \""+g.lab.CAFile+"\"\n")
+	g.Write("hosts/_default/hosts.toml", "[host.\"https://quay.io\"]\nca = \""+g.lab.CAFile+"\"\n")
 	node := g.lab.Containerd(t)
 	if err := node.Fetch(t.Context(), g.Path("hosts"), name); err != nil {
 		t.Fatal(err)

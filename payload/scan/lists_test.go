@@ -102,6 +102,7 @@ func TestDoubtfulLinesOfLists(t *testing.T) {
 		{"images.csv", "image,label\ncat.jpg,cat\ndog.jpg,dog\n", ""},
 		{"charts.txt", "NAME           VERSION\nbitnami/kafka  1.2.3\n", ""},
 		{".tool-versions", "golang 1.22.0\npython 3.12\n", ""},
+		{"pasted.yaml", "version:\u00a01\nimages:\n- nginx:1.27\n", "bad-input unreadable pasted.yaml:2\n"},
 		{"people.csv", "name,team\nann,shop\nbob,ops\n", ""},
 		{"words.yaml", "- web\n- shop\n- ops\n", ""},
 	} {

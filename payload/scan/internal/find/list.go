@@ -241,6 +241,8 @@ func listLines(all splice.Span) iter.Seq2[splice.Span, bool] {
 	}
 }
 
+var structuredName = regexp.MustCompile(`(?i)\.(ya?ml|json)$`)
+
 // isImageList reports whether a file is a list or a table of images.
 func isImageList(file, text string) bool {
 	const sampleLines, sampleSize = 200, 64 << 10
@@ -250,7 +252,12 @@ func isImageList(file, text string) bool {
 	}
 	var t tally
 	said, pulls := namedAsList(file), false
+	// In a file that is named as YAML, what looks like a title or a table is a syntax error to report.
+	claimsStructure := structuredName.MatchString(file) && !isStdin(file)
 	for line, title := range listLines(sample) {
+		if title && claimsStructure {
+			return false
+		}
 		if title {
 			said = said || imageHeading.MatchString(trimEntry(line).String())
 			continue
@@ -264,7 +271,7 @@ func isImageList(file, text string) bool {
 	if pulls {
 		return t.valid == t.total // With any other command it is a script.
 	}
-	return t.isList(said) || findTable(file, sample) != nil
+	return t.isList(said) || !claimsStructure && findTable(file, sample) != nil
 }
 
 // isStructured reports whether text starts as YAML or JSON does. A title that ends in a colon does not count, if the list
@@ -273,7 +280,7 @@ func isStructured(text splice.Span) bool {
 	afterTitle := false
 	for line := range lines(text) {
 		start := trimEntry(line).String()
-		start = start[:min(len(start), 200)]
+		start = strings.ReplaceAll(start[:min(len(start), 200)], "\u00a0", " ")
 		isYAML := (looksLikeJSON(text.String()) || yamlStart.MatchString(start)) && !shape.IsMalformedRef(start)
 		switch {
 		case afterTitle:
