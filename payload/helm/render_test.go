@@ -152,3 +152,14 @@ func TestRenderStopsWhenCancelled(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRenderNamesANoBreakSpaceInValues(t *testing.T) {
+	c := load(t, writeChart(t, ""))
+	for _, text := range []string{"title: Shop\nimage:\u00a0a:1\n", "image:\n\u00a0\u00a0tag: 1\n", "image:\n  tag:\u00a0v1\n", "list:\n  -\u00a0a\n"} {
+		c.Values = []payload.Document{{Path: "site.yaml", Data: []byte(text)}}
+		_, err := helm.Render(t.Context(), c)
+		wantProblem(t, err, payload.CodeUnreadable, "site.yaml:2", "U+00A0")
+	}
+	c.Values[0].Data = []byte("price: 3\u00a0EUR\nbanner: |\n  Note:\u00a0closed\n")
+	render(t, c)
+}

@@ -2,7 +2,9 @@ package helm
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"regexp"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,6 +28,12 @@ func userValues(c payload.Chart) (table, error) {
 			return nil, badInput(file.Path, err, "")
 		}
 		more, err := loader.LoadValues(bytes.NewReader(text))
+		if at := noBreakSpace.FindIndex(text); at != nil && (err != nil || isMisread(more)) {
+			problem := badInput(file.Path, errors.New("not a values file: the line has a no-break space (U+00A0), as text copied from a web page does"),
+				"replace each with a space")
+			problem.Origins[0].Line = 1 + bytes.Count(text[:at[0]], []byte("\n"))
+			return nil, problem
+		}
 		if err != nil {
 			return nil, badInput(file.Path, fmt.Errorf("not a values file: %w", err), "it must be a YAML mapping, indented with spaces and with no Markdown fence around it")
 		}
@@ -38,6 +46,19 @@ func userValues(c payload.Chart) (table, error) {
 		}
 	}
 	return values, nil
+}
+
+// noBreakSpace matches a no-break space where YAML needs a space: in an indentation, or after a dash or a key.
+var noBreakSpace = regexp.MustCompile(`(?m)^[ -]*(?:[\w."'/-]+ *: *)?\x{a0}`)
+
+// isMisread reports whether such a space has become part of a key or a one-line value. Helm would go on, and the chart
+// would use its default in that value's place.
+func isMisread(values table) (found bool) {
+	walk(nil, values, func(path valuePath, value any) {
+		text, _ := value.(string)
+		found = found || noBreakSpace.MatchString(text) && !strings.Contains(text, "\n") || len(path) > 0 && noBreakSpace.MatchString(path.key())
+	})
+	return found
 }
 
 // A valuePath leads to one value. A step into a list is the index in decimal.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"strconv"
 
 	"go.yaml.in/yaml/v4"
@@ -23,27 +24,40 @@ const formatVersion = 1
 // Load reads a configuration file. Its error is a [payload.Problems] with every mistake in the file.
 func Load(path string) (Settings, error) {
 	d := &decoder{file: path}
-	root := d.parse()
+	text := d.read()
+	settings := d.settings(d.parse(text))
+	if at := noBreakSpace.FindIndex(text); at != nil {
+		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+		for i := range d.problems {
+			d.problems[i].Hint = fmt.Sprintf("line %d has a no-break space (U+00A0), as text copied from a web page does: replace each with a space", line)
+		}
+	}
+	return settings, d.err()
+}
+
+// noBreakSpace matches a no-break space where YAML needs a space. That is the likely cause of any mistake in the file.
+var noBreakSpace = regexp.MustCompile(`(?m)^[ -]*(?:\w+: *)?\x{a0}`)
+
+func (d *decoder) settings(root *yaml.Node) Settings {
 	if root == nil {
-		return Settings{File: path}, d.err()
+		return Settings{File: d.file}
 	}
 	if isImageSet(root) {
-		settings := d.imageSet(root)
-		return settings, d.err()
+		return d.imageSet(root)
 	}
 	if version := lookup(root, "formatVersion"); version != nil {
 		if n, _ := strconv.Atoi(version.Value); n > formatVersion {
 			d.fail(version, fmt.Sprintf("format %d is %v", n, payload.ErrNewerFormat), "")
-			return Settings{}, d.err()
+			return Settings{}
 		}
 	}
-	settings := Settings{File: path}
+	settings := Settings{File: d.file}
 	d.decode(root, reflect.ValueOf(&settings).Elem())
-	return settings, d.err()
+	return settings
 }
 
-// parse returns the file's one document, or nil if it is empty or unreadable.
-func (d *decoder) parse() *yaml.Node {
+// read returns the file's text, or nil if it is unreadable.
+func (d *decoder) read() []byte {
 	data, err := os.ReadFile(d.file)
 	if err != nil {
 		d.fail(nil, "cannot be read: "+errors.Unwrap(err).Error(), "check the path given to --config")
@@ -53,6 +67,11 @@ func (d *decoder) parse() *yaml.Node {
 		d.fail(nil, err.Error(), "")
 		return nil
 	}
+	return data
+}
+
+// parse returns the text's one document, or nil if it is empty or not valid.
+func (d *decoder) parse(data []byte) *yaml.Node {
 	var root *yaml.Node
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node

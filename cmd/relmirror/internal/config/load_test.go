@@ -123,3 +123,16 @@ func TestUTF16WithoutAMarkIsNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLoadNamesANoBreakSpace(t *testing.T) {
+	for _, text := range []string{"name: a\nformatVersion:\u00a01\nimages:\n- nginx:1\n", "limits:\n\u00a0\u00a0depth: 3\n", "images:\n-\u00a0nginx:1\n"} {
+		path := filepath.Join(t.TempDir(), config.FileName)
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		_, err := config.Load(path)
+		if problems := payload.AsProblems(err, payload.BadInput, config.CodeUsage); len(problems) == 0 || !strings.HasPrefix(problems[0].Hint, "line 2 has a no-break space") {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
