@@ -70,7 +70,9 @@ type checker struct {
 
 func (c checker) owns(name string) bool {
 	_, found := slices.BinarySearch(c.owned, name)
-	return found
+	// A list without RawFiles has U+FFFD for each byte that is not UTF-8.
+	_, foundLossy := slices.BinarySearch(c.owned, string([]rune(name)))
+	return found || foundLossy
 }
 
 // folder checks that files can be put in name. One of relmirror's files may stand there: it will be removed first.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -47,6 +48,8 @@ func (d Dir) Join(name string) string { return filepath.Join(string(d), filepath
 type fileList struct {
 	FormatVersion int      `json:"formatVersion"`
 	Files         []string `json:"files"`
+	// RawFiles are the names that are not UTF-8, which a JSON string cannot hold.
+	RawFiles [][]byte `json:"rawFiles,omitempty"`
 }
 
 // owned returns the sorted names of the files that relmirror wrote.
@@ -64,6 +67,9 @@ func (d Dir) owned() ([]string, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Join(listFile), err)
+	}
+	for _, name := range list.RawFiles {
+		list.Files = append(list.Files, string(name))
 	}
 	slices.Sort(list.Files)
 	return list.Files, nil
@@ -237,7 +243,15 @@ func (s *Staged) removeEmpty(dir string) {
 }
 
 func (s *Staged) writeList(names []string) error {
-	data, err := json.MarshalIndent(fileList{FormatVersion: listFormat, Files: names}, "", "  ")
+	list := fileList{FormatVersion: listFormat}
+	for _, name := range names {
+		if utf8.ValidString(name) {
+			list.Files = append(list.Files, name)
+		} else {
+			list.RawFiles = append(list.RawFiles, []byte(name))
+		}
+	}
+	data, err := json.MarshalIndent(list, "", "  ")
 	if err != nil {
 		return err
 	}
