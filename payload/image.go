@@ -17,6 +17,8 @@ const (
 	KindComponent Kind = "component" // pinned by a release image: never trimmed
 	KindCatalog   Kind = "catalog"   // an operator catalog
 	KindChart     Kind = "chart"     // a Helm chart: no node pulls it
+	// KindUpdateGraph is the image, built here, from which the OpenShift Update Service reads the update graph.
+	KindUpdateGraph Kind = "updateGraph"
 )
 
 // An Image is one thing that a release needs. Digest and the fields after it are set once it is resolved.

@@ -1,10 +1,15 @@
 package payload
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // A Pattern selects images by name. It matches a reference that equals it, or that continues it at a
 // "/", ":" or "@": "quay.io/acme" selects that namespace and "quay.io/acme/app" every tag of that
 // repository. A "*" stands for any text. Docker Hub's images match in their short spellings too.
+//
+// A pattern that begins with "regexp=" is a regular expression, which may match any part of the reference.
 type Pattern string
 
 // Match reports whether p selects ref.
@@ -29,6 +34,10 @@ func (p Pattern) Match(ref Ref) bool {
 
 // MatchText is Match for text that may be no valid reference, such as a placeholder.
 func (p Pattern) MatchText(text string) bool {
+	if expression, ok := strings.CutPrefix(string(p), "regexp="); ok {
+		matched, _ := regexp.MatchString(expression, text) // A malformed one matches nothing, which is reported as any unused pattern is.
+		return matched
+	}
 	pattern := strings.TrimSuffix(string(p), "/")
 	for end := len(text); end > 0; end = strings.LastIndexAny(text[:end], "/:@") {
 		if glob(pattern, text[:end]) {

@@ -132,8 +132,8 @@ func (a *app) nameFlag(f *pflag.FlagSet) {
 }
 
 func (a *app) layoutFlag(f *pflag.FlagSet) {
-	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host or flat", setTo(&a.settings.Layout))
-	completeWith(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat)
+	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host, flat or oc-mirror", setTo(&a.settings.Layout))
+	completeWith(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat, payload.LayoutOCMirror)
 }
 
 // emitFlags shape the manifests and configuration that a command writes.

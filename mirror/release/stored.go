@@ -11,6 +11,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/catalog"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/ocp"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -30,8 +31,8 @@ func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.R
 	return rel, lockedContent(s, env, rel), err
 }
 
-// lockedContent reads a locked release from upstream. It rebuilds the local charts and the filtered catalogs,
-// which upstream does not have.
+// lockedContent reads a locked release from upstream. It rebuilds the local charts, the filtered catalogs and
+// the update graph image, which upstream does not have.
 func lockedContent(s *session, env source.Env, rel inventory.Release) openContent {
 	return func(ctx context.Context) (transfer, error) {
 		charts, err := chart.Artifacts(rel.Sources.Charts...)
@@ -43,8 +44,9 @@ func lockedContent(s *session, env source.Env, rel inventory.Release) openConten
 			return t, err
 		}
 		catalogs, problems := catalog.Rebuild(ctx, env, t.source, rel.Inventory)
-		s.report.Add(problems...)
-		t.opts.Artifacts = append(t.opts.Artifacts, catalogs...)
+		graph := ocp.RebuildGraph(ctx, env, rel.Images)
+		s.report.Add(slices.Concat(problems, graph.Problems)...)
+		t.opts.Artifacts = slices.Concat(t.opts.Artifacts, catalogs, graph.Artifacts)
 		return t, ctx.Err()
 	}
 }

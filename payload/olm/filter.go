@@ -3,6 +3,8 @@ package olm
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
 // A filter turns a catalog's objects into those of the filtered catalog.
@@ -50,7 +52,7 @@ func (f filter) keeps(h header) bool {
 func (f filter) apply(h header, raw []byte) ([]byte, error) {
 	switch h.Schema {
 	case schemaPackage:
-		return setField(raw, "defaultChannel", f.defaults[h.Name])
+		return layers.SetField(raw, "defaultChannel", f.defaults[h.Name])
 	case schemaChannel:
 		kept := f.kept[f.catalog.packages[h.Package].channels[h.Name]]
 		return keepEntries(raw, func(e entry) bool { return kept[e.Name] })
@@ -76,22 +78,9 @@ func keepEntries[T any](raw []byte, keep func(T) bool) ([]byte, error) {
 	if len(kept) == 0 {
 		return nil, nil
 	}
-	return setField(raw, "entries", kept)
+	return layers.SetField(raw, "entries", kept)
 }
 
-// setField returns a JSON object with one field replaced, and all others, known or not, kept.
 func setField[T any](raw []byte, name string, value T) ([]byte, error) {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(raw, &fields); err != nil {
-		return nil, err
-	}
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	if fields == nil {
-		fields = map[string]json.RawMessage{}
-	}
-	fields[name] = encoded
-	return json.Marshal(fields)
+	return layers.SetField(raw, name, value)
 }

@@ -16,12 +16,6 @@ import (
 	"github.com/relmirror/relmirror/payload/internal/layers"
 )
 
-// A layer is a gzipped tar archive that was made here.
-type layer struct {
-	content        *io.SectionReader
-	digest, diffID digest.Digest
-}
-
 // A layerWriter makes a layer whose bytes depend on its files alone.
 type layerWriter struct {
 	file       *tempFile
@@ -90,15 +84,15 @@ func (w *layerWriter) addObject(dir string, h header, raw []byte) error {
 	return w.addFile(name, append(raw, '\n'))
 }
 
-func (w *layerWriter) finish() (layer, error) {
+func (w *layerWriter) finish() (layers.Layer, error) {
 	err := cmp.Or(w.archive.Close(), w.compressor.Close(), w.out.Flush())
-	return layer{content: w.file.since(w.start), digest: w.digest.Digest(), diffID: w.diffID.Digest()}, err
+	return layers.Layer{Content: w.file.since(w.start), Digest: w.digest.Digest(), DiffID: w.diffID.Digest()}, err
 }
 
 // whiteoutLayer returns a layer that empties the catalog's directory. It has an opaque whiteout and also one for each
 // child, because some unpackers ignore the opaque kind. All are inside the directory, because others unpack nothing
 // outside it.
-func whiteoutLayer(file *tempFile, s *spool) (layer, error) {
+func whiteoutLayer(file *tempFile, s *spool) (layers.Layer, error) {
 	w := newLayerWriter(file, s.parents)
 	names := []string{layers.OpaqueWhiteout}
 	for _, child := range sortedKeys(s.children) {
@@ -106,7 +100,7 @@ func whiteoutLayer(file *tempFile, s *spool) (layer, error) {
 	}
 	for _, name := range names {
 		if err := w.addFile(path.Join(s.dir, name), nil); err != nil {
-			return layer{}, err
+			return layers.Layer{}, err
 		}
 	}
 	return w.finish()

@@ -54,6 +54,10 @@ func (rel *release) addBootStream(v platform, file, prefix string, stream bootSt
 		if alias, err := payload.ParseRef(disk.Image); err == nil {
 			rel.aliases = append(rel.aliases, alias)
 		}
+		if rel.opts.NoBootImages {
+			rel.aliases = append(rel.aliases, ref)
+			continue
+		}
 		rel.addComponent(v, file, payload.RoleBootImage, payload.Component{Name: prefix + "-" + arch, Image: ref})
 	}
 	return nil

@@ -92,6 +92,30 @@ func TestUpdatesLeadThroughEarlierChannels(t *testing.T) {
 	}
 }
 
+func TestUpdatesLeadAcrossAMajorVersion(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var nodes, edges []string
+		for i, version := range map[string][]string{
+			"stable-4.21": {"4.20.9", "4.21.3"}, "stable-4.22": {"4.21.3", "4.22.1"}, "stable-5.0": {"4.22.1", "5.0.2"}, "stable-5.1": {"5.0.2", "5.1.0"},
+			"eus-4.18": {"4.18.5"}, "eus-4.20": {"4.18.5", "4.20.9"}, "eus-4.22": {"4.20.9", "4.21.3", "4.22.1"}, "eus-5.2": {"4.22.1", "5.2.0"},
+		}[r.URL.Query().Get("channel")] {
+			nodes = append(nodes, fmt.Sprintf(`{"version": %q, "payload": "quay.io/ocp/release:%[1]s"}`, version))
+			edges = append(edges, fmt.Sprintf("[%d, %d]", max(i-1, 0), i))
+		}
+		_, _ = fmt.Fprintf(w, `{"nodes": [%s], "edges": [%s]}`, strings.Join(nodes, ","), strings.Join(edges, ","))
+	}))
+	defer server.Close()
+	for want, channel := range map[string]openshift.Channel{
+		"4.20.9 4.21.3 4.22.1 5.0.2 5.1.0":  {Name: "stable-5.1", MinVersion: "4.20.9"},
+		"4.18.5 4.20.9 4.21.3 4.22.1 5.2.0": {Name: "eus-5.2", MinVersion: "4.18.5"},
+	} {
+		channel.Graph, channel.ShortestPath = server.URL, true
+		if got := describe(channel.Select(t.Context(), server.Client())); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestNightlyLatest(t *testing.T) {
 	mux := http.NewServeMux()
 	for stream, phase := range map[string]string{"good": "Accepted", "bad": "Rejected"} {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/blang/semver/v4"
@@ -114,10 +113,8 @@ func (g *graph) update(ctx context.Context, channel string, from semver.Version,
 	if path := shortestPath(g.byVersion[from.String()], to, recommended); path != nil {
 		return path, nil
 	}
-	for _, name := range channelsBefore(channel, from) {
-		if _, err := g.channel(ctx, name); err != nil {
-			return nil, err
-		}
+	if err := g.fetchChannelsBefore(ctx, channel, from); err != nil {
+		return nil, err
 	}
 	start := g.byVersion[from.String()]
 	if start == nil {
@@ -137,15 +134,28 @@ func span(nodes []*node) string {
 	return fmt.Sprintf("it has %s to %s", nodes[0].version, nodes[len(nodes)-1].version)
 }
 
-// channelsBefore returns, for stable-4.20 and 4.18.1, stable-4.18 and stable-4.19.
-func channelsBefore(channel string, from semver.Version) (names []string) {
-	const maxMinor = 99
-	kind, number, _ := strings.Cut(channel, fmt.Sprintf("-%d.", from.Major))
-	own, err := strconv.ParseUint(number, 10, 64)
-	for minor := from.Minor; err == nil && minor < own && own <= maxMinor; minor++ {
-		names = append(names, fmt.Sprintf("%s-%d.%d", kind, from.Major, minor))
+// fetchChannelsBefore fetches the channels of the same kind from the version from up to channel: for stable-4.20 and
+// 4.18.1, stable-4.18 and stable-4.19. Nothing says which minor version is the last of an earlier major one, so that
+// ends at the second empty channel in a row. One is not enough: EUS channels exist for every other minor version.
+func (g *graph) fetchChannelsBefore(ctx context.Context, channel string, from semver.Version) error {
+	const maxNumber = 99
+	dash := strings.LastIndex(channel, "-")
+	own, err := semver.Parse(channel[dash+1:] + ".0")
+	numbered := err == nil && max(own.Major, own.Minor) <= maxNumber
+	at, empty := semver.Version{Major: from.Major, Minor: from.Minor}, 0
+	for numbered && at.LT(own) {
+		nodes, err := g.channel(ctx, fmt.Sprintf("%s%d.%d", channel[:dash+1], at.Major, at.Minor))
+		if err != nil {
+			return err
+		}
+		if empty++; len(nodes) > 0 {
+			empty = 0
+		}
+		if at.Minor++; at.Major < own.Major && (empty == 2 || at.Minor > maxNumber) {
+			at, empty = semver.Version{Major: at.Major + 1}, 0
+		}
 	}
-	return names
+	return nil
 }
 
 // shortestPath searches breadth first. Of paths of one length, it takes the one through the newest releases.

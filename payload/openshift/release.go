@@ -36,6 +36,8 @@ type Options struct {
 	Scan scan.Options
 	// Origin is where the release was named.
 	Origin payload.Origin
+	// NoBootImages leaves out the KubeVirt boot disks.
+	NoBootImages bool
 }
 
 // A Result is one release.
@@ -70,7 +72,7 @@ type release struct {
 	image payload.Image
 	// tag begins the tags of the components.
 	tag string
-	// aliases are further names that the payload gives its boot images.
+	// aliases are the names of boot images that are no components: further names, or those of images that are left out.
 	aliases []payload.Ref
 }
 

@@ -43,6 +43,9 @@ func trustedCA(p *plan, out *output) {
 	for _, host := range p.mirrors {
 		data[strings.ReplaceAll(host, ":", "..")] = string(p.CA)
 	}
+	if lock, _ := p.newest(payload.KindUpdateGraph); lock != nil {
+		data[updateServiceCAKey] = string(p.CA)
+	}
 	comment := fmt.Sprintf(`The mirror's CA. Unless the installer was given it, make the cluster use it:
   oc patch image.config.openshift.io/cluster --type merge -p '{"spec":{"additionalTrustedCA":{"name":%q}}}'
 If additionalTrustedCA names a ConfigMap already, add this one's data to that one instead.`, name)

@@ -34,7 +34,7 @@ type schema struct {
 }
 
 var choices = map[reflect.Type][]string{
-	reflect.TypeFor[payload.Layout]():  {"path", "host", "flat"},
+	reflect.TypeFor[payload.Layout]():  {"path", "host", "flat", "oc-mirror"},
 	reflect.TypeFor[payload.Pin]():     {"both", "digest", "tag"},
 	reflect.TypeFor[payload.Meaning](): {"image", "notImage"},
 }

@@ -41,6 +41,9 @@ func Steps(out string, sources *payload.Sources, files []payload.Document) (step
 	if o.has("config") {
 		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror", filepath.Join(out, "config")))
 	}
+	if name := "config/openshift-update-service/updateservice.yaml"; o.has(name) {
+		steps = append(steps, fmt.Sprintf("for updates, apply %s, and point each cluster at the service as that file's comment says", o.path(name)))
+	}
 	return steps
 }
 

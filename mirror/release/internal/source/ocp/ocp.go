@@ -1,4 +1,5 @@
-// Package ocp reads OpenShift release payloads, named by their image, a channel or a nightly stream.
+// Package ocp reads OpenShift release payloads, named by their image, a channel or a nightly stream, and builds the
+// update graph image.
 package ocp
 
 import (
@@ -29,6 +30,7 @@ type Selection struct {
 	Entries []Entry
 	// KeyFiles and Stores replace each payload's own keys and signature stores.
 	KeyFiles, Stores []string
+	NoBootImages     bool
 }
 
 // Key implements [source.Source].
@@ -40,7 +42,7 @@ func (s Selection) Read(ctx context.Context, env source.Env) (y source.Yield, _ 
 	if err != nil {
 		return y, err
 	}
-	opts := openshift.Options{Client: remote.Web, Stores: s.Stores, Scan: env.Scan()}
+	opts := openshift.Options{Client: remote.Web, Stores: s.Stores, Scan: env.Scan(), NoBootImages: s.NoBootImages}
 	if opts.Keys, err = files.ParseAll("--release-key", s.KeyFiles, func(key []byte) ([]byte, error) { return key, nil }); err != nil {
 		return y, err
 	}
