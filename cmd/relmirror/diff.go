@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -44,7 +45,12 @@ It exits 0 whether or not anything changed.`,
 						printDiffTable(w, d)
 					}
 				},
-				summary: func(c *ui.Console, d *release.DiffResult, _ exitStatus) { c.Say("%s", describeDiff(d)) },
+				summary: func(c *ui.Console, d *release.DiffResult, _ exitStatus) {
+					if older, newer := describeOpenShift(d); older == newer && newer != "" {
+						c.Say("both hold OpenShift %s", newer)
+					}
+					c.Say("%s", describeDiff(d))
+				},
 			})
 		},
 	}
@@ -60,6 +66,14 @@ func describeDiff(d *release.DiffResult) string {
 	}
 	return fmt.Sprintf("%d added, %d removed, %d changed, %d moved upstream, %d unchanged; %s to transfer",
 		n[release.ImageAdded], n[release.ImageRemoved], n[release.ImageChanged], n[release.ImageMoved], d.Unchanged, ui.Bytes(d.Bytes))
+}
+
+// describeOpenShift gives each side's OpenShift versions, or nothing if neither has one.
+func describeOpenShift(d *release.DiffResult) (older, newer string) {
+	if len(d.OldOpenShift)+len(d.NewOpenShift) == 0 {
+		return "", ""
+	}
+	return cmp.Or(strings.Join(d.OldOpenShift, ","), "none"), cmp.Or(strings.Join(d.NewOpenShift, ","), "none")
 }
 
 // describeVersion gives "TAG@DIGEST" with the digest cut short.
@@ -80,6 +94,9 @@ func commits(c release.Change) (older, newer string, ok bool) {
 
 func printDiffTable(w io.Writer, d *release.DiffResult) {
 	var rows [][]string
+	if older, newer := describeOpenShift(d); older != newer {
+		rows = append(rows, []string{"version", "OpenShift", older, newer, ""})
+	}
 	for _, c := range d.Changes {
 		span := ""
 		if older, newer, ok := commits(c); ok {
@@ -101,6 +118,11 @@ func printDiffMarkdown(w io.Writer, d *release.DiffResult) {
 		return "`" + ui.Printable(text) + "`"
 	}
 	fmt.Fprintf(w, "## Image changes\n\n%s.\n", describeDiff(d))
+	if older, newer := describeOpenShift(d); older != newer {
+		fmt.Fprintf(w, "\nOpenShift: from %s to %s.\n", code(older), code(newer))
+	} else if newer != "" {
+		fmt.Fprintf(w, "\nOpenShift: %s in both.\n", code(newer))
+	}
 	if len(d.Changes) > 0 {
 		fmt.Fprint(w, "\n| Change | Image | Old | New | Commits |\n|---|---|---|---|---|\n")
 	}

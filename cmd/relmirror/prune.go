@@ -13,6 +13,7 @@ import (
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/mirror/release"
+	"github.com/relmirror/relmirror/payload"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -25,18 +26,25 @@ func (a *app) pruneCommand() *cobra.Command {
 The newest release stays, and so does one that a floating tag names. So does
 whatever a retained release of any name, another owner's keep tag, a tag that
 relmirror did not write, or --protect reaches. With both --keep and
---older-than, a release goes only if both allow it.`,
+--older-than, a release goes only if both allow it.
+
+A release is old as soon as a newer one is published, though clusters may still
+run it. Name each cluster with --protect-cluster, and what it needs stays.`,
 		Example: `  relmirror prune --to mirror.example/k8s --name nightly --keep 14
-  relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes`,
+  relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes
+  relmirror prune --to mirror.example/ocp --name ocp --keep 14 --protect-cluster prod --protect-cluster test
+  relmirror prune --to mirror.example/k8s --name nightly --release 20260301 --yes`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.PruneResult]{
 				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
 					opts.Env, opts.Target = env, a.settings.Target()
+					opts.ProtectClusters, opts.Waive = a.settings.Kubernetes.ProtectClusters, a.settings.Waive
 					return release.Prune(ctx, opts)
 				},
 				print:   printPlan,
 				summary: summarisePrune,
+				finally: func(p *release.PruneResult, end exitStatus) error { return a.writePruneMetrics(p, opts, end) },
 			})
 		},
 	}
@@ -48,7 +56,17 @@ relmirror did not write, or --protect reaches. With both --keep and
 		opts.OlderThan, err = parseAge(value)
 		return err
 	})
+	f.Func("release", "drop only the release with this `VERSION`, even if it is the newest", func(value string) error {
+		if opts.Version != "" {
+			return errors.New("give one version, and run prune again for the next")
+		}
+		return setTo(&opts.Version)(value)
+	})
+	withoutVariable(f, "release")
 	f.Func("protect", "spare what this `LOCK` or release record names (repeatable)", appendTo(&opts.Protect))
+	a.setting(f, "protect-cluster", "spare the releases that the cluster of this kubeconfig `CONTEXT` needs (repeatable)", appendTo(&a.settings.Kubernetes.ProtectClusters))
+	a.setting(f, "kubeconfig", "reach those clusters through this `FILE` (default $KUBECONFIG, then ~/.kube/config)", setTo(&a.settings.Kubernetes.Kubeconfig))
+	f.StringVar(&a.metricsFile, "metrics-file", "", "with --yes, write Prometheus metrics to `FILE`, also on failure; it may be the file of sync")
 	f.BoolVar(&opts.Delete, "yes", false, "delete; without it, only the plan is printed")
 	a.accessFlags(f)
 	a.outputFlag(f)
@@ -83,6 +101,12 @@ func printPlan(w io.Writer, p *release.PruneResult) {
 	for _, r := range p.Dropped {
 		rows = append(rows, []string{"release", r.Ref.String(), r.Version})
 	}
+	for _, catalog := range p.Catalogs {
+		rows = append(rows, []string{"catalog", payload.Ref{Repo: catalog.Repo, Digest: catalog.Digest}.String(), catalog.Tag})
+	}
+	for _, version := range p.OpenShift {
+		rows = append(rows, []string{"openshift", version, ""})
+	}
 	printTable(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
 }
 
@@ -90,7 +114,13 @@ func summarisePrune(c *ui.Console, p *release.PruneResult, _ exitStatus) {
 	if p.Unrecorded > 0 {
 		c.Say("left alone: %s of this name that no record explains, from runs that failed or published nothing", ui.Count(p.Unrecorded, "keep tag"))
 	}
+	for _, used := range p.InUse {
+		c.Say("spared %s: in use in %s", used.Version, strings.Join(used.Clusters, ", "))
+	}
 	dropped, retained := ui.Count(len(p.Dropped), "release"), len(p.Retained)
+	if len(p.OpenShift) > 0 {
+		dropped += " with OpenShift " + strings.Join(p.OpenShift, ", ")
+	}
 	switch {
 	case len(p.Dropped)+len(p.Deletions) == 0:
 		c.Say("nothing to prune; %d retained", retained)

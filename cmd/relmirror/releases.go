@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,23 +16,32 @@ import (
 )
 
 func (a *app) releasesCommand() *cobra.Command {
+	var opts release.RecordsOptions
 	cmd := &cobra.Command{
 		Use:   "releases --to HOST[/PATH]",
 		Short: "List the releases published in a mirror",
 		Long: `List the releases that sync --publish has recorded in a mirror, oldest first.
 A release that is listed is whole. Its record's reference is accepted wherever
-a lock is.`,
+a lock is.
+
+--float first points a floating tag at a published version. It copies nothing,
+and moves no image's own tag.`,
 		Example: `  relmirror releases --to mirror.example/k8s
-  relmirror releases --to mirror.example/k8s --name nightly -o name`,
+  relmirror releases --to mirror.example/k8s --name nightly -o name
+  relmirror releases --to mirror.example/k8s --name nightly --float stable=20260301`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.RecordsResult]{
 				do: func(ctx context.Context, env release.Env) (*release.RecordsResult, error) {
-					return release.Records(ctx, release.RecordsOptions{Env: env, Target: a.settings.Target()})
+					opts.Env, opts.Target = env, a.settings.Target()
+					return release.Records(ctx, opts)
 				},
 				print: a.printReleases,
-				summary: func(c *ui.Console, listed *release.RecordsResult, _ exitStatus) {
-					if len(listed.Releases) == 0 {
+				changes: func(c *ui.Console, listed *release.RecordsResult) {
+					sayMovedTags(c, &release.SyncResult{MovedTags: listed.MovedTags})
+				},
+				summary: func(c *ui.Console, listed *release.RecordsResult, end exitStatus) {
+					if len(listed.Releases) == 0 && end.exit == 0 {
 						c.Say("no releases; sync --publish makes one")
 					}
 				},
@@ -40,19 +51,33 @@ a lock is.`,
 	f := cmd.Flags()
 	a.toFlag(f)
 	a.setting(f, "name", "list only the releases of this `NAME`", setTo(&a.settings.Name))
+	f.Func("float", "move a floating tag to a published version of the name: `TAG=VERSION` (repeatable)", func(pair string) error {
+		tag, version, ok := strings.Cut(pair, "=")
+		if !ok {
+			return errors.New("write TAG=VERSION, such as stable=20260301")
+		}
+		opts.Floats = append(opts.Floats, release.Float{Tag: tag, Version: version})
+		return nil
+	})
+	withoutVariable(f, "float")
 	a.accessFlags(f)
 	a.outputFlag(f, formatName)
 	return cmd
 }
 
 func (a *app) printReleases(w io.Writer, listed *release.RecordsResult) {
+	header := []string{"NAME", "VERSION", "PUBLISHED", "FLOATS", "RECORD"}
+	if slices.ContainsFunc(listed.Releases, func(r release.Record) bool { return len(r.OpenShift) > 0 }) {
+		header = append(header, "OPENSHIFT")
+	}
 	var rows [][]string
 	for _, r := range listed.Releases {
 		if a.output == formatName {
 			fmt.Fprintln(w, r.Ref)
 			continue
 		}
-		rows = append(rows, []string{r.Name, r.Version, r.Published.Format(time.RFC3339), strings.Join(r.Floats, ","), r.Ref.String()})
+		row := []string{r.Name, r.Version, r.Published.Format(time.RFC3339), strings.Join(r.Floats, ","), r.Ref.String(), strings.Join(r.OpenShift, ",")}
+		rows = append(rows, row[:len(header)])
 	}
-	printTable(w, []string{"NAME", "VERSION", "PUBLISHED", "FLOATS", "RECORD"}, rows)
+	printTable(w, header, rows)
 }

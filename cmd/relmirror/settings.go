@@ -21,6 +21,13 @@ import (
 // neverFromEnv are the flags that delete or replace something. A forgotten environment variable must not do that.
 var neverFromEnv = []string{"yes", "force", "prune"}
 
+// ownsNoVariable marks a flag that means something else in sync, and so must not take the variable that is set for sync.
+const ownsNoVariable = "owns-no-variable"
+
+func withoutVariable(flags *pflag.FlagSet, name string) {
+	flags.Lookup(name).Annotations = map[string][]string{ownsNoVariable: {}}
+}
+
 func envName(flag string) string {
 	return "RELMIRROR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
@@ -30,7 +37,7 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := envName(f.Name)
 		value := strings.TrimSpace(os.Getenv(name))
-		if value == "" || f.Changed || f.Name == "help" {
+		if value == "" || f.Changed || f.Name == "help" || f.Annotations[ownsNoVariable] != nil {
 			return
 		}
 		if slices.Contains(neverFromEnv, f.Name) {
@@ -72,8 +79,8 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	for _, apply := range a.pending {
 		problems = append(problems, usageProblems(apply())...)
 	}
-	// audit has a use for --namespace without a cluster.
-	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" {
+	// audit has a use for --namespace without --cluster, and prune for --kubeconfig.
+	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" && cmd.Name() != "prune" {
 		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: config.CodeUsage,
 			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "a chart's namespace is helm.namespace in " + config.FileName})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -25,7 +26,9 @@ func Diff(ctx context.Context, opts DiffOptions) (_ *DiffResult, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return compareReleases(locks[0].Content, locks[1].Content), nil
+	d := compareReleases(locks[0].Content, locks[1].Content)
+	d.OldOpenShift, d.NewOpenShift = record.OpenShiftVersions(locks[0]), record.OpenShiftVersions(locks[1])
+	return d, nil
 }
 
 // A ChangeKind is what happened to an image.
@@ -45,6 +48,9 @@ type DiffResult struct {
 	Unchanged int      `json:"unchanged"`
 	// Bytes is what a mirror that holds the old lock lacks of the new one.
 	Bytes int64 `json:"bytes"`
+	// OldOpenShift and NewOpenShift are the OpenShift versions that each release holds.
+	OldOpenShift []string `json:"oldOpenshift,omitempty"`
+	NewOpenShift []string `json:"newOpenshift,omitempty"`
 }
 
 // A Change concerns one image. Old is nil for an added one, and New for a removed one.

@@ -3,10 +3,12 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/registry"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/output"
@@ -25,10 +27,12 @@ type Record struct {
 	Ref payload.Ref `json:"record"`
 	// Floats are the floating tags that point at it.
 	Floats []string `json:"floats,omitempty"`
+	// OpenShift are the OpenShift versions that it holds.
+	OpenShift []string `json:"openshift,omitempty"`
 }
 
 func recordOf(r *record.Record) Record {
-	return Record{Name: r.Name, Version: r.Version, Published: r.Created, Ref: r.Ref, Floats: r.Floats}
+	return Record{Name: r.Name, Version: r.Version, Published: r.Created, Ref: r.Ref, Floats: r.Floats, OpenShift: r.OpenShift()}
 }
 
 // connectTo returns a target's mirror, and the client that reaches it.
@@ -46,11 +50,18 @@ type RecordsOptions struct {
 	Env Env
 	// Target is the mirror. Without a Name, the releases of every name are listed.
 	Target Target
+	// Floats are moved first, on the records of the Name and on their OpenShift release images. No other tag moves.
+	Floats []Float
 }
+
+// A Float is a floating tag, and the published version that it is to name.
+type Float struct{ Tag, Version string }
 
 // A RecordsResult holds the releases in order of name, and then oldest first.
 type RecordsResult struct {
 	Releases []Record `json:"releases"`
+	// MovedTags are the existing tags that [RecordsOptions.Floats] moved.
+	MovedTags []mirror.TagMove `json:"movedTags,omitempty"`
 }
 
 // Records lists the releases that are published in a mirror.
@@ -61,12 +72,51 @@ func Records(ctx context.Context, opts RecordsOptions) (_ *RecordsResult, err er
 	if err != nil {
 		return nil, err
 	}
-	contents, err := record.NewStore(client, to).Releases(ctx, opts.Target.Name)
+	var moved []mirror.TagMove
+	for _, float := range opts.Floats {
+		moves, err := float.move(ctx, client, to)
+		if moved = append(moved, moves...); err != nil {
+			return movedOnly(moved), err
+		}
+	}
+	store := record.NewStore(client, to)
+	contents, err := store.Releases(ctx, opts.Target.Name)
 	if err != nil {
-		return nil, err
+		return movedOnly(moved), err
 	}
 	s.report.Add(contents.Warnings...)
-	return &RecordsResult{Releases: convert(contents.Records, recordOf)}, nil
+	if err := store.ReadOpenShift(ctx, contents.Records); err != nil {
+		s.report.Add(payload.Problem{Severity: payload.Warning, Code: payload.CodeUnreadable, Message: "some OpenShift versions are not shown: " + err.Error()})
+	}
+	return &RecordsResult{Releases: convert(contents.Records, recordOf), MovedTags: moved}, ctx.Err()
+}
+
+// movedOnly is the result of a run that failed. It is nil unless tags have moved.
+func movedOnly(moved []mirror.TagMove) *RecordsResult {
+	if len(moved) == 0 {
+		return nil
+	}
+	return &RecordsResult{Releases: []Record{}, MovedTags: moved}
+}
+
+func (f Float) move(ctx context.Context, client *registry.Client, to payload.Mirror) ([]mirror.TagMove, error) {
+	if err := cmp.Or(record.ValidateVersion(f.Tag), record.ValidateVersion(f.Version)); err != nil {
+		return nil, report.Usagef("a version or floating tag: %w", err)
+	}
+	pub := record.NewPublisher(client, to)
+	pub.Version, pub.Floats = f.Version, []string{f.Tag}
+	done, err := pub.MoveFloats(ctx)
+	if done.Record == nil && errors.Is(err, payload.ErrNotFound) {
+		err = noSuchVersion(to, f.Version)
+	}
+	return done.Moves, err
+}
+
+func noSuchVersion(to payload.Mirror, version string) payload.Problem {
+	return payload.Problem{
+		Severity: payload.BadInput, Code: payload.CodeNotFound, Hint: listHint(to),
+		Message: fmt.Sprintf("%s has no release with the name %q and the version %q", to, to.Owner, version),
+	}
 }
 
 // ConfigureOptions are the options of [Configure].

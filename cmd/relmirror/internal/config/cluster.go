@@ -6,4 +6,6 @@ type Kubernetes struct {
 	Context       string `json:"context"`
 	Namespace     string `json:"namespace"`
 	AllNamespaces bool   `json:"allNamespaces"`
+	// ProtectClusters are the contexts of the clusters whose images a prune spares.
+	ProtectClusters []string `json:"protectClusters"`
 }

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,29 @@ func TestAnyNameGivesAValidFile(t *testing.T) {
 			if got := families["relmirror_last_run_exit_code"].GetMetric()[0].GetLabel()[0].GetValue(); got != want {
 				t.Errorf("the name %q is read as %q", name, got)
 			}
+		}
+	}
+}
+
+func TestSyncAndPruneShareAFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "relmirror.prom")
+	err := errors.Join(
+		metrics.Write(path, metrics.Run{Name: "a", Ended: time.Unix(100, 0)}),
+		metrics.WritePrune(path, metrics.Prune{Name: "a", Ended: time.Unix(200, 0)}),
+		metrics.WritePrune(path, metrics.Prune{Name: "a", Ended: time.Unix(300, 0), ExitCode: 1, Retained: 3}),
+		metrics.Write(path, metrics.Run{Name: "a", Ended: time.Unix(400, 0), ExitCode: 3}),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, _ := os.ReadFile(path)
+	for _, want := range []string{
+		`relmirror_last_success_timestamp_seconds{name="a"} 100`, `relmirror_last_run_exit_code{name="a"} 3`,
+		`relmirror_prune_last_success_timestamp_seconds{name="a"} 200`, `relmirror_prune_last_run_exit_code{name="a"} 1`,
+		`relmirror_prune_last_run_releases{name="a",outcome="retained"} 3`,
+	} {
+		if !strings.Contains(string(text), want+"\n") {
+			t.Errorf("it lacks %s:\n%s", want, text)
 		}
 	}
 }

@@ -41,10 +41,10 @@ func (graphs graphsByRepo) add(img record.PlacedImage) {
 	}
 }
 
-func appendNew(list []digest.Digest, more ...digest.Digest) []digest.Digest {
-	for _, d := range more {
-		if !slices.Contains(list, d) {
-			list = append(list, d)
+func appendNew[T comparable](list []T, more ...T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
 		}
 	}
 	return list

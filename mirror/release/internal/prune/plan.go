@@ -24,12 +24,23 @@ type Plan struct {
 	Bytes             int64
 	Unrecorded        int
 	Warnings          payload.Problems
+	// UsedBy has the records that stay only because of the policy's clusters, with the names of those.
+	UsedBy map[*record.Record][]string
+	// OpenShift and Catalogs are the OpenShift versions and the operator catalogs that go.
+	OpenShift []string
+	Catalogs  []payload.Ref
 
 	// records are all that are deleted, published or not.
 	records []*record.Record
 	repos   []*repoPlan
 	// unfinished are the intents of the name's other prunes.
 	unfinished []record.PruneIntent
+}
+
+// Deletes reports whether the plan deletes a record of that version, and leaves none listed.
+func (plan *Plan) Deletes(version string) bool {
+	hasVersion := func(r *record.Record) bool { return r.Version == version }
+	return slices.ContainsFunc(plan.records, hasVersion) && !slices.ContainsFunc(plan.Retained, hasVersion)
 }
 
 // A Deletion has the fields of release.Deletion.
@@ -60,7 +71,7 @@ func (p *Pruner) Plan(ctx context.Context) (*Plan, error) {
 		return nil, unreadRecord(err)
 	}
 	unfinished := slices.DeleteFunc(contents.Intents, func(i record.PruneIntent) bool { return i.Name != p.policy.Name })
-	plan, err := p.plan(ctx, contents.Records, p.policy.expired(contents.Records, recordsOf(unfinished)), nil)
+	plan, err := p.plan(ctx, contents.Records, p.policy.expired(contents.Records, recordsOf(unfinished)), recordsOf(unfinished), nil)
 	if err == nil {
 		plan.unfinished, plan.Warnings = unfinished, contents.Warnings
 	}
@@ -75,9 +86,10 @@ func (p *Pruner) replan(ctx context.Context, intent record.PruneIntent, inherite
 		return nil, unreadRecord(err)
 	}
 	others := slices.DeleteFunc(contents.Intents, func(i record.PruneIntent) bool { return i.Name != intent.Name || i.Tag == intent.Tag })
-	expired := p.policy.expired(contents.Records, slices.Concat(inherited, recordsOf(others)))
+	damaged := slices.Concat(inherited, recordsOf(others))
+	expired := p.policy.expired(contents.Records, damaged)
 	maps.DeleteFunc(expired, func(r *record.Record, _ bool) bool { return !slices.Contains(intent.Records, r.Digest()) })
-	return p.plan(ctx, contents.Records, expired, intent.Deleting)
+	return p.plan(ctx, contents.Records, expired, damaged, intent.Deleting)
 }
 
 func unreadRecord(err error) error {
@@ -92,11 +104,18 @@ func recordsOf(intents []record.PruneIntent) (records []digest.Digest) {
 }
 
 // plan finds what only the expired records hold. It proves the tag list current for each repository in deleting.
-func (p *Pruner) plan(ctx context.Context, records []*record.Record, expired map[*record.Record]bool, deleting []payload.Ref) (*Plan, error) {
+func (p *Pruner) plan(ctx context.Context, records []*record.Record, expired map[*record.Record]bool, damaged []digest.Digest, deleting []payload.Ref) (*Plan, error) {
 	if err := p.records.ReadLocks(ctx, records); err != nil {
 		return nil, unreadRecord(err)
 	}
-	plan := &Plan{}
+	plan := &Plan{UsedBy: p.policy.usedRecords(records, expired)}
+	protected := slices.Clone(p.policy.Protect)
+	for r := range plan.UsedBy {
+		// A release that another prune has begun to delete cannot be listed again, but what is left of it can stay.
+		if expired[r] = slices.Contains(damaged, r.Digest()); expired[r] {
+			protected = append(protected, r.Lock)
+		}
+	}
 	var retained []*payload.Lock
 	var retired []*record.Record
 	for _, r := range records {
@@ -120,9 +139,9 @@ func (p *Pruner) plan(ctx context.Context, records []*record.Record, expired map
 	if len(plan.records) == 0 {
 		return plan, nil
 	}
-	kept := slices.Concat(retained, p.policy.Protect)
+	kept := slices.Concat(retained, protected)
 	droppedIn, retiredIn, retainedIn, keptIn := copiedBy(plan.records), copiedBy(retired), neededBy(retained), neededBy(kept)
-	pinned := pinnedBy(retained, p.policy.Protect)
+	pinned := pinnedBy(retained, protected)
 	repos := slices.SortedFunc(maps.Keys(droppedIn), func(a, b payload.Repo) int { return cmp.Compare(a.String(), b.String()) })
 	// All lists are asked for at once, so that the waits for a cache do not add up.
 	planning := make(chan struct{}, concurrency)
@@ -155,7 +174,7 @@ func (p *Pruner) listTags(ctx context.Context, repo payload.Repo, deleting []pay
 	return tags, record.IgnoreNotFound(err)
 }
 
-// summarise sets Deletions, Unrecorded and Bytes.
+// summarise sets Deletions, Unrecorded, Bytes, OpenShift and Catalogs.
 func (plan *Plan) summarise(kept []*payload.Lock) {
 	deleted := map[digest.Digest]bool{}
 	for _, repo := range plan.repos {
@@ -165,6 +184,7 @@ func (plan *Plan) summarise(kept []*payload.Lock) {
 		}
 		plan.Unrecorded += repo.unrecorded
 	}
+	plan.nameLosses(kept, deleted)
 	freed, stays := map[digest.Digest]int64{}, map[digest.Digest]int64{}
 	for _, r := range plan.records {
 		addSizes(freed, slices.DeleteFunc(slices.Clone(r.Lock.Content.Images), func(img payload.Image) bool { return !deleted[img.Digest] }))
@@ -174,6 +194,29 @@ func (plan *Plan) summarise(kept []*payload.Lock) {
 	}
 	for d, size := range freed {
 		plan.Bytes += size - stays[d]
+	}
+}
+
+// nameLosses sets OpenShift and Catalogs. A version goes with its release image, or with any of its components.
+func (plan *Plan) nameLosses(kept []*payload.Lock, deleted map[digest.Digest]bool) {
+	stays := map[digest.Digest]bool{}
+	for _, lock := range kept {
+		for _, release := range lock.Content.Releases {
+			stays[release.Digest] = true
+		}
+	}
+	for _, r := range plan.records {
+		for _, release := range r.Lock.Content.Releases {
+			broken := slices.ContainsFunc(release.Components, func(c payload.Component) bool { return deleted[c.Image.Digest] })
+			if !stays[release.Digest] && (deleted[release.Digest] || broken) {
+				plan.OpenShift = appendNew(plan.OpenShift, release.Version)
+			}
+		}
+		for _, img := range record.Placed(r.Lock) {
+			if img.Kind == payload.KindCatalog && deleted[img.Digest] {
+				plan.Catalogs = appendNew(plan.Catalogs, payload.Ref{Repo: img.Target.Repo, Tag: img.Source.Tag, Digest: img.Digest})
+			}
+		}
 	}
 }
 

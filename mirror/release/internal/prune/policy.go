@@ -19,7 +19,9 @@ const stagedFor = 24 * time.Hour
 // A Policy says which releases of a name may be deleted. Every part of it must allow that.
 type Policy struct {
 	Name string
-	// Keep retains the newest releases. The newest of all always stays.
+	// Version, if set, retains every other release.
+	Version string
+	// Keep retains the newest releases. The newest of all stays, unless it is Version.
 	Keep int
 	// OlderThan retains the releases published since that long before Now.
 	OlderThan time.Duration
@@ -28,12 +30,22 @@ type Policy struct {
 	Protect []*payload.Lock
 	// ProtectRecords retains the releases that these references name, so that the next prune can name them too.
 	ProtectRecords []payload.Ref
+	// Clusters retains the releases that they need.
+	Clusters []Cluster
 }
 
 func (p Policy) protects(r *record.Record) bool {
 	return slices.ContainsFunc(p.ProtectRecords, func(ref payload.Ref) bool {
 		return ref.Repo == r.Ref.Repo && (ref.Digest == r.Digest() || (ref.Digest == "" && ref.Tag == r.Ref.Tag))
 	})
+}
+
+// mayDrop reports whether Keep and Version let a published release go that has newer ones after it.
+func (p Policy) mayDrop(r *record.Record, newer int) bool {
+	if p.Version != "" {
+		return r.Version == p.Version && newer >= p.Keep
+	}
+	return newer >= max(p.Keep, 1)
 }
 
 // expired returns the records to delete, from those of a mirror, which are oldest first. damaged are the records
@@ -47,10 +59,10 @@ func (p Policy) expired(records []*record.Record, damaged []digest.Digest) map[*
 		case slices.Contains(damaged, r.Digest()):
 			expired[r] = true
 		case r.Published:
-			expired[r] = newer >= max(p.Keep, 1) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
+			expired[r] = p.mayDrop(r, newer) && (p.OlderThan == 0 || age >= p.OlderThan) && !p.protects(r)
 			newer++
 		default:
-			expired[r] = (r.Retired || (age >= stagedFor && !r.Held)) && !p.protects(r)
+			expired[r] = (r.Retired || (age >= stagedFor && !r.Held)) && !p.protects(r) && (p.Version == "" || r.Version == p.Version)
 		}
 		expired[r] = expired[r] && len(r.Floats) == 0
 	}
