@@ -42,18 +42,21 @@ func (a *app) catalogFlags(f *pflag.FlagSet) {
 		c.setVersion(func(_, highest *string) *string { return highest }))
 	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
 	completeWith(f, "bundles", "heads", "all")
+	f.VarPF(&setting{app: a, name: "skip-samples", kind: "bool", apply: c.setSkipSamples}, "skip-samples", "",
+		"in every catalog, leave out the images that only an operator's samples (alm-examples) and description name").NoOptDefVal = "true"
 }
 
 type catalogBuilder struct {
 	catalogs *[]config.Catalog
 	// catalog and pkg are the last ones named. A catalog of the configuration file counts if it is the only one.
-	catalog *config.Catalog
-	pkg     *olm.Package
+	catalog     *config.Catalog
+	pkg         *olm.Package
+	skipSamples bool
 }
 
 func (c *catalogBuilder) addCatalog(value string) error {
 	ref, err := payload.ParseRef(value)
-	*c.catalogs = append(*c.catalogs, config.Catalog{Selection: olm.Selection{Catalog: ref}, Origin: payload.Origin{File: "--catalog"}})
+	*c.catalogs = append(*c.catalogs, config.Catalog{Selection: olm.Selection{Catalog: ref, SkipSamples: c.skipSamples}, Origin: payload.Origin{File: "--catalog"}})
 	c.catalog, c.pkg = &(*c.catalogs)[len(*c.catalogs)-1], nil
 	return err
 }
@@ -73,6 +76,17 @@ func (c *catalogBuilder) setBundles(value string) error {
 		return err
 	}
 	c.catalog.Full = value == "all"
+	return nil
+}
+
+// setSkipSamples applies to the catalogs before the flag, and to those after it.
+func (c *catalogBuilder) setSkipSamples(value string) (err error) {
+	if c.skipSamples, err = strconv.ParseBool(value); err != nil {
+		return errors.New("use true or false")
+	}
+	for i := range *c.catalogs {
+		(*c.catalogs)[i].SkipSamples = c.skipSamples
+	}
 	return nil
 }
 

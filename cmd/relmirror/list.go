@@ -14,6 +14,7 @@ import (
 
 func (a *app) listCommand() *cobra.Command {
 	var opts release.FindOptions
+	var browse browseFlags
 	cmd := &cobra.Command{
 		Use:   "list [SOURCES]",
 		Short: "Print every image and where it was found",
@@ -21,12 +22,21 @@ func (a *app) listCommand() *cobra.Command {
 
 Sources are files, directories or - for standard input, recognised by content:
 manifests, templates, configuration files, image lists, Helm charts and
-Kustomize trees. Local sources need no network.`,
+Kustomize trees. Local sources need no network.
+
+To see what there is to choose from, --packages lists the operators of each
+catalog, and --channel with no --catalog the releases of an OpenShift channel.`,
 		Example: `  relmirror list deploy/
   helm template ./chart | relmirror list -o name -
-  relmirror list deploy/ --why quay.io/calico/cni`,
+  relmirror list deploy/ --why quay.io/calico/cni
+  relmirror list --catalog registry.redhat.io/redhat/redhat-operator-index:v4.20 --packages
+  relmirror list --channel stable-4.20`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)
+			if browse.asked(cmd.Flags()) {
+				runTask(a, cmd, a.browseTask(&browse, args))
+				return
+			}
 			runTask(a, cmd, task[payload.Inventory]{
 				do: func(ctx context.Context, env release.Env) (_ *payload.Inventory, err error) {
 					if opts.Input, err = a.settings.Input(a.media); err != nil {
@@ -54,6 +64,7 @@ Kustomize trees. Local sources need no network.`,
 	a.outputFlag(f, formatName)
 	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if a reference is unresolved or foreign")
 	f.StringVar((*string)(&opts.Only), "why", "", "explain each match of `IMAGE`, a name or a pattern")
+	a.addBrowseFlags(f, &browse)
 	return cmd
 }
 

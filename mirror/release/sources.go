@@ -95,6 +95,9 @@ type Catalog struct {
 	// Name names the CatalogSource and the ClusterCatalog. Tag is a further tag for the catalog in the mirror.
 	Name, Tag string
 	Origin    payload.Origin
+	// Repository, if set, is the catalog's path below the mirror's, where Tag replaces its own tag. One catalog may be
+	// named several times, if each has a Repository or a Tag of its own.
+	Repository string
 }
 
 func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {

@@ -47,6 +47,8 @@ type Options struct {
 	TempDir string
 	// Origin is where the catalog was named.
 	Origin payload.Origin
+	// As, if set, is the name under which the mirror serves the catalog, so that one catalog can be filtered in several ways.
+	As payload.Ref
 }
 
 // A Result is the chosen part of one catalog. Close it when its artifact has been copied.
@@ -99,6 +101,13 @@ func (run *catalogReader) result(err error) (*Result, error) {
 	}
 	if err != nil {
 		return nil, layers.Problem(run.image, err)
+	}
+	if as := run.opts.As; !as.IsZero() && as != run.sel.Catalog {
+		run.image.Source, run.image.From = as, run.sel.Catalog
+		run.Catalog.Source, run.Catalog.Name = as, objectName(as)
+		if run.Artifact != nil {
+			run.Artifact.Source = as
+		}
 	}
 	run.Images = payload.Merge([]payload.Image{run.image}, run.Images)
 	run.Problems = run.Problems.Sorted()
@@ -302,7 +311,11 @@ var notInObjectName = regexp.MustCompile(`[^a-z0-9]+`)
 // It leaves out the digest, so that applying a later run's output updates the same object.
 func objectName(ref payload.Ref) string {
 	const maxLength = 48 // of 63; the rest is for the owner's name
-	name := notInObjectName.ReplaceAllString(strings.ToLower(path.Base(ref.Repo.Path)+"-"+ref.Tag), "-")
+	repository := path.Base(ref.Repo.Path)
+	if ref.Repo.Host == payload.LocalHost {
+		repository = ref.Repo.Path // The user chose it, to tell this catalog from others.
+	}
+	name := notInObjectName.ReplaceAllString(strings.ToLower(repository+"-"+ref.Tag), "-")
 	if name[0] < 'a' {
 		name = "catalog-" + name
 	}

@@ -114,7 +114,7 @@ func (o setOperator) Validate() error { return o.catalog().Validate() }
 
 func (o setOperator) catalog() Catalog {
 	selection := olm.Selection{Catalog: o.Catalog.Ref, Full: o.Full, SkipDependencies: o.SkipDependencies, Packages: o.Packages}
-	return Catalog{Selection: selection, Tag: o.TargetTag, Origin: o.Catalog.Origin}
+	return Catalog{Selection: selection, Tag: o.TargetTag, Repository: o.TargetCatalog, Origin: o.Catalog.Origin}
 }
 
 type setImage struct {
@@ -214,8 +214,15 @@ func (d *decoder) imageSet(root *yaml.Node) Settings {
 	d.decode(root, reflect.ValueOf(&set).Elem())
 	s.Releases, s.Charts = set.Mirror.Platform.releases(), set.charts()
 	for _, o := range set.Mirror.Operators {
-		s.Catalogs = append(s.Catalogs, o.catalog())
-		d.retarget(&s, o.Catalog.Image, o.TargetCatalog)
+		// A map rule moves a whole repository, and so serves only if all its catalogs have the same target.
+		catalog, elsewhere := o.catalog(), func(other setOperator) bool {
+			return other.Catalog.Ref.Repo == o.Catalog.Ref.Repo && other.TargetCatalog != o.TargetCatalog
+		}
+		if !slices.ContainsFunc(set.Mirror.Operators, elsewhere) {
+			catalog.Repository = ""
+			d.retarget(&s, o.Catalog.Image, o.TargetCatalog)
+		}
+		s.Catalogs = append(s.Catalogs, catalog)
 	}
 	for _, img := range set.Mirror.AdditionalImages {
 		if img.TargetTag != "" {

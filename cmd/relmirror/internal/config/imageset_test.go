@@ -50,7 +50,7 @@ func TestImageSetConfiguration(t *testing.T) {
 	}
 	for _, check := range [][2]string{
 		{fmt.Sprint(len(s.Releases), s.Releases[1].InChannel("g"), s.Releases[1].Origin), "2 {stable-4.18 multi 4.18.1 4.18.10 false true g} set.yaml:9"},
-		{fmt.Sprint(s.Catalogs[0].Selection, s.Catalogs[0].Tag), "{reg.test/index:v4.18 [{db [{4.10 1.0.0 }]   4.10}] false false}small"},
+		{fmt.Sprint(s.Catalogs[0].Selection, s.Catalogs[0].Tag), "{reg.test/index:v4.18 [{db [{4.10 1.0.0 }]   4.10}] false false false}small"},
 		{fmt.Sprint(s.Map, s.Images[0].Ref, s.Exclude), "[{reg.test/index mine/index}] reg.test/ubi:9 [*alpine* reg.test/*-debug*]"},
 		{string(s.Charts[0].Chart), "https://charts.test/web:1.2.3"},
 	} {

@@ -81,8 +81,15 @@ func (c Catalog) Validate() error {
 		return errors.New(`a catalog needs the key "catalog"`)
 	case !catalogName.MatchString(c.Name):
 		return fmt.Errorf("the name %q must be at most 48 lower-case letters, digits and inner hyphens, a letter first", c.Name)
+	case c.Repository != "" && !isRepositoryPath(c.Repository):
+		return fmt.Errorf("%q is not a lower-case path below the mirror, such as team-a/index, with no tag", c.Repository)
 	}
 	return validateTag(c.Tag)
+}
+
+func isRepositoryPath(path string) bool {
+	repo, err := payload.ParseRepo(payload.LocalHost + "/" + path)
+	return err == nil && repo.Path == path
 }
 
 func validateTag(tag string) error {

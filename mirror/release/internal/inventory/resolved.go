@@ -7,13 +7,14 @@ import (
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/catalog"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // Resolved returns the release with its images as a copy or a lookup found them. An image that could not be had
 // stays unresolved, unless that was waived, so that the proof does not report it a second time.
 func (rel Release) Resolved(result *mirror.Result, rep *report.Report) Release {
-	rep.Add(result.Problems...)
+	rep.Add(catalog.ExplainMissing(result.Problems, rel.Images)...)
 	resolved, gone := source.ByName(result.Images), map[string]bool{}
 	for _, img := range result.Dropped {
 		gone[img.Source.String()] = true

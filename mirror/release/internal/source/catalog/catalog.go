@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
@@ -17,8 +19,9 @@ import (
 // An Entry has the fields of release.Catalog.
 type Entry struct {
 	olm.Selection
-	Name, Tag string
-	Origin    payload.Origin
+	Name, Tag  string
+	Origin     payload.Origin
+	Repository string
 }
 
 // Catalogs are read one at a time, so that memory suffices for any number.
@@ -29,32 +32,40 @@ func (c Catalogs) Key() string { return fmt.Sprint([]Entry(c)) }
 
 // Read implements [source.Source].
 func (c Catalogs) Read(ctx context.Context, env source.Env) (y source.Yield, _ error) {
+	remote, err := env.Connect()
+	if err != nil {
+		return y, err
+	}
+	r := reader{env: env, upstream: remote.Images, resolved: map[payload.Ref]digest.Digest{}}
+	results, names := make([]*olm.Result, len(c)), c.names()
 	for i, entry := range c {
-		if slices.ContainsFunc(c[:i], func(earlier Entry) bool { return earlier.Catalog == entry.Catalog }) {
-			y.Report(entry.refuse("the catalog is named twice", "name it once, with all its packages"))
-			continue
-		}
-		remote, err := env.Connect()
-		if err != nil {
-			return y, err
-		}
-		result, err := olm.Read(ctx, env.Pins.Reader(remote.Images), entry.Selection, olm.Options{Scan: env.Scan(), Jobs: env.Jobs, Origin: entry.Origin})
-		if err != nil {
+		if slices.Contains(names[:i], names[i]) {
+			y.Report(entry.refuse("the catalog is named twice", "name it once, with all its packages; or give each a tag or a repository of its own, "+
+				"which an ImageSetConfiguration calls targetTag and targetCatalog"))
+		} else if results[i], err = r.read(ctx, entry, names[i]); err != nil {
 			y.Report(report.UnreadableAt(entry.Origin.File, err)...)
 			y.Partial = true
-			continue
 		}
-		env.CloseLater(result)
-		y = source.Join(y, entry.yield(env, result, y.Catalogs))
+	}
+	olm.MeetAcross(slices.DeleteFunc(slices.Clone(results), func(result *olm.Result) bool {
+		return result == nil || excludes(env, result.Catalog.Source.String())
+	})...)
+	for i, result := range results {
+		if result != nil {
+			y = source.Join(y, c[i].yield(env, result, y.Catalogs))
+		}
 	}
 	return y, nil
 }
 
+func excludes(env source.Env, image string) bool {
+	return slices.ContainsFunc(env.Options.Exclude, func(pattern payload.Pattern) bool { return pattern.MatchText(image) })
+}
+
 func (e Entry) yield(env source.Env, result *olm.Result, others []payload.Catalog) (y source.Yield) {
-	for _, p := range result.Problems {
+	for _, p := range ExplainMissing(result.Problems, result.Images) {
 		// A bundle that is left out need not be readable.
-		excluded := slices.ContainsFunc(env.Options.Exclude, func(pattern payload.Pattern) bool { return pattern.MatchText(p.Image) })
-		if p.Severity != payload.Failure || !excluded {
+		if p.Severity != payload.Failure || !excludes(env, p.Image) {
 			y.Report(p)
 		}
 	}
@@ -95,7 +106,8 @@ func Rebuild(ctx context.Context, env source.Env, upstream payload.Reader, locke
 		if img.UpstreamDigest == "" {
 			continue
 		}
-		result, err := olm.Rebuild(ctx, upstream, catalog, img.UpstreamDigest, olm.Options{Scan: env.Scan()})
+		catalog.Source = cmp.Or(img.From, img.Source)
+		result, err := olm.Rebuild(ctx, upstream, catalog, img.UpstreamDigest, olm.Options{Scan: env.Scan(), As: img.Source})
 		if err == nil {
 			env.CloseLater(result)
 			if result.Artifact.Root.Digest == img.Digest {
