@@ -17,7 +17,8 @@ spec:
             runAsNonRoot: true
             runAsUser: 65532
             seccompProfile: {type: RuntimeDefault}
-          # The prune starts only after a sync that succeeded.
+          # The prune starts only after a sync that succeeded. To spare what clusters use, mount a kubeconfig in it,
+          # and set kubernetes.protectClusters in relmirror.yaml.
           initContainers:
             - name: sync
               image: &image mirror.example/tools/relmirror:latest

@@ -14,3 +14,7 @@ follow:
     newest: 2
 float: [latest]
 limitRate: 20MB
+# Name the clusters that pull from this mirror, or prune deletes an old image that they still run.
+# kubernetes:
+#   kubeconfig: /etc/relmirror/kubeconfig
+#   protectClusters: [prod, test]
