@@ -29,7 +29,7 @@ catalog, and --channel with no --catalog the releases of an OpenShift channel.`,
 		Example: `  relmirror list deploy/
   helm template ./chart | relmirror list -o name -
   relmirror list deploy/ --why quay.io/calico/cni
-  relmirror list --catalog registry.redhat.io/redhat/redhat-operator-index:v4.20 --packages
+  relmirror list --catalog quay.io/operatorhubio/catalog:latest --packages
   relmirror list --channel stable-4.20`,
 		Run: func(cmd *cobra.Command, args []string) {
 			a.addSources(args)

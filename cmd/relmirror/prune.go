@@ -32,8 +32,8 @@ A release is old as soon as a newer one is published, though clusters may still
 run it. Name each cluster with --protect-cluster, and what it needs stays.`,
 		Example: `  relmirror prune --to mirror.example/k8s --name nightly --keep 14
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes
-  relmirror prune --to mirror.example/ocp --name ocp --keep 14 --protect-cluster prod --protect-cluster test
-  relmirror prune --to mirror.example/k8s --name nightly --release 20260301 --yes`,
+  relmirror prune -c relmirror.yaml --keep 14 --protect-cluster prod
+  relmirror prune --to mirror.example/k8s --name nightly --release 41 --yes`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.PruneResult]{

@@ -28,7 +28,7 @@ a lock is.
 and moves no image's own tag.`,
 		Example: `  relmirror releases --to mirror.example/k8s
   relmirror releases --to mirror.example/k8s --name nightly -o name
-  relmirror releases --to mirror.example/k8s --name nightly --float stable=20260301`,
+  relmirror releases --to mirror.example/k8s --name nightly --float stable=41`,
 		Args: noArgs("name the mirror with --to, and the release with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.RecordsResult]{
