@@ -79,6 +79,7 @@ type Limits struct {
 	Depth        int   // levels of embedding; 16 (--max-depth)
 	DecodedSize  int64 // bytes decoded from one embedded value; 256 MiB (--max-decoded-size)
 	ManifestSize int64 // an image manifest; 16 MiB (--max-manifest-size)
+	ParseMemory  int64 // what is parsed of one file at a time, by estimate; 1 GiB (--max-parse-memory)
 
 	RenderTime   time.Duration // one rendering of a chart; 60 s (--max-render-time)
 	RenderMemory int64         // the same, in bytes; 1 GiB (--max-render-memory)
@@ -91,6 +92,7 @@ func (l Limits) OrDefault() Limits {
 		Depth:        cmp.Or(l.Depth, 16),
 		DecodedSize:  cmp.Or(l.DecodedSize, 256<<20),
 		ManifestSize: cmp.Or(l.ManifestSize, 16<<20),
+		ParseMemory:  cmp.Or(l.ParseMemory, 1<<30),
 		RenderTime:   cmp.Or(l.RenderTime, time.Minute),
 		RenderMemory: cmp.Or(l.RenderMemory, 1<<30),
 	}

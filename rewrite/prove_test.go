@@ -319,6 +319,22 @@ func TestProveLimits(t *testing.T) {
 	}
 }
 
+func TestProveBoundsItsMemory(t *testing.T) {
+	const name = "image: quay.io/acme/app:1.2\n"
+	limits := payload.Limits{ParseMemory: 100 << 10}
+	for what, text := range map[string]string{"keys": strings.Repeat("a: b\n", 1000) + name, "hits": strings.Repeat("# "+name, 200)} {
+		if got := prove("a.yaml", text, limits); got.Worst() != payload.BadInput || !strings.Contains(got[0].Hint, "--max-parse-memory") {
+			t.Errorf("many %s gave %v", what, got)
+		}
+	}
+	// A long stream is outlined in sections, each within the limit.
+	document := "---\nkind: Pod\nnote: " + strings.Repeat("x ", 20<<10) + "\n"
+	got := prove("a.yaml", strings.Repeat(document, 130)+name, limits)
+	if len(got) != 1 || got[0].Code != payload.CodeUpstream || got[0].Origins[0].Line != 391 || got[0].Origins[0].Field != "image" {
+		t.Errorf("a long stream gave %+v", got)
+	}
+}
+
 func TestProveStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -21,6 +21,10 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	// Helm and Kustomize log through the standard logger; what matters of it comes back as problems.
 	log.SetOutput(io.Discard)
+	// Go lets garbage grow to the size of what is in use. Near the 2 GB that one file may take, it is collected sooner.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(1600 << 20)
+	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(a.main(ctx, os.Args[1:]))
 }

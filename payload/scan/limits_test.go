@@ -61,6 +61,18 @@ func TestLimits(t *testing.T) {
 			text:   "a: " + b64(gzipped(strings.Repeat("- "+b64(gzipped(strings.Repeat(" ", 100<<10)))+"\n", 1000))),
 			limits: payload.Limits{DecodedSize: 1 << 20}, flag: "--max-decoded-size",
 		},
+		"a dense gzipped document": {text: "a: " + b64(strings.Repeat(gzipped(strings.Repeat("- a\n", 1<<18)), 16)), flag: "--max-parse-memory"},
+		"a dense document":         {text: "a: [" + strings.Repeat("a,", 4<<20) + "]", flag: "--max-parse-memory"},
+		"dense JSON":               {text: `{"a": [` + strings.Repeat("1,", 9<<20) + "1]}", flag: "--max-parse-memory"},
+		"values that are each within the limit": {
+			text:   strings.Repeat("- "+b64(gzipped("run quay.io/a/b:1"+strings.Repeat(" ", 200<<10)+"x"))+"\n", 10),
+			limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory",
+		},
+		"a long list": {text: strings.Repeat("quay.io/a/b:1\n", 1000), limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory"},
+		"many documents with images": {
+			text:   strings.Repeat("---\nimage: quay.io/a/b:1\nnote: "+strings.Repeat("x ", 400)+"\n", 1100),
+			limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory",
+		},
 		"depth":     {text: "a: " + nested, flag: "--max-depth"},
 		"file size": {text: "a: b\n", limits: payload.Limits{FileSize: 4}, flag: "--max-file-size"},
 	}
@@ -75,6 +87,16 @@ func TestLimits(t *testing.T) {
 	}
 	if got := names(mustScan(t, file("a.yaml", "a: "+nested), scan.Options{Limits: payload.Limits{Depth: 20}})); got != "docker.io/a/b:latest\n" {
 		t.Errorf("with the depth raised, images = %q", got)
+	}
+}
+
+func TestDocumentsCountAgainstTheMemoryLimitOneAtATime(t *testing.T) {
+	stream := strings.Repeat("---\na: [b, c, d]\n", 2000) + "---\nimage: quay.io/a/b:1\n"
+	for _, text := range []string{stream, "a: " + b64(gzipped(stream))} {
+		result := mustScan(t, file("a.yaml", text), scan.Options{Limits: payload.Limits{ParseMemory: 256 << 10}})
+		if got := names(result); got != "quay.io/a/b:1\n" {
+			t.Errorf("images = %q", got)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -132,16 +133,24 @@ func scan(ctx context.Context, docs []payload.Document, cfg find.Config) (*Resul
 func (r *Result) each(ctx context.Context, parts []*part, use func(*part, *find.Findings)) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
+	kept := make([]atomic.Int64, len(r.files))
 	for _, p := range parts {
 		if groupCtx.Err() != nil {
 			break
 		}
 		group.Go(func() error {
 			found, err := r.files[p.file].Scan(groupCtx, p.Part, &r.cfg)
-			if err == nil {
-				use(p, found)
+			defer found.Release()
+			if err != nil {
+				return err
 			}
-			return err
+			places := len(found.Matches) + len(found.Problems) + len(found.Secrets)
+			if limit := r.cfg.Limits.ParseMemory; kept[p.file].Add(int64(places)*find.ReferenceCost) > limit {
+				const what = "keeping all the places that name images in this file takes more bytes of memory"
+				return find.LimitProblem(payload.Origin{File: r.files[p.file].Path}, what, limit, "--max-parse-memory")
+			}
+			use(p, found)
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -15,9 +15,16 @@ type layer struct {
 	// anchors tie offsets in text to offsets in the parent. They are sorted, and the first is at 0.
 	anchors []anchor
 
-	// Most layers have no hit, so these are made on first use.
-	outline    *outline
-	lineStarts []int
+	// maxNodes bounds the outline.
+	maxNodes int
+
+	// Most layers have no hit, so these are made on first use. A long text is outlined a section at a time:
+	// outline is that of text[sections[section]:sections[section+1]].
+	outline  *outline
+	sections []int
+	section  int
+	// breaks counts the line ends before the offset counted, which is where the last line was asked for.
+	breaks, counted int
 }
 
 type anchor struct{ inner, outer int }
@@ -33,15 +40,13 @@ func (l *layer) line(offset int) int {
 	if l.parent != nil && !l.wholeFile() {
 		return l.parent.line(l.outer(offset))
 	}
-	if l.lineStarts == nil {
-		start := 0
-		l.lineStarts = []int{}
-		for line := range strings.Lines(l.text) {
-			l.lineStarts = append(l.lineStarts, start)
-			start += len(line)
-		}
+	if offset >= l.counted {
+		l.breaks += strings.Count(l.text[l.counted:offset], "\n")
+	} else {
+		l.breaks -= strings.Count(l.text[offset:l.counted], "\n")
 	}
-	return sort.SearchInts(l.lineStarts, offset+1)
+	l.counted = offset
+	return l.breaks + 1
 }
 
 func (l *layer) wholeFile() bool {
@@ -54,10 +59,7 @@ func (l *layer) locate(offset int) place {
 	if l.parent != nil {
 		p = l.parent.locate(l.outer(offset))
 	}
-	if l.outline == nil {
-		l.outline = newOutline(l.text)
-	}
-	s := l.outline.at(offset)
+	s := l.spanAt(offset)
 	outerNodes := len(p.path)
 	for n := s.node; n != nil; n = n.parent {
 		p.path = append(p.path, n)
@@ -65,6 +67,41 @@ func (l *layer) locate(offset int) place {
 	slices.Reverse(p.path[outerNodes:])
 	p.comment = p.comment || s.comment
 	return p
+}
+
+func (l *layer) spanAt(offset int) span {
+	if l.sections == nil {
+		l.sections = sections(l.text)
+	}
+	section := sort.SearchInts(l.sections[:len(l.sections)-1], offset+1) - 1
+	start := l.sections[section]
+	if l.outline == nil || section != l.section {
+		l.outline, l.section = newOutline(l.text[start:l.sections[section+1]], l.maxNodes), section
+	}
+	return l.outline.at(offset - start)
+}
+
+// sectionSize is more than any one object that a cluster accepts.
+const sectionSize = 4 << 20
+
+// sections returns the offsets at which a long text is cut, with 0 and its length. It is cut before a YAML document,
+// or before an item of a List as kubectl prints one.
+func sections(text string) []int {
+	cuts, at := []int{0}, 0
+	if len(text) > sectionSize {
+		for line := range strings.Lines(text) {
+			if at-cuts[len(cuts)-1] > sectionSize && (strings.TrimRight(line, "\r\n") == "---" || strings.HasPrefix(line, "- apiVersion: ")) {
+				cuts = append(cuts, at)
+			}
+			at += len(line)
+		}
+	}
+	return append(cuts, len(text))
+}
+
+// overflowed reports whether the outline of l, or of a layer around it, is incomplete.
+func (l *layer) overflowed() bool {
+	return l != nil && (l.outline != nil && l.outline.room < 0 || l.parent.overflowed())
 }
 
 // inside names the encodings around the layer, for a message.

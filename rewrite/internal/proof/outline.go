@@ -12,6 +12,8 @@ import (
 type outline struct {
 	spans []span // sorted by start
 	top   *node
+	// room is how many more nodes may be added. It is negative once some were left out.
+	room int
 }
 
 type span struct {
@@ -39,13 +41,13 @@ var (
 	blockComments = [][2]string{{"{{/*", "*/"}, {"{{- /*", "*/"}, {"{#", "#}"}, {"<%#", "%>"}, {"<!--", "-->"}}
 )
 
-func newOutline(text string) *outline {
-	o := &outline{top: &node{rank: -1}}
+func newOutline(text string, maxNodes int) *outline {
+	o := &outline{top: &node{rank: -1}, room: max(maxNodes, 1)}
 	o.nextDocument(0)
 	o.mark(0, false)
 	start := len(text) - len(strings.TrimPrefix(text, "\ufeff"))
 	unclosed := map[string]bool{}
-	for start < len(text) {
+	for start < len(text) && o.room >= 0 {
 		if end := blockCommentEnd(text, blanks.skip(text, start), unclosed); end > 0 {
 			o.mark(start, true)
 			o.mark(end, false)
@@ -87,7 +89,7 @@ func (o *outline) mark(start int, comment bool) {
 }
 
 func (o *outline) push(n node) {
-	if o.top.depth < maxOutlineDepth {
+	if o.room--; o.room >= 0 && o.top.depth < maxOutlineDepth {
 		n.parent, n.depth, n.key = o.top, o.top.depth+1, clip(n.key)
 		if n.inFlow = o.top.inFlow || n.opener != 0; n.inFlow {
 			n.rank = o.top.rank

@@ -22,7 +22,7 @@ func Search(ctx context.Context, docs []payload.Document, inv *payload.Inventory
 	known := newKnown(inv, m)
 	r := &report{known: known, waived: newWaived(inv), replaced: inv.Substitutions, notes: map[[2]string]int{}}
 	for _, doc := range docs {
-		s := &search{file: doc.Path, known: known, limits: limits, found: func(l *layer, h hit) { r.add(doc.Path, l, h) }}
+		s := &search{file: doc.Path, known: known, limits: limits, found: func(l *layer, h hit) bool { return r.add(doc.Path, l, h) }}
 		err := s.layer(ctx, &layer{text: string(doc.Data)})
 		if over, ok := errors.AsType[payload.Problem](err); ok {
 			r.problems = append(r.problems, over)
@@ -42,7 +42,8 @@ type report struct {
 	notes    map[[2]string]int // indexes into problems
 }
 
-func (r *report) add(file string, l *layer, h hit) {
+// add reports whether the hit is a reference, and so is kept.
+func (r *report) add(file string, l *layer, h hit) bool {
 	at := l.locate(h.start)
 	var isReference bool
 	if h.partial {
@@ -51,7 +52,7 @@ func (r *report) add(file string, l *layer, h hit) {
 		isReference = h.isReference(l.text, at)
 	}
 	if !isReference {
-		return
+		return false
 	}
 	origin := payload.Origin{File: file, Line: l.line(h.start)}
 	reason := r.waived.reason(h, origin, at)
@@ -60,13 +61,14 @@ func (r *report) add(file string, l *layer, h hit) {
 	}
 	if reason != "" {
 		r.note(h.name(), reason, origin)
-		return
+		return true
 	}
 	origin.Object, origin.Field = at.object(), strings.Join(keysOf(at.path), ".")
 	r.problems = append(r.problems, payload.Problem{
 		Severity: payload.Finding, Code: payload.CodeUpstream, Image: h.name(), Origins: []payload.Origin{origin},
 		Message: "still points upstream after rewriting" + l.inside(), Hint: r.fix(h),
 	})
+	return true
 }
 
 func (r *report) note(name, reason string, origin payload.Origin) {

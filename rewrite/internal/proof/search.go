@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -15,7 +17,9 @@ type search struct {
 	file   string
 	known  *known
 	limits payload.Limits
-	found  func(*layer, hit)
+	// found reports whether it kept the hit, and kept counts those.
+	found func(*layer, hit) bool
+	kept  int64
 	// inflated counts the bytes decompressed from the outermost embedded value being read, so that nested
 	// archives cannot multiply the limit.
 	inflated int64
@@ -25,12 +29,16 @@ func (s *search) layer(ctx context.Context, l *layer) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	l.maxNodes = int(s.limits.ParseMemory / nodeCost)
 	if strings.HasPrefix(l.text, gzipMagic) {
 		return s.gunzip(ctx, l)
 	}
 	if strings.HasPrefix(l.text, "\xff\xfe") || strings.HasPrefix(l.text, "\xfe\xff") {
 		text := string(payload.Text([]byte(l.text)))
 		return s.descend(ctx, l, decoded{encoding: encodingUTF16, text: text, anchors: []anchor{{}}})
+	}
+	if int64(strings.Count(l.text, `\`))*anchorCost > s.limits.ParseMemory {
+		return s.tooMuch(l.line(0))
 	}
 	// Escaped parts are searched only once decoded: raw, they would show pieces of names.
 	return s.around(ctx, l, backslashed(l.text), 0, len(l.text), func(from, to int) error {
@@ -59,7 +67,12 @@ func (s *search) plain(ctx context.Context, l *layer, from, to int) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.found(l, h)
+		if s.found(l, h) {
+			s.kept++
+		}
+		if l.overflowed() || s.kept*keptCost > s.limits.ParseMemory {
+			return s.tooMuch(l.line(h.start))
+		}
 	}
 	for _, encoded := range []parts{base64Encoded(l.text, from, to), wideEncoded(l.text, from, to)} {
 		for part := range encoded {
@@ -102,6 +115,13 @@ func (s *search) gunzip(ctx context.Context, l *layer) error {
 		return s.plain(ctx, l, 0, len(l.text))
 	}
 	return s.descend(ctx, l, decoded{encoding: encodingGzip, text: text.String(), anchors: []anchor{{}}})
+}
+
+// What a node of an outline, a reported hit and an escape take in memory, in bytes.
+const nodeCost, keptCost, anchorCost = 300, 1024, 64
+
+func (s *search) tooMuch(line int) error {
+	return s.overLimit(line, "checking the file takes more memory than the limit of "+humanize.IBytes(uint64(s.limits.ParseMemory)), "--max-parse-memory")
 }
 
 func (s *search) overLimit(line int, message, flag string) error {

@@ -63,7 +63,7 @@ func (w *walker) embed(at splice.Span, read func()) {
 		w.inflated = 0
 	}
 	w.depth++
-	read()
+	w.briefly(read)
 	w.depth--
 }
 
@@ -82,18 +82,26 @@ func (w *walker) content(s splice.Span, p place) {
 		return
 	}
 	w.embed(s, func() {
-		for _, doc := range tree.Documents(s) {
-			roots, outlined, failure := w.parseYAML(doc)
-			if failure != nil {
-				w.text(doc, p)
-				continue
+		for doc := range tree.Documents(s) {
+			if w.stopped() {
+				return
 			}
-			outer := w.runTime
-			w.runTime = outer || (outlined && !w.inTemplate && strings.Contains(doc.String(), "{{ ."))
-			w.roots(roots, inner)
-			w.runTime = outer
+			w.briefly(func() { w.embeddedYAML(doc, p, inner) })
 		}
 	})
+}
+
+// embeddedYAML reads doc as a tree at inner or, if it does not parse, as text at outer.
+func (w *walker) embeddedYAML(doc splice.Span, outer, inner place) {
+	roots, outlined, failure := w.parseYAML(doc)
+	if failure != nil {
+		w.text(doc, outer)
+		return
+	}
+	runTime := w.runTime
+	w.runTime = runTime || (outlined && !w.inTemplate && strings.Contains(doc.String(), "{{ ."))
+	w.roots(roots, inner)
+	w.runTime = runTime
 }
 
 func (w *walker) roots(roots []*tree.Node, p place) {
@@ -109,7 +117,7 @@ func (w *walker) parseJSON(s splice.Span) []*tree.Node {
 	}
 	s = s.Trim()
 	roots, known := w.document.json[s]
-	if !known {
+	if !known && w.reserve(s, tree.JSONCost(s.String())) {
 		roots, _ = tree.JSON(s) // What is no JSON is read as YAML or as text.
 		w.document.json[s] = roots
 	}
@@ -128,7 +136,7 @@ func (w *walker) base64(s splice.Span, p place) bool {
 // decoded reads bytes that came out of an encoding. hash, if not nil, is Ignition's checksum of them.
 func (w *walker) decoded(t *splice.Text, hash *tree.Node, p place) {
 	w.embed(t.All(), func() {
-		if t = w.inflate(t, p); t == nil {
+		if t = w.inflate(t, p); t == nil || !w.reserve(t.All(), int64(len(t.Data))) { // For the copy that a rewrite makes.
 			return
 		}
 		if hash.HasText() {
@@ -166,7 +174,7 @@ func (w *walker) inflate(t *splice.Text, p place) *splice.Text {
 			w.exceed(t.All(), "a value is embedded more levels deep", int64(w.cfg.Limits.Depth), "--max-depth")
 			return nil
 		}
-		inner, err := t.All().Gunzip(limit - w.inflated)
+		inner, err := t.All().Gunzip(limit-w.inflated, func(size int64) bool { return w.reserve(t.All(), size) })
 		switch {
 		case errors.Is(err, splice.ErrTooLarge):
 			w.exceed(t.All(), "an embedded value decodes to more bytes", limit, "--max-decoded-size")
@@ -242,6 +250,7 @@ func (w *walker) ignitionResource(n, source *tree.Node, p place) bool {
 }
 
 func (w *walker) notScanned(at splice.Span, p place, why string) {
+	w.reserve(at, ReferenceCost)
 	w.out.Problems = append(w.out.Problems, payload.Problem{
 		Severity: payload.Warning, Code: CodeNotScanned, Origins: []payload.Origin{w.origin(at, p)},
 		Message: "not scanned: " + why, Hint: "name any image that it holds with --image",

@@ -174,10 +174,11 @@ type Findings struct {
 	// NeedsList is set when the result depends on [Config.Listed].
 	NeedsList bool
 
-	root *splice.Text
+	root    *splice.Text
+	isLarge bool
 }
 
-// Scan reads one part. The error is ctx's, or a [payload.Problem] for a limit.
+// Scan reads one part. The error is ctx's, or a [payload.Problem] for a limit. Release the findings even then.
 func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, error) {
 	w := newWalker(ctx, f, cfg)
 	w.out.root = splice.Root(part.Text, part.line)
@@ -185,7 +186,9 @@ func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, err
 	switch part.form {
 	case formJSONEnvelope:
 	case formJSONValues:
-		w.topLevel(tree.ValidJSON(all))
+		if w.reserve(all, tree.JSONCost(all.String())) {
+			w.topLevel(tree.ValidJSON(all))
+		}
 	case formText:
 		w.text(all, place{role: payload.RoleConfig})
 	case formList:
@@ -193,8 +196,8 @@ func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, err
 	case formJSON:
 		w.jsonFile(all)
 	case formYAML, formTemplate:
-		for _, doc := range tree.Documents(all) {
-			w.yamlDocument(doc)
+		for doc := range tree.Documents(all) {
+			w.briefly(func() { w.yamlDocument(doc) })
 		}
 	}
 	w.reviewAssumedTags(w.out.Matches) // Those of plain text, which has no documents.

@@ -67,10 +67,13 @@ func isTemplate(doc splice.Span, failure *tree.SyntaxError) bool {
 
 // parseYAML reads a document, or the outline of a template of one.
 func (w *walker) parseYAML(doc splice.Span) (roots []*tree.Node, outlined bool, failure *tree.SyntaxError) {
-	if text := doc.String(); looksLikeJSON(strings.TrimPrefix(text, "---")) {
+	if text := doc.String(); looksLikeJSON(strings.TrimPrefix(text, "---")) && w.reserve(doc, tree.JSONCost(text)) {
 		if roots, err := tree.JSON(doc.From(strings.IndexAny(text, "{["))); err == nil {
 			return roots, false, nil
 		}
+	}
+	if !w.reserve(doc, tree.YAMLCost(doc.String())) {
+		return nil, false, nil
 	}
 	roots, err := tree.YAML(doc, w.cfg.Limits.DecodedSize)
 	if errors.Is(err, tree.ErrAliases) {
@@ -78,9 +81,17 @@ func (w *walker) parseYAML(doc splice.Span) (roots []*tree.Node, outlined bool, 
 	}
 	failure, failed := errors.AsType[*tree.SyntaxError](err)
 	if failed && isTemplate(doc, failure) {
-		return tree.Outline(doc), true, nil
+		return w.outline(doc), true, nil
 	}
 	return roots, false, failure
+}
+
+// outline reads a template whose cost as YAML is reserved already.
+func (w *walker) outline(doc splice.Span) []*tree.Node {
+	if !w.reserve(doc, tree.OutlineCost(doc.String())) {
+		return nil
+	}
+	return tree.Outline(doc)
 }
 
 func (w *walker) yamlDocument(doc splice.Span) {
@@ -88,7 +99,9 @@ func (w *walker) yamlDocument(doc splice.Span) {
 		return
 	}
 	if w.inTemplate = w.file.form == formTemplate && shape.IsTemplate(doc.String()); w.inTemplate {
-		w.topLevel(tree.Outline(doc))
+		if w.reserve(doc, tree.YAMLCost(doc.String())) {
+			w.topLevel(w.outline(doc))
+		}
 		return
 	}
 	roots, outlined, failure := w.parseYAML(doc)
@@ -110,10 +123,16 @@ func (w *walker) wholeDocument(roots []*tree.Node) {
 }
 
 func (w *walker) jsonFile(all splice.Span) {
+	if !w.reserve(all, tree.JSONCost(all.String())) {
+		return
+	}
 	roots, err := tree.JSON(all)
 	failure, failed := errors.AsType[*tree.SyntaxError](err)
 	if !failed {
 		w.wholeDocument(roots)
+		return
+	}
+	if !w.reserve(all, tree.YAMLCost(all.String())) {
 		return
 	}
 	// YAML's flow style allows comments and trailing commas, and so does kubectl.

@@ -221,6 +221,7 @@ func (w *walker) add(ref payload.Ref, s segments, at splice.Span, n *tree.Node, 
 			w.document.guessed[ref] = w.document.guessed[ref] || !certain || p.sample
 		}
 	}
+	w.reserve(at, 2*ReferenceCost) // The match itself takes as much again.
 	why := p.explain()
 	if longest := slices.MaxFunc(s, func(a, b segment) int { return cmp.Compare(len(a.text), len(b.text)) }); longest.defines != nil {
 		why += ", through " + at.String()
@@ -284,13 +285,17 @@ func (w *walker) invalid(at splice.Span, n *tree.Node, text string, p place, err
 	if _, reason, found := strings.Cut(err.Error(), " is not an image reference: "); found {
 		message += ": " + reason
 	}
-	w.report(at, n, p, payload.Problem{
-		Severity: payload.BadInput, Code: payload.CodeInvalid, Image: text, Message: message, Err: err,
-		Hint: "correct it; if the field holds no image, say so in relmirror.yaml with a rule that has is: notImage",
-	})
+	hint := "correct it; if the field holds no image, say so in relmirror.yaml with a rule that has is: notImage"
+	if w.file.form == formList {
+		hint = "correct it; if the line names no image, delete it or start it with #"
+	}
+	w.report(at, n, p, payload.Problem{Severity: payload.BadInput, Code: payload.CodeInvalid, Image: text, Message: message, Err: err, Hint: hint})
 }
 
 func (w *walker) report(at splice.Span, n *tree.Node, p place, problem payload.Problem) {
+	if !w.reserve(at, ReferenceCost) {
+		return
+	}
 	switch {
 	case p.sample:
 		problem.Severity = payload.Note

@@ -35,7 +35,7 @@ func pulledImage(line splice.Span) (splice.Span, bool) {
 
 // command reads a line of a script. What it pulls is an image, even under a name that has no tag and no host.
 func (w *walker) command(line splice.Span, p place) {
-	for {
+	for w.err == nil {
 		name, rest, _, found := nextPull(line)
 		if !found {
 			break

@@ -211,6 +211,9 @@ func cellAt(row []splice.Span, i int) splice.Span {
 }
 
 func (w *walker) table(t *table, all splice.Span) {
+	if !w.reserve(all, int64(strings.Count(all.String(), string(t.separator)))*cellCost) {
+		return
+	}
 	index := 0
 	for row := range rows(all, t.separator) {
 		if index++; index <= t.above {

@@ -56,7 +56,7 @@ func (w *walker) text(s splice.Span, p place) {
 func (w *walker) line(line splice.Span, outer place) {
 	text := line.String()
 	p, previous, previousEnd := outer, "", 0
-	for at := 0; at < len(text); {
+	for at := 0; at < len(text) && w.err == nil; {
 		end := wordEnd(text, at)
 		if end == at {
 			at++

@@ -32,6 +32,8 @@ type walker struct {
 	// depth counts embeddings, and inflated the bytes decompressed within the outermost one.
 	depth    int
 	inflated int64
+	// reserved estimates the bytes of memory that the part takes.
+	reserved int64
 	// inTemplate is set when the top-level document is a template. runTime is set within a Go template
 	// that a finished manifest carries for a controller to render, as Istio's injector does.
 	inTemplate, runTime bool
@@ -100,6 +102,7 @@ func (w *walker) label(name string) shape.Label {
 	if !known {
 		l = shape.Classify(name)
 		w.labels[name] = l
+		w.reserve(w.out.root.All(), labelCost)
 	}
 	return l
 }

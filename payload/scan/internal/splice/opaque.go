@@ -70,8 +70,9 @@ func wrapLike(model, text string) string {
 // IsGzip reports whether data starts as a gzip stream does.
 func IsGzip(data string) bool { return strings.HasPrefix(data, "\x1f\x8b\x08") }
 
-// Gunzip decompresses s. It measures first, so that a value past the limit costs no memory.
-func (s Span) Gunzip(limit int64) (*Text, error) {
+// Gunzip decompresses s. It measures first, so that a value past the limit, or one whose size reserve
+// refuses, costs no memory.
+func (s Span) Gunzip(limit int64, reserve func(size int64) bool) (*Text, error) {
 	r, err := gzip.NewReader(strings.NewReader(s.String()))
 	if err != nil {
 		return nil, err
@@ -80,7 +81,7 @@ func (s Span) Gunzip(limit int64) (*Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size > limit {
+	if size > limit || !reserve(size) {
 		return nil, ErrTooLarge
 	}
 	if err := r.Reset(strings.NewReader(s.String())); err != nil {

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"sort"
 	"strings"
 )
 
@@ -26,7 +25,8 @@ type Text struct {
 	level  int
 
 	firstLine int
-	breaks    []int
+	// breaks counts the lines that end before each multiple of lineBlock.
+	breaks []int
 }
 
 // A codec relates a text to its parent.
@@ -38,7 +38,9 @@ type codec interface {
 }
 
 // Root returns a text that is part of a file and starts on the given line.
-func Root(data string, firstLine int) *Text { return &Text{Data: data, firstLine: firstLine} }
+func Root(data string, firstLine int) *Text {
+	return &Text{Data: data, firstLine: firstLine, breaks: []int{0}}
+}
 
 func (t *Text) child(data string, c codec) *Text {
 	return &Text{Data: data, parent: t, codec: c, level: t.level + 1}
@@ -75,15 +77,19 @@ func (s Span) Line() int {
 	for ; t.parent != nil; t = t.parent {
 		offset = t.codec.locate(t, offset)
 	}
-	if t.breaks == nil {
-		t.breaks = make([]int, 0, 1+len(t.Data)/32)
-		for i := range len(t.Data) {
-			if c := t.Data[i]; c == '\n' || (c == '\r' && !strings.HasPrefix(t.Data[i+1:], "\n")) {
-				t.breaks = append(t.breaks, i)
-			}
-		}
+	for n := len(t.breaks); n <= offset/lineBlock; n++ {
+		t.breaks = append(t.breaks, t.breaks[n-1]+t.breaksIn((n-1)*lineBlock, n*lineBlock))
 	}
-	return t.firstLine + sort.SearchInts(t.breaks, offset)
+	return t.firstLine + t.breaks[offset/lineBlock] + t.breaksIn(offset-offset%lineBlock, offset)
+}
+
+// lineBlock is the distance between the entries of [Text.breaks]. An entry for each line could outgrow the text.
+const lineBlock = 1024
+
+// breaksIn counts the lines that end in t.Data[from:to].
+func (t *Text) breaksIn(from, to int) int {
+	text := t.Data[from:to]
+	return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(t.Data[from:min(to+1, len(t.Data))], "\r\n")
 }
 
 // An Edit replaces a span.

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
@@ -87,16 +88,18 @@ func isMarker(s string) bool {
 }
 
 // Documents cuts a YAML stream into its documents, without byte order marks and directives.
-func Documents(s splice.Span) []splice.Span {
-	var docs []splice.Span
-	data := s.String()
-	for start := 0; start < len(data); {
-		start = len(data) - len(strings.TrimPrefix(data[start:], bom))
-		end := nextMarker(data, start)
-		docs = append(docs, trimDocument(s.Slice(start, end)))
-		start = end
+func Documents(s splice.Span) iter.Seq[splice.Span] {
+	return func(yield func(splice.Span) bool) {
+		data := s.String()
+		for start := 0; start < len(data); {
+			start = len(data) - len(strings.TrimPrefix(data[start:], bom))
+			end := nextMarker(data, start)
+			if !yield(trimDocument(s.Slice(start, end))) {
+				return
+			}
+			start = end
+		}
 	}
-	return docs
 }
 
 func trimDocument(s splice.Span) splice.Span {
