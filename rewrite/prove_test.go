@@ -323,7 +323,7 @@ func TestProveBoundsItsMemory(t *testing.T) {
 	const name = "image: quay.io/acme/app:1.2\n"
 	limits := payload.Limits{ParseMemory: 100 << 10}
 	for what, text := range map[string]string{"keys": strings.Repeat("a: b\n", 1000) + name, "hits": strings.Repeat("# "+name, 200)} {
-		if got := prove("a.yaml", text, limits); got.Worst() != payload.BadInput || !strings.Contains(got[0].Hint, "--max-parse-memory") {
+		if got := prove("a.yaml", text, limits); got.Worst() != payload.BadInput || !strings.Contains(got[len(got)-1].Hint, "--max-parse-memory") {
 			t.Errorf("many %s gave %v", what, got)
 		}
 	}
