@@ -103,6 +103,9 @@ func TestDoubtfulLinesOfLists(t *testing.T) {
 		{"charts.txt", "NAME           VERSION\nbitnami/kafka  1.2.3\n", ""},
 		{".tool-versions", "golang 1.22.0\npython 3.12\n", ""},
 		{"pasted.yaml", "version:\u00a01\nimages:\n- nginx:1.27\n", "bad-input unreadable pasted.yaml:2\n"},
+		{"pulls.txt", "docker pull\u00a0busybox\ndocker pull my image\n", "docker.io/library/busybox:latest\nbad-input invalid-reference pulls.txt:2 docker pull my image\n"},
+		{"fenced.txt", "```text\nquay.io/a/b:1\n```\n", "quay.io/a/b:1\n"},
+		{"fenced.yaml", "```yaml\n- quay.io/a/b:1\n```\n", "bad-input unreadable fenced.yaml:1\n"},
 		{"people.csv", "name,team\nann,shop\nbob,ops\n", ""},
 		{"words.yaml", "- web\n- shop\n- ops\n", ""},
 	} {

@@ -209,7 +209,7 @@ func isTitle(line splice.Span) bool {
 	if imageHeading.MatchString(text) || nameHeading.MatchString(text) {
 		return true
 	}
-	if entries := lineEntries(line); mayBeListed(entries[0].segments().String()) || shape.IsTemplate(text) || strings.Contains(text, "$") {
+	if entries := lineEntries(line); mayBeListed(entries[0].segments().String()) || shape.IsTemplate(text) || strings.Contains(text, "$") || isMistypedPull(line) {
 		return false
 	}
 	words := listWord.FindAllString(text, maxWords)
@@ -227,7 +227,7 @@ func listLines(all splice.Span) iter.Seq2[splice.Span, bool] {
 	return func(yield func(splice.Span, bool) bool) {
 		titles := 0
 		for line := range lines(all) {
-			if !hasText(trimEntry(line)) {
+			if !hasText(trimEntry(line)) || strings.HasPrefix(line.String(), "```") {
 				continue
 			}
 			title := titles < maxTitles && isTitle(line)
@@ -254,6 +254,9 @@ func isImageList(file, text string) bool {
 	said, pulls := namedAsList(file), false
 	// In a file that is named as YAML, what looks like a title or a table is a syntax error to report.
 	claimsStructure := structuredName.MatchString(file) && !isStdin(file)
+	if claimsStructure && hasLine(sample.String(), "```") {
+		return false
+	}
 	for line, title := range listLines(sample) {
 		if title && claimsStructure {
 			return false
@@ -264,6 +267,9 @@ func isImageList(file, text string) bool {
 		}
 		_, isPull := pulledImage(line)
 		pulls = pulls || isPull
+		if isMistypedPull(line) {
+			continue // In a list it is an error, which is better than to pass over it in a script.
+		}
 		if t.addEntry(lineEntries(line)[0]); t.total == sampleLines {
 			break
 		}
