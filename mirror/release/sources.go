@@ -141,6 +141,7 @@ func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel in
 	}
 	rel = inventory.Select(gathered, scanned, env, s.report)
 	inventory.WarnOfUnusedRules(rel, gathered.Excluded, s.report)
+	inventory.WarnOfEmptyFiles(gathered, scanned, s.report)
 	artifacts := gathered.Artifacts
 	return rel.Pinned(env.InMirror, s.report), func(context.Context) (transfer, error) { return s.fromUpstream(artifacts) }, nil
 }
