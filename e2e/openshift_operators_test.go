@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -139,4 +140,31 @@ func TestListWhatUpstreamOffers(t *testing.T) {
 	o.contains(squeeze(o.Want(0, append(list, "--architecture", "multi")...).Stdout),
 		"stable-4.20 4.20.2 quay.io/ocp/release:two stable-4.20 4.20.10 quay.io/ocp/release:ten")
 	o.contains(o.Want(2, list...).Stderr, "has no releases")
+}
+
+func TestACatalogInAnOCILayout(t *testing.T) {
+	o := newOCPLab(t)
+	whole := o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0", "1.1.0"}})
+	// Media is an OCI layout.
+	o.Want(0, "pack", "--image", operatorIndex, "--media", "packed")
+	o.Write("team/my-index/index.json", fmt.Sprintf(`{"schemaVersion": 2, "manifests": [{"mediaType": %q, "digest": %q, "size": %d}]}`, whole.MediaType, whole.Digest, whole.Size))
+	o.check(os.Rename(o.Path("packed/blobs"), o.Path("team/my-index/blobs")))
+	o.Upstream.Remove("registry.test/ops/index@" + whole.Digest.String())
+
+	o.Want(0, "sync", "--catalog", "oci://team/my-index", "--bundles", "all", "--to", "mirror.test/whole", "--out", "whole")
+	o.holds("mirror.test/whole/my-index:latest", whole)
+	o.offers("oci://"+o.Path("team/my-index"), "1.0.0,1.1.0")
+	o.contains(o.Want(2, "list", "--catalog", "oci://team").Stderr, "the catalog in team: it has neither index.json")
+
+	o.Write("team/relmirror.yaml", "catalogs: [{directory: my-index, packages: [demo]}]")
+	o.Want(0, "sync", "-c", "team/relmirror.yaml", "--to", "mirror.test/own")
+	o.offers("mirror.test/own/my-index:latest", "1.1.0")
+	o.contains(o.Read("relmirror-out/config/openshift/catalogsources.yaml"), "name: my-index-latest", "mirror.test/own/my-index@")
+
+	o.Write("set.yaml", imageSetHead+"  - {catalog: 'oci://"+o.Path("team/my-index")+"', targetCatalog: ibm/index, targetTag: v2, packages: [{name: demo}]}\n")
+	o.Want(0, "pack", "-c", "set.yaml", "--media", "disk")
+	o.check(os.RemoveAll(o.Path("team")))
+	o.Want(0, "sync", "--media", "disk", "--to", "mirror.test", "--out", "carried")
+	o.offers("mirror.test/ibm/index:v2", "1.1.0")
+	o.check(o.mirror.AllWhole("mirror.test/ibm/index:v2", "mirror.test/demo/bundle:1.1.0"))
 }

@@ -33,7 +33,7 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 func (a *app) catalogFlags(f *pflag.FlagSet) {
 	defer section(f, "Operator catalogs")()
 	c := &catalogBuilder{catalogs: &a.settings.Catalogs}
-	a.setting(f, "catalog", "also take operators from the catalog image `REF` (repeatable)", c.addCatalog)
+	a.setting(f, "catalog", "also take operators from the catalog image `REF`, or from the OCI layout oci://DIR (repeatable)", c.addCatalog)
 	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commaSeparated(c.addPackage))
 	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commaSeparated(c.addChannel))
 	a.setting(f, "min-version", "take every bundle from `VERSION` up, of the --package or --channel before it",
@@ -54,9 +54,15 @@ type catalogBuilder struct {
 	skipSamples bool
 }
 
-func (c *catalogBuilder) addCatalog(value string) error {
-	ref, err := payload.ParseRef(value)
-	*c.catalogs = append(*c.catalogs, config.Catalog{Selection: olm.Selection{Catalog: ref, SkipSamples: c.skipSamples}, Origin: payload.Origin{File: "--catalog"}})
+func (c *catalogBuilder) addCatalog(value string) (err error) {
+	catalog := config.Catalog{Selection: olm.Selection{SkipSamples: c.skipSamples}, Origin: payload.Origin{File: "--catalog"}}
+	if dir, ok := config.CatalogDirectory(value); ok {
+		catalog.Directory = dir
+		err = catalog.Validate()
+	} else {
+		catalog.Catalog, err = payload.ParseRef(value)
+	}
+	*c.catalogs = append(*c.catalogs, catalog)
 	c.catalog, c.pkg = &(*c.catalogs)[len(*c.catalogs)-1], nil
 	return err
 }

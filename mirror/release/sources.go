@@ -98,6 +98,9 @@ type Catalog struct {
 	// Repository, if set, is the catalog's path below the mirror's, where Tag replaces its own tag. One catalog may be
 	// named several times, if each has a Repository or a Tag of its own.
 	Repository string
+	// Directory, if set, is an OCI layout that holds the catalog, and Catalog is not used. In the mirror it is named as
+	// the directory, with the tag latest, unless Repository or Tag is set.
+	Directory string
 }
 
 func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {

@@ -95,6 +95,9 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
 	if v.Kind() == reflect.Struct && v.FieldByName("Origin").IsValid() {
 		v.FieldByName("Origin").Set(reflect.ValueOf(payload.Origin{File: filepath.Base(d.file), Line: node.Line}))
 	}
+	if c, ok := v.Addr().Interface().(*Catalog); ok {
+		c.rebase(filepath.Dir(d.file))
+	}
 	if check, ok := v.Addr().Interface().(validator); ok && len(d.problems) == before {
 		if err := check.Validate(); err != nil {
 			d.fail(node, err.Error(), "")

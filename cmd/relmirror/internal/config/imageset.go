@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -101,20 +100,31 @@ type setOperator struct {
 	Platforms        struct{}      `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
 }
 
-type setCatalog struct{ Image }
+// A setCatalog is an image, or a directory with an OCI layout.
+type setCatalog struct {
+	Image
+	directory PathOrRef
+}
 
 func (c *setCatalog) UnmarshalText(text []byte) error {
-	if bytes.HasPrefix(text, []byte("oci:/")) {
-		return errors.New(`a "catalog" in an OCI directory is not supported: push it to a registry, and name it there`)
+	if dir, ok := CatalogDirectory(string(text)); ok {
+		c.directory = PathOrRef(dir)
+		return nil
 	}
 	return c.Image.UnmarshalText(text)
+}
+
+func (c *setCatalog) rebase(dir string) {
+	if c.directory != "" {
+		c.directory.rebase(dir)
+	}
 }
 
 func (o setOperator) Validate() error { return o.catalog().Validate() }
 
 func (o setOperator) catalog() Catalog {
 	selection := olm.Selection{Catalog: o.Catalog.Ref, Full: o.Full, SkipDependencies: o.SkipDependencies, Packages: o.Packages}
-	return Catalog{Selection: selection, Tag: o.TargetTag, Repository: o.TargetCatalog, Origin: o.Catalog.Origin}
+	return Catalog{Selection: selection, Tag: o.TargetTag, Repository: o.TargetCatalog, Directory: string(o.Catalog.directory), Origin: o.Catalog.Origin}
 }
 
 type setImage struct {
@@ -218,7 +228,7 @@ func (d *decoder) imageSet(root *yaml.Node) Settings {
 		catalog, elsewhere := o.catalog(), func(other setOperator) bool {
 			return other.Catalog.Ref.Repo == o.Catalog.Ref.Repo && other.TargetCatalog != o.TargetCatalog
 		}
-		if !slices.ContainsFunc(set.Mirror.Operators, elsewhere) {
+		if catalog.Directory == "" && !slices.ContainsFunc(set.Mirror.Operators, elsewhere) {
 			catalog.Repository = ""
 			d.retarget(&s, o.Catalog.Image, o.TargetCatalog)
 		}

@@ -86,7 +86,7 @@ func TestOpenShiftSettingsThatAreRefused(t *testing.T) {
 		{set("platform: {graph: true}"), `set.yaml:3: the field "graph" is not supported`},
 		{set("platform: {kubeVirtContainer: false}"), "kubeVirtContainer"},
 		{set("platform: {channels: [{name: a, type: rosa}]}"), "type: rosa"},
-		{set("operators: [{catalog: 'oci:///srv/index'}]"), "in an OCI directory is not supported"},
+		{set("operators: [{catalog: 'oci:///srv/index', targetCatalog: 'Index:v1'}]"), "is not a lower-case path"},
 		{"releases: [4.20.2]", "a release is named by its image"},
 		{set("samples: [{name: a}]"), `"samples"`},
 		{set("operators: [{catalog: a.test/b, targetCatalogSourceTemplate: f}]"), `"targetCatalogSourceTemplate"`},

@@ -69,6 +69,18 @@ func (r Release) InChannel(graph string) openshift.Channel {
 // A Catalog is a [release.Catalog] in the file, or in flags.
 type Catalog release.Catalog
 
+func (c *Catalog) rebase(dir string) {
+	if c.Directory != "" {
+		(*PathOrRef)(&c.Directory).rebase(dir)
+	}
+}
+
+// CatalogDirectory returns the path in oci://DIR or oci:DIR, which name a catalog in an OCI layout.
+func CatalogDirectory(name string) (dir string, ok bool) {
+	rest, ok := strings.CutPrefix(name, "oci:")
+	return strings.TrimPrefix(rest, "//"), ok
+}
+
 var (
 	catalogName = regexp.MustCompile(`^([a-z]([a-z0-9-]{0,46}[a-z0-9])?)?$`)
 	optionalTag = regexp.MustCompile(`^(\w[\w.-]{0,127})?$`)
@@ -77,8 +89,8 @@ var (
 // Validate reports a catalog that names nothing, or has a name that a cluster or a registry would refuse.
 func (c Catalog) Validate() error {
 	switch {
-	case c.Catalog.IsZero():
-		return errors.New(`a catalog needs the key "catalog"`)
+	case c.Catalog.IsZero() == (c.Directory == ""):
+		return errors.New(`a catalog needs the key "catalog", or in its place "directory" for an OCI layout`)
 	case !catalogName.MatchString(c.Name):
 		return fmt.Errorf("the name %q must be at most 48 lower-case letters, digits and inner hyphens, a letter first", c.Name)
 	case c.Repository != "" && !isRepositoryPath(c.Repository):

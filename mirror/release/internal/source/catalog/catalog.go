@@ -22,6 +22,7 @@ type Entry struct {
 	Name, Tag  string
 	Origin     payload.Origin
 	Repository string
+	Directory  string
 }
 
 // Catalogs are read one at a time, so that memory suffices for any number.
@@ -37,6 +38,10 @@ func (c Catalogs) Read(ctx context.Context, env source.Env) (y source.Yield, _ e
 		return y, err
 	}
 	r := reader{env: env, upstream: remote.Images, resolved: map[payload.Ref]digest.Digest{}}
+	c = slices.Clone(c)
+	for i := range c {
+		c[i] = c[i].named()
+	}
 	results, names := make([]*olm.Result, len(c)), c.names()
 	for i, entry := range c {
 		if slices.Contains(names[:i], names[i]) {

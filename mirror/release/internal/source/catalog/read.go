@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/olm"
@@ -44,13 +45,28 @@ func (r reader) read(ctx context.Context, e Entry, name payload.Ref) (*olm.Resul
 	if r.env.Pins != nil {
 		pinned.digest = source.UpstreamDigest(r.env.Pins.Images[name])
 	}
-	result, err := olm.Read(ctx, pinned, e.Selection, olm.Options{Scan: r.env.Scan(), Jobs: r.env.Jobs, Origin: e.Origin, As: name})
+	from, err := e.open(ctx, r.env, pinned)
+	if err != nil {
+		return nil, err
+	}
+	result, err := olm.Read(ctx, from, e.Selection, olm.Options{Scan: r.env.Scan(), Jobs: r.env.Jobs, Origin: e.Origin, As: name})
 	if err != nil {
 		return nil, err
 	}
 	r.env.CloseLater(result)
+	if dir, ok := from.(directory); ok {
+		result.Artifact = dir.complete(result.Artifact)
+	}
 	r.resolved[e.Catalog] = source.UpstreamDigest(source.ByName(result.Images)[name])
 	return result, nil
+}
+
+// open returns where the entry's catalog and its bundles are read.
+func (e Entry) open(ctx context.Context, env source.Env, upstream payload.Reader) (payload.Reader, error) {
+	if e.Directory == "" {
+		return upstream, nil
+	}
+	return openDirectory(ctx, env, upstream, e)
 }
 
 // A pinnedCatalog reads a catalog's tag as the digest, if there is one.
@@ -69,5 +85,10 @@ func (p pinnedCatalog) Manifest(ctx context.Context, ref payload.Ref) (ocispec.D
 
 // List returns what an entry's catalog offers.
 func List(ctx context.Context, env source.Env, upstream payload.Reader, e Entry) (olm.Listing, payload.Problems) {
-	return olm.List(ctx, upstream, e.Selection, olm.Options{Scan: env.Scan(), Origin: e.Origin})
+	e = e.named()
+	from, err := e.open(ctx, env, upstream)
+	if err != nil {
+		return olm.Listing{}, report.UnreadableAt(e.Origin.File, err)
+	}
+	return olm.List(ctx, from, e.Selection, olm.Options{Scan: env.Scan(), Origin: e.Origin})
 }
