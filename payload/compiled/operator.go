@@ -53,7 +53,28 @@ func (o *operator) confirm(ctx context.Context, occurrences []occurrence) ([]pay
 		s.nearOnly = len(s.asked) == 0 && (o.has(s.repo) || !o.cautious && namedWhole(occurrences, s.repo))
 	}
 	inParallel(bases, func(s *tagSearch) { o.takeDefault(ctx, s) })
+	if o.cautious && len(o.images) > 0 {
+		o.warnOfOtherVersions()
+	}
 	return o.images, o.problems
+}
+
+// warnOfOtherVersions reports each resource none of whose versions is in the name of a confirmed image.
+func (o *operator) warnOfOtherVersions() {
+	isTaken := func(version string) bool {
+		return slices.ContainsFunc(o.images, func(img payload.Image) bool {
+			return strings.Contains(img.Source.String(), strings.TrimPrefix(version, "v"))
+		})
+	}
+	for _, r := range o.resources {
+		if len(r.Versions) > 0 && !slices.ContainsFunc(r.Versions, isTaken) {
+			o.report(payload.Problem{
+				Severity: payload.Warning, Code: CodeUnsettled, Image: o.source.String(),
+				Message: fmt.Sprintf("a %s asks for version %s, and none of the images that were found in this operator has it", r.Kind, strings.Join(r.Versions, " and ")),
+				Hint:    "check the version; if it is right, add the image that runs it with --image",
+			})
+		}
+	}
 }
 
 // namedWhole reports whether any of occurrences is repo with a tag or a digest.

@@ -108,6 +108,8 @@ func TestATagFromTheResourcesVersion(t *testing.T) {
 	wantImages(t, unasked(t, registry(), files, asked, resource("StoreCluster", "v7.0.1")), backup+store+"v7.0.1-ubi9 "+store+"v7.2.5-ubi9", "")
 	wantImages(t, unasked(t, registry(), files, asked, resource("StoreCluster")), backup+store+"v7.2.5-ubi9 "+store+"v7.4.0-ubi9", "")
 	wantImages(t, unasked(t, registry(), files, resource("StoreCluster")), backup+store+"v7.4.0-ubi9", "")
+	wantProblems(t, unasked(t, registry(), files, asked))
+	wantProblems(t, unasked(t, registry(), files, resource("StoreCluster", "9.9")), "a StoreCluster asks for version 9.9")
 }
 
 func TestTheOperatorsOwnTag(t *testing.T) {
