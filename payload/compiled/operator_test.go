@@ -109,7 +109,7 @@ func TestATagFromTheResourcesVersion(t *testing.T) {
 	wantImages(t, unasked(t, registry(), files, asked, resource("StoreCluster")), backup+store+"v7.2.5-ubi9 "+store+"v7.4.0-ubi9", "")
 	wantImages(t, unasked(t, registry(), files, resource("StoreCluster")), backup+store+"v7.4.0-ubi9", "")
 	wantProblems(t, unasked(t, registry(), files, asked))
-	wantProblems(t, unasked(t, registry(), files, resource("StoreCluster", "9.9")), "a StoreCluster asks for version 9.9")
+	wantProblems(t, unasked(t, registry(), files, resource("StoreCluster", "9.9")), "a StoreCluster asks for version 9.9", "its tag is a guess")
 }
 
 func TestTheOperatorsOwnTag(t *testing.T) {
