@@ -50,6 +50,13 @@
 //	mirror lose REF             remove that layer from the repository
 //	mirror gc                   run garbage-collect --delete-untagged
 //
+//	publish chart DIR REPOSITORY   put a chart into https://HOST/PATH or oci://HOST/PATH
+//	publish file FILE URL
+//	publish folder DIR REF         push the files as a Flux artifact
+//	publish stop                   stop the web servers
+//	installs CONTROLLER FILE...    have the real helm render, from the mirror, each chart that the objects
+//	                               in the files install; print "RELEASE IMAGE" lines, and check each image
+//
 // seed, move and put leave the last image's digest in $DIGEST. These work on
 // upstream and on mirror:
 //

@@ -1,5 +1,7 @@
 package payload
 
+import "github.com/opencontainers/go-digest"
+
 // An Inventory is what a release needs. It does not depend on any mirror.
 type Inventory struct {
 	// Images are as [Merge] returns them.
@@ -11,7 +13,19 @@ type Inventory struct {
 	Waivers []Waiver `json:"waivers,omitempty"`
 	// Dropped are values that only looked like images, and for which the registry answered 404.
 	Dropped []Image `json:"dropped,omitempty"`
-	Options Options `json:"options,omitzero"`
+	// Fetched are the charts, artifacts and URLs that were downloaded to find the images, sorted by request.
+	Fetched []Fetched `json:"fetched,omitempty"`
+	Options Options   `json:"options,omitzero"`
+}
+
+// Fetched records what a request for a chart, an artifact or a URL gave.
+type Fetched struct {
+	// Request is the address with its version or range, and without credentials.
+	Request string `json:"request"`
+	// Source is the [Image.Source] of a chart or an artifact. A plain file has none.
+	Source Ref `json:"source,omitzero"`
+	// Digest is that of the manifest for what a registry served, and otherwise that of the file.
+	Digest digest.Digest `json:"digest"`
 }
 
 // A Substitution records that references to one image were replaced by another.

@@ -97,6 +97,11 @@ func (l *Lock) validate() error {
 			return fmt.Errorf("%s: %w", img.Source, err)
 		}
 	}
+	for _, f := range l.Content.Fetched {
+		if err := f.Digest.Validate(); err != nil {
+			return fmt.Errorf("%s: %w", f.Request, err)
+		}
+	}
 	if l.Placement == nil {
 		return nil
 	}

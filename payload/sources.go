@@ -19,6 +19,9 @@ type Sources struct {
 	// Releases and Catalogs describe the images of those kinds among Images.
 	Releases []Release `json:"releases,omitempty"`
 	Catalogs []Catalog `json:"catalogs,omitempty"`
+	// Followed is what else it takes to follow a Kustomize tree or a GitOps repository again: the rest of its
+	// files, and what was downloaded for it. Package release reads and writes these.
+	Followed []Document `json:"followed,omitempty"`
 }
 
 // A Document is one file.

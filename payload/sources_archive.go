@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	sourcesFormat = 1
+	// sourcesFormat is the newest version of the archive. Version 2 added [Sources.Followed].
+	sourcesFormat = 2
 	sourcesIndex  = "sources.json"
 )
 
@@ -43,6 +44,9 @@ func (s *Sources) members() ([]member, error) {
 	for i := range s.Builds {
 		add("builds", s.Builds[i].Path, &s.Builds[i].Data)
 	}
+	for i := range s.Followed {
+		add("followed", s.Followed[i].Path, &s.Followed[i].Data)
+	}
 	for i := range s.Charts {
 		c := &s.Charts[i]
 		add("charts", c.Name+"/chart.tgz", &c.Archive)
@@ -60,7 +64,12 @@ func (s *Sources) Encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, err := encodeJSON(storedSources{FormatVersion: sourcesFormat, Sources: *s})
+	stored := storedSources{FormatVersion: sourcesFormat, Sources: *s}
+	// The oldest version that fits keeps the bytes, by which a published release is recognised.
+	if len(s.Followed) == 0 {
+		stored.FormatVersion = 1
+	}
+	index, err := encodeJSON(stored)
 	if err != nil {
 		return nil, err
 	}

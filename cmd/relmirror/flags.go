@@ -56,6 +56,7 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 	a.namedSourceFlags(f)
 	a.scanFlags(f)
 	a.helmFlags(f)
+	a.valuesForFlag(f)
 	a.releaseFlags(f)
 	a.catalogFlags(f)
 	a.clusterFlags(f)
@@ -75,6 +76,8 @@ func (a *app) namedSourceFlags(f *pflag.FlagSet) {
 	a.setting(f, "chart", "also take this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", appendTo(&s.Charts))
 	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", setTo(&s.From))
 	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", setTo(&s.Lock))
+	a.setting(f, "repo", "a git repository that the sources name is checked out here: `URL=DIR` (repeatable)", appendTo(&s.Repos))
+	a.boolSetting(f, "offline", "fetch no chart, artifact or URL that the sources name", &s.Offline)
 	a.deepFlag(f)
 	a.setting(f, "source-mirror", "read upstream's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", appendTo(&s.SourceMirrors))
 }
@@ -86,6 +89,11 @@ func (a *app) helmFlags(f *pflag.FlagSet) {
 	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", appendTo(&h.Set))
 	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", setTo(&h.KubeVersion))
 	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commaSeparated(appendTo(&h.APIVersions)))
+}
+
+func (a *app) valuesForFlag(f *pflag.FlagSet) {
+	defer section(f, "Helm charts")()
+	a.setting(f, "values-for", "render one chart or Helm release with a values file: `NAME=FILE` (repeatable)", a.settings.AddValuesFor)
 }
 
 func (a *app) scanFlags(f *pflag.FlagSet) {

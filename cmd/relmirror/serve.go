@@ -35,6 +35,7 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 				do: func(ctx context.Context, env release.Env) (*release.ServeResult, error) {
 					s := a.settings
 					opts.Env, opts.Media, opts.Options, opts.Helm = env, a.media, s.Options, s.Helm.Options()
+					opts.HelmFor = s.ChartOptions()
 					opts.Target, opts.Out = s.Target(), string(s.Out)
 					opts.Ready = func(served release.ServeResult) { a.sayServing(served, opts.Out) }
 					return release.Serve(ctx, opts)
@@ -57,6 +58,7 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.helmFlags(f)
+	a.valuesForFlag(f)
 	a.scanFlags(f)
 	a.outputFlag(f)
 	return cmd

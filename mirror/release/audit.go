@@ -61,7 +61,7 @@ func Audit(ctx context.Context, opts AuditOptions) (_ *AuditResult, err error) {
 		return nil, err
 	}
 	env := s.sourceEnv(Input{Options: rules, Helm: opts.Helm}, payload.Mirror{})
-	env.Namespace = s.env.Kubernetes.Namespace
+	env.Kinds, env.Namespace = renderingKinds, s.env.Kubernetes.Namespace
 	var kube *cluster.Client
 	if opts.Cluster {
 		if kube, err = cluster.Connect(ctx, s.env.Kubernetes); err != nil {
@@ -180,7 +180,7 @@ func (o AuditOptions) readFiles(ctx context.Context, env source.Env, comparison 
 		return err
 	}
 	if charts+manifests.Charts == 0 && rep.Worst() < payload.Failure {
-		warnOfUnusedHelm(env.Helm, rep)
+		warnOfUnusedHelm(env.Sites, nil, rep)
 	}
 	if len(against) > 0 {
 		for _, object := range manifests.Objects(rep) {

@@ -203,7 +203,7 @@ func (d destination) commit(ctx context.Context, rel inventory.Release, copied *
 		if err := d.out.Write(ctx, files, rep, moveTags); err != nil {
 			return err
 		}
-		result.Committed, result.Files, result.Steps = true, output.Paths(files), output.Steps(result.Out, rel.Sources, files)
+		result.Committed, result.Files, result.Steps = true, output.Paths(files), out.Steps(result.Out, rel)
 		return nil
 	})
 	if result.MovedTags = published.Moves; published.Record != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/internal/keychain"
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/registry"
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
@@ -137,9 +138,10 @@ func (s *session) upstream() (mirror.Source, error) {
 // keyFiles are the verb's own keys and passwords.
 func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) source.Env {
 	env := s.env
-	return source.Env{
-		Kinds: kinds, Options: in.Options, Limits: env.Limits, Jobs: env.Connections, Helm: source.HelmOptions(in.Helm), Files: s.files,
-		Skip: slices.Concat(env.SettingsFiles, in.Helm.Values),
+	sources := source.Env{
+		Kinds: kinds, Options: in.Options, Limits: env.Limits, Jobs: env.Connections, Files: s.files,
+		Repos: convert(in.Repos, func(r Repo) checkout.Repo { return checkout.Repo(r) }), Offline: in.Offline,
+		Skip: slices.Concat(env.SettingsFiles, in.valuesFiles()),
 		Credentials: secrets.Files{
 			Secret:      slices.Concat(env.AuthFiles, keychain.UsualFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
 			MaybeSecret: slices.Concat(env.CAFiles, env.SettingsFiles, in.VerifyKeys, []string{os.Getenv("SSL_CERT_FILE")}),
@@ -157,4 +159,6 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		Previous:   func() []payload.Image { return nil },
 		CloseLater: func(c io.Closer) { s.onEnd(func() { c.Close() }) },
 	}
+	sources.Sites = in.sites(sources)
+	return sources
 }

@@ -2,6 +2,9 @@ package release
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
@@ -16,6 +19,12 @@ type Input struct {
 	Options payload.Options
 	// Helm applies to every chart, after the chart's own options.
 	Helm HelmOptions
+	// HelmFor applies to single charts, after their own options and before Helm.
+	HelmFor []HelmFor
+	// Repos say where the git repositories are checked out that the sources name.
+	Repos []Repo
+	// Offline forbids fetching the charts, artifacts and URLs that the sources name.
+	Offline bool
 	// VerifyKeys are files with cosign public keys. If there are any, a verb that resolves images refuses
 	// each that none of them signed.
 	VerifyKeys []string
@@ -25,6 +34,39 @@ type Input struct {
 type HelmOptions struct {
 	Values, Set, APIVersions            []string
 	KubeVersion, ReleaseName, Namespace string
+}
+
+// HelmFor gives options to the charts of one name.
+type HelmFor struct {
+	// Name is that of a chart in the output. For a chart that an object such as a HelmRelease installs, it is that
+	// object's NAME or NAMESPACE/NAME, or the Helm release's name.
+	Name    string
+	Options HelmOptions
+}
+
+// A Repo says where a git repository is checked out.
+type Repo struct {
+	// URL is its address in any of git's forms. It may end in #REF, for one branch, tag or commit.
+	URL string
+	Dir string
+}
+
+func (in Input) valuesFiles() []string {
+	names := slices.Clone(in.Helm.Values)
+	for _, h := range in.HelmFor {
+		names = append(names, h.Options.Values...)
+	}
+	return names
+}
+
+// sites reads the Helm options, in the order in which they apply.
+func (in Input) sites(env source.Env) (sites []source.Site) {
+	for _, h := range append(slices.Clip(in.HelmFor), HelmFor{Options: in.Helm}) {
+		if opts := source.HelmOptions(h.Options); !opts.IsZero() {
+			sites = append(sites, env.ReadSite(h.Name, opts))
+		}
+	}
+	return sites
 }
 
 // A Loader is a way to load a release: [Sources], [Lock], [Replica] or [Media].
@@ -52,15 +94,24 @@ func gather(ctx context.Context, env source.Env, rep *report.Report, roots ...so
 	}
 	rep.UseNames(gathered.Names())
 	rep.Add(gathered.Problems...)
-	if len(gathered.Charts) == 0 && gathered.Problems.Worst() < payload.Failure {
-		warnOfUnusedHelm(env.Helm, rep)
+	if gathered.Problems.Worst() < payload.Failure {
+		warnOfUnusedHelm(env.Sites, gathered.Charts, rep)
 	}
 	scanned, err := inventory.Scan(ctx, gathered, env.Scan(), rep)
 	return gathered, scanned, err
 }
 
-func warnOfUnusedHelm(opts source.HelmOptions, rep *report.Report) {
-	if !opts.IsZero() {
-		rep.Add(report.Unused("Helm options were given, but no source is a chart", ""))
+func warnOfUnusedHelm(sites []source.Site, charts []source.Chart, rep *report.Report) {
+	for _, site := range sites {
+		switch {
+		case len(charts) == 0:
+			rep.Add(report.Unused("Helm options were given, but no source is a chart", ""))
+			return
+		case !slices.ContainsFunc(charts, func(c source.Chart) bool { return site.Selects(c.Selectors) }):
+			names := convert(charts, func(c source.Chart) string { return c.Selectors[0] })
+			slices.Sort(names)
+			rep.Add(report.Unused(fmt.Sprintf("Helm options were given for %s, but the release has no chart of that name", site.Chart),
+				"its charts are "+strings.Join(slices.Compact(names), ", ")))
+		}
 	}
 }

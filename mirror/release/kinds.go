@@ -3,6 +3,7 @@ package release
 import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/flux"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/kustomization"
 )
@@ -12,4 +13,8 @@ var kinds = []source.Kind{
 	imagearchive.Kind,
 	chart.Kind,
 	kustomization.Kind,
+	flux.Kind,
 }
+
+// renderingKinds are those of an audit, which checks the files that it is given and follows no holder.
+var renderingKinds = []source.Kind{imagearchive.Kind, chart.Kind, kustomization.Kind}

@@ -92,7 +92,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	if slices.ContainsFunc(rel.Paths, func(path string) bool { return files.RealPath(path) == files.RealPath(opts.Dir) }) {
 		return nil, report.Usagef("%s is both a source and the media: give --media a directory of its own", opts.Dir)
 	}
-	if err := warnOfSecrets(ctx, rel.Sources, env, s.report); err != nil {
+	if err := warnOfSecrets(ctx, rel.Gathered.Searched(), env, s.report); err != nil {
 		return nil, err
 	}
 	to = placingReleases(to, rel.Releases)

@@ -28,7 +28,7 @@ func (o PackOptions) repairInput(s *session) (Loader, *storedRelease, error) {
 		return nil, nil, problems
 	case isSources:
 		return repairedSources{sources, stored.lock}, nil, nil
-	case stored.sources != nil && reflect.ValueOf(o.Options).IsZero() && source.HelmOptions(o.Helm).IsZero():
+	case stored.sources != nil && reflect.ValueOf(o.Options).IsZero() && source.HelmOptions(o.Helm).IsZero() && len(o.HelmFor) == 0:
 		return nil, &stored, nil
 	}
 	return Lock(o.Dir), nil, nil
@@ -52,7 +52,16 @@ func restore(ctx context.Context, s *session, env source.Env, opts PackOptions, 
 	rel := inventory.Release{
 		Inventory: payload.Inventory{Images: locked.Images, Catalogs: locked.Catalogs}, Sources: stored.sources, Pins: source.NewPins(stored.lock),
 	}
-	if err := warnOfSecrets(ctx, rel.Sources, env, s.report); err != nil {
+	env.Options = locked.Options
+	env, root, err := stored.open(env)
+	if err != nil {
+		return nil, err
+	}
+	// Following gives the charts that no registry has.
+	if rel.Gathered, err = source.Gather(ctx, env, root); err != nil {
+		return nil, err
+	}
+	if err := warnOfSecrets(ctx, rel.Gathered.Searched(), env, s.report); err != nil {
 		return nil, err
 	}
 	t, err := lockedContent(s, env, rel).transfer(ctx, s.env, rel, opts.VerifyKeys)

@@ -97,12 +97,13 @@ func (p publisher) check(ctx context.Context, rel inventory.Release, includeSecr
 	if includeSecrets {
 		return nil
 	}
-	found, err := secrets.Find(ctx, rel.Sources, rel.ScanOptions.Limits)
+	searched := rel.Gathered.Searched()
+	found, err := secrets.Find(ctx, searched, rel.ScanOptions.Limits)
 	if err != nil {
 		return report.Unreadable(err)
 	}
 	// Nothing tells which of a chart's values are secret, so all count.
-	for _, chart := range rel.Sources.Charts {
+	for _, chart := range searched.Charts {
 		if len(chart.Values)+len(chart.Set) > 0 {
 			found = append(found, payload.Origin{File: "charts/" + chart.Name, Why: "the chart's values"})
 		}

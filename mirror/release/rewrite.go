@@ -97,6 +97,7 @@ func withLockedDigests(rel inventory.Release, target Target, to payload.Mirror) 
 
 func rewriteOne(ctx context.Context, rel inventory.Release, to output.Target, rep *report.Report) (*RewriteResult, error) {
 	oneFile := len(rel.Paths) == 1 && len(rel.Sources.Documents) == 1 && len(rel.Sources.Builds)+len(rel.Sources.Charts) == 0
+	oneFile = oneFile && (rel.Gathered.Repo == nil || len(rel.Gathered.Repo.Files)+len(rel.Gathered.Added) == 1)
 	if !oneFile && rep.Worst() < payload.BadInput {
 		return nil, report.Usagef("only one file can go to standard output: add --out DIR")
 	}
@@ -105,5 +106,10 @@ func rewriteOne(ctx context.Context, rel inventory.Release, to output.Target, re
 	if err != nil || rep.Worst() >= payload.Failure {
 		return nil, err
 	}
-	return &RewriteResult{Data: out.Files[0].Data, Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
+	// If the file has a holder, its version in the tree comes last.
+	data := out.Files[0].Data
+	if rel.Gathered.Repo != nil {
+		data = out.Files[len(out.Files)-1].Data
+	}
+	return &RewriteResult{Data: data, Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
 }

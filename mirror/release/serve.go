@@ -31,9 +31,10 @@ const (
 type ServeOptions struct {
 	Env   Env
 	Media Media
-	// Options and Helm are as in [Input].
+	// Options, Helm and HelmFor are as in [Input].
 	Options payload.Options
 	Helm    HelmOptions
+	HelmFor []HelmFor
 	// Listen is HOST:PORT; 127.0.0.1:5000 by default.
 	Listen string
 	// Target.To is the name by which nodes know the server; Listen by default.
@@ -74,7 +75,7 @@ func Serve(ctx context.Context, opts ServeOptions) (_ *ServeResult, err error) {
 		return nil, err
 	}
 	named, _ := opts.Target.Mirror() // Without a name, the address gives one.
-	m, rel, err := opts.Media.replay(ctx, s, s.sourceEnv(Input{Options: opts.Options, Helm: opts.Helm}, named, opts.KeyFile, opts.Htpasswd))
+	m, rel, err := opts.Media.replay(ctx, s, s.sourceEnv(Input{Options: opts.Options, Helm: opts.Helm, HelmFor: opts.HelmFor}, named, opts.KeyFile, opts.Htpasswd))
 	if err != nil || s.report.Blocks() {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func lockedContent(s *session, env source.Env, rel inventory.Release) openConten
 		if err != nil {
 			return transfer{}, err
 		}
-		t, err := s.fromUpstream(charts)
+		t, err := s.fromUpstream(append(charts, rel.Gathered.Artifacts...))
 		if err != nil {
 			return t, err
 		}
@@ -91,7 +91,11 @@ func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.R
 	env.Options, env.Pins = inventory.MergeOptions(locked.Options, env.Options), source.NewPins(r.lock)
 	rep.UseRules(env.Options)
 	rep.Add(inventory.CheckStoredSignatures(&locked)...)
-	gathered, scanned, err := gather(ctx, env, rep, r.source())
+	env, root, err := r.open(env)
+	if err != nil {
+		return inventory.Release{}, err
+	}
+	gathered, scanned, err := gather(ctx, env, rep, root)
 	if err != nil {
 		return inventory.Release{}, err
 	}
@@ -101,10 +105,21 @@ func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.R
 		rep.AddWaivers(inventory.WaivedUpstream(locked.Waivers)...)
 	}
 	rel := inventory.Select(gathered, scanned, env, rep)
-	if r.sources == nil {
+	if rel.Fetched = locked.Fetched; r.sources == nil {
 		rel.Dropped, rel.Substitutions = locked.Dropped, locked.Substitutions
 	}
 	return rel.AsLocked(r.name, env.InMirror, rep).Final(rep), nil
+}
+
+// open returns the source that yields the release, and the environment in which it needs no disk and no network.
+func (r storedRelease) open(env source.Env) (_ source.Env, root source.Known, err error) {
+	if env.Stored, err = source.StoredRepo(r.sources); err != nil {
+		return env, root, report.UnreadableAt(r.name, err)
+	}
+	if root = r.source(); env.Stored.Followed() {
+		root.Files, root.Builds = env.Stored.Source().Files, nil
+	}
+	return env, root, nil
 }
 
 func (r storedRelease) source() source.Known {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
@@ -30,7 +31,27 @@ const chartForms = "write oci://HOST/PATH[:VERSION], https://REPOSITORY/NAME[:VE
 // A chart from a registry keeps its name in Source, and the digest that was read is returned with it.
 // Any other is named as by [Load], and has no digest.
 func Fetch(ctx context.Context, ref string, r payload.Reader, web *http.Client, limits payload.Limits) (payload.Chart, digest.Digest, error) {
-	limit := limits.OrDefault().FileSize
+	return (&Fetcher{Registry: r, Web: web, Limits: limits}).Fetch(ctx, ref)
+}
+
+// A Fetcher downloads many charts, and each repository's index and each archive on the web only once.
+// It is safe for concurrent use.
+type Fetcher struct {
+	Registry payload.Reader
+	Web      *http.Client
+	Limits   payload.Limits
+
+	indexes, archives sync.Map
+}
+
+// once returns what get returned for the first call with this key.
+func once[T any](results *sync.Map, key string, get func() (T, error)) (T, error) {
+	first, _ := results.LoadOrStore(key, sync.OnceValues(get))
+	return first.(func() (T, error))()
+}
+
+// Fetch is as the function [Fetch].
+func (f *Fetcher) Fetch(ctx context.Context, ref string) (payload.Chart, digest.Digest, error) {
 	shown := payload.HidePasswords(ref)
 	switch scheme, rest, _ := strings.Cut(ref, "://"); scheme {
 	case "oci":
@@ -38,9 +59,9 @@ func Fetch(ctx context.Context, ref string, r payload.Reader, web *http.Client, 
 			return payload.Chart{}, "", badInput(shown, errors.New("an oci:// address takes no user or password"),
 				"log in with docker or podman, or give a credential file with --authfile")
 		}
-		return fetchFromRegistry(ctx, rest, r, limit)
+		return fetchFromRegistry(ctx, rest, f.Registry, f.Limits.OrDefault().FileSize)
 	case "https", "http":
-		c, err := fetchFromWeb(ctx, ref, web, limit)
+		c, err := f.fetchFromWeb(ctx, ref)
 		return c, "", err
 	}
 	shown, _, _ = strings.Cut(shown, "?")

@@ -8,14 +8,17 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/ignore"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -82,6 +85,39 @@ func LoadWithout(ctx context.Context, path string, limits payload.Limits, skip f
 		return payload.Chart{}, tooLarge(place, limit)
 	}
 	return fromArchive(place, archive)
+}
+
+// LoadFiles is [Load] for the files of a chart's directory, with paths from that directory. place names it in errors.
+func LoadFiles(place string, files []payload.Document) (payload.Chart, error) {
+	rules := ignore.Empty()
+	if i := slices.IndexFunc(files, func(f payload.Document) bool { return f.Path == ignore.HelmIgnore }); i >= 0 {
+		var err error
+		if rules, err = ignore.Parse(bytes.NewReader(files[i].Data)); err != nil {
+			return payload.Chart{}, badInput(place, err, "")
+		}
+	}
+	rules.AddDefaults()
+	var kept []*archive.BufferedFile
+	for _, f := range files {
+		if !isIgnored(rules, f.Path, tar.TypeReg) {
+			kept = append(kept, &archive.BufferedFile{Name: f.Path, Data: bytes.TrimPrefix(f.Data, []byte("\ufeff"))})
+		}
+	}
+	loaded, err := loader.LoadFiles(kept)
+	if err != nil {
+		return payload.Chart{}, badInput(place, err, "")
+	}
+	packed, err := pack(loaded)
+	if err != nil {
+		return payload.Chart{}, err
+	}
+	return fromArchive(place, packed)
+}
+
+// isIgnored reports whether rules leave out a file, or a directory above it.
+func isIgnored(rules *ignore.Rules, name string, kind byte) bool {
+	info := (&tar.Header{Name: name, Typeflag: kind}).FileInfo()
+	return name != "." && (rules.Ignore(name, info) || isIgnored(rules, path.Dir(name), tar.TypeDir))
 }
 
 func readChart(path string, limit int64, skip func(string) bool) ([]byte, error) {

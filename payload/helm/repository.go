@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"path"
 	"strings"
@@ -19,17 +18,16 @@ import (
 
 // A download reads one chart from the web.
 type download struct {
-	web   *http.Client
+	*Fetcher
 	place string // the chart's address, without credentials
-	limit int64
 }
 
-func fetchFromWeb(ctx context.Context, ref string, web *http.Client, limit int64) (payload.Chart, error) {
+func (f *Fetcher) fetchFromWeb(ctx context.Context, ref string) (payload.Chart, error) {
 	address, err := weburl.Parse(ref)
 	if err != nil {
 		return payload.Chart{}, badInput("--chart", err, chartForms)
 	}
-	d := download{web: web, place: weburl.Public(address), limit: limit}
+	d := download{Fetcher: f, place: weburl.Public(address)}
 	var archive []byte
 	if strings.HasSuffix(address.Path, ".tgz") || strings.HasSuffix(address.Path, ".tar.gz") {
 		archive, err = d.get(ctx, address)
@@ -77,17 +75,13 @@ func (d download) throughIndex(ctx context.Context, address *url.URL) ([]byte, e
 }
 
 func (d download) find(ctx context.Context, address *url.URL, name, version string) (indexEntry, error) {
-	data, err := d.get(ctx, address)
-	if err != nil {
-		return indexEntry{}, err
+	index, err := once(&d.indexes, address.String(), func() (map[string][]indexEntry, error) { return d.readIndex(ctx, address) })
+	if _, malformed := errors.AsType[indexError](err); malformed {
+		return indexEntry{}, badInput(d.place, err, chartForms)
+	} else if err != nil {
+		return indexEntry{}, fetchFailure(d.place, err)
 	}
-	var index struct {
-		Entries map[string][]indexEntry `yaml:"entries"`
-	}
-	if err := yaml.Unmarshal(data, &index); err != nil {
-		return indexEntry{}, badInput(d.place, fmt.Errorf("%s is not the index of a chart repository: %w", weburl.Public(address), err), chartForms)
-	}
-	entries := index.Entries[name]
+	entries := index[name]
 	if len(entries) == 0 {
 		return indexEntry{}, fetchFailure(d.place, fmt.Errorf("chart %q %w in %s", name, payload.ErrNotFound, weburl.Public(address)))
 	}
@@ -97,6 +91,28 @@ func (d download) find(ctx context.Context, address *url.URL, name, version stri
 	}
 	best, err := chooseVersion(d.place, versions, version)
 	return entries[best], err
+}
+
+// An indexError says that a repository served something else than an index.
+type indexError struct{ error }
+
+// readIndex returns the versions of each chart.
+func (f *Fetcher) readIndex(ctx context.Context, address *url.URL) (map[string][]indexEntry, error) {
+	data, err := f.download(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	var index struct {
+		Entries map[string][]indexEntry `yaml:"entries"`
+	}
+	if err := yaml.Unmarshal(data, &index); err != nil {
+		return nil, indexError{fmt.Errorf("%s is not the index of a chart repository: %w", weburl.Public(address), err)}
+	}
+	return index.Entries, nil
+}
+
+func (f *Fetcher) download(ctx context.Context, address *url.URL) ([]byte, error) {
+	return payload.Download(ctx, f.Web, address.String(), "*/*", f.Limits.OrDefault().FileSize)
 }
 
 // locate returns the address of entry's archive. Credentials in the index's address go to its own host only.
@@ -118,7 +134,7 @@ func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
 }
 
 func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
-	data, err := payload.Download(ctx, d.web, address.String(), "*/*", d.limit)
+	data, err := once(&d.archives, address.String(), func() ([]byte, error) { return d.download(ctx, address) })
 	if err != nil {
 		return nil, fetchFailure(d.place, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/relmirror/relmirror/payload"
 )
@@ -23,6 +24,8 @@ type localFiles struct {
 	dir, root string // the tree as the caller named it, and resolved
 	read      map[string]bool
 	refused   payload.Problems
+	// setsSchema is set once a kustomization may have replaced Kustomize's OpenAPI schema.
+	setsSchema bool
 }
 
 func (f *localFiles) ReadFile(name string) ([]byte, error) {
@@ -35,6 +38,10 @@ func (f *localFiles) ReadFile(name string) ([]byte, error) {
 	}
 	f.read[name] = true
 	isKustomization := IsKustomization(name)
+	if isKustomization && !f.setsSchema && bytes.Contains(bytes.ToLower(payload.Text(data)), []byte("openapi")) {
+		f.setsSchema = true
+		openapi.ResetOpenAPI()
+	}
 	if isKustomization || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) {
 		f.inspect(name, data, isKustomization)
 	}
@@ -107,11 +114,13 @@ func (f *localFiles) inspectPath(file, field string, node *yaml.Node) {
 	if _, source, named := strings.Cut(path, "="); named && field == "files" {
 		path = source
 	}
-	if remote.MatchString(path) && !isFile(filepath.Join(filepath.Dir(file), path)) {
+	if remote.MatchString(path) && !f.isFile(filepath.Join(filepath.Dir(file), path)) {
 		f.refuse(file, node, fmt.Sprintf("%s is remote, and relmirror builds from local files only", payload.HidePasswords(path)),
 			`copy it into the tree with "kustomize localize", or give relmirror the output of "kustomize build"`)
 	}
 }
+
+func (f *localFiles) isFile(name string) bool { return f.Exists(name) && !f.IsDir(name) }
 
 func (f *localFiles) refuse(file string, node *yaml.Node, message, hint string) {
 	if relative, err := filepath.Rel(f.root, file); err == nil {

@@ -15,6 +15,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
@@ -50,11 +51,20 @@ func Build(ctx context.Context, dir string) (data []byte, files []string, err er
 	if err != nil {
 		return nil, nil, err
 	}
-	disk := &localFiles{FileSystem: filesys.MakeFsOnDisk(), cancelled: ctx.Err, dir: dir, root: root, read: map[string]bool{}}
 	if resolved, err := filepath.EvalSymlinks(root); err == nil {
-		disk.root = resolved
+		root = resolved
 	}
-	data, err = run(disk, root)
+	return build(ctx, &localFiles{FileSystem: filesys.MakeFsOnDisk(), dir: dir, root: root}, types.LoadRestrictionsRootOnly)
+}
+
+// BuildIn is [Build] for the tree at the absolute path dir of any file system, with Kustomize's --load-restrictor.
+func BuildIn(ctx context.Context, in filesys.FileSystem, dir string, load types.LoadRestrictions) (data []byte, files []string, err error) {
+	return build(ctx, &localFiles{FileSystem: in, dir: dir, root: dir}, load)
+}
+
+func build(ctx context.Context, disk *localFiles, load types.LoadRestrictions) (data []byte, files []string, err error) {
+	disk.cancelled, disk.read = ctx.Err, map[string]bool{}
+	data, err = run(disk, load)
 	files = slices.Sorted(maps.Keys(disk.read))
 	switch {
 	case ctx.Err() != nil:
@@ -64,14 +74,14 @@ func Build(ctx context.Context, dir string) (data []byte, files []string, err er
 	case err != nil:
 		return nil, files, payload.Problem{
 			Severity: payload.BadInput, Code: payload.CodeUnreadable, Err: err,
-			Origins: []payload.Origin{{File: filepath.ToSlash(dir)}},
+			Origins: []payload.Origin{{File: filepath.ToSlash(disk.dir)}},
 			Message: "the Kustomize tree does not build: " + err.Error(),
 		}
 	}
 	return data, files, nil
 }
 
-func run(disk filesys.FileSystem, root string) (data []byte, err error) {
+func run(disk *localFiles, load types.LoadRestrictions) (data []byte, err error) {
 	building.Lock()
 	defer building.Unlock()
 	defer func() {
@@ -79,10 +89,16 @@ func run(disk filesys.FileSystem, root string) (data []byte, err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	openapi.ResetOpenAPI()
+	// Parsing the built-in schema takes longer than most builds, so it is kept unless a tree may have changed it.
+	defer func() {
+		if disk.setsSchema {
+			openapi.ResetOpenAPI()
+		}
+	}()
 	options := krusty.MakeDefaultOptions()
+	options.LoadRestrictions = load
 	options.Reorder = krusty.ReorderOptionUnspecified // the command's order: namespaces and CRDs first
-	objects, err := krusty.MakeKustomizer(options).Run(disk, root)
+	objects, err := krusty.MakeKustomizer(options).Run(disk, disk.root)
 	if err != nil {
 		return nil, err
 	}

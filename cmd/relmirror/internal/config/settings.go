@@ -15,6 +15,7 @@ import (
 type Settings struct {
 	FormatVersion int `json:"formatVersion"`
 	Inputs
+	Following
 	payload.Options
 	Naming
 	Access

@@ -21,6 +21,9 @@ type Release struct {
 	Scanned
 	// Sources are what media and records store.
 	Sources *payload.Sources
+	// Gathered is all that was read, and Env what it was read with. They serve to rewrite and prove a repository.
+	Gathered source.Yield
+	Env      source.Env
 	// Charts are those that rendered.
 	Charts []payload.Chart
 	// Paths are the local paths that were named as sources.
@@ -57,14 +60,15 @@ func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *re
 	for _, chart := range gathered.Charts {
 		declared = append(declared, chart.Rendering.Images...)
 	}
-	s.InText = payload.Merge(declared, s.Manifests.Images(), s.Rendered.Images())
+	s.InText = payload.Merge(declared, gathered.Installed, gathered.CountedImages(s.Manifests.Images()), gathered.CountedImages(s.Rendered.Images()))
 	listed := map[payload.Repo]bool{}
 	for _, img := range slices.Concat(gathered.Images, s.InText) {
 		if slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role == payload.RoleListed }) {
 			listed[img.Source.Repo] = true
 		}
 	}
-	rep.Add(WithoutUntagged(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems()), func(repo payload.Repo) bool { return listed[repo] })...)
+	rep.Add(assumedDefaults(gathered, s.InText, opts.Vars)...)
+	rep.Add(WithoutUntagged(gathered.CountedProblems(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems())), func(repo payload.Repo) bool { return listed[repo] })...)
 	return s, nil
 }
 
@@ -83,8 +87,9 @@ func WithoutUntagged(problems payload.Problems, known func(payload.Repo) bool) p
 // Select applies the user's substitutions and exclusions to all the images that were found.
 func Select(gathered source.Yield, scanned Scanned, env source.Env, rep *report.Report) Release {
 	rel := Release{
-		Inventory: payload.Inventory{Releases: gathered.Releases, Catalogs: gathered.Catalogs, Options: env.Options},
+		Inventory: payload.Inventory{Releases: gathered.Releases, Catalogs: gathered.Catalogs, Fetched: gathered.Pinned(), Options: env.Options},
 		Scanned:   scanned, Sources: gathered.Stored(), Paths: gathered.Paths, Pins: env.Pins, Partial: gathered.Partial,
+		Gathered: gathered, Env: env,
 	}
 	for _, chart := range gathered.Charts {
 		if chart.Rendering.Problems.Worst() < payload.Failure {
@@ -120,7 +125,9 @@ func Select(gathered source.Yield, scanned Scanned, env source.Env, rep *report.
 
 func warnIfEmpty(rel Release, rep *report.Report) {
 	for _, chart := range rel.Charts {
-		if !slices.ContainsFunc(rel.Images, func(img payload.Image) bool { return fromChart(img, chart) }) {
+		// A repository has many charts of CRDs and settings alone.
+		followed := slices.ContainsFunc(rel.Gathered.Charts, func(c source.Chart) bool { return c.Name == chart.Name && c.Followed() })
+		if !followed && !slices.ContainsFunc(rel.Images, func(img payload.Image) bool { return fromChart(img, chart) }) {
 			rep.Add(report.At("charts/"+chart.Name, payload.Warning, report.CodeNoImage, "the chart yields no image with these values",
 				"turn its components on with --values or --set"))
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/outdir"
@@ -25,6 +26,8 @@ type Folder struct {
 	outdir.Dir
 	log    *slog.Logger
 	unlock func()
+	// unapplied are the parts of the output that nobody applies by hand, whose hooks need no warning.
+	unapplied []string
 }
 
 // NewFolder returns the folder dir, which need not exist yet. The caller must close it.
@@ -60,10 +63,15 @@ func (f *Folder) LastImages() []payload.Image {
 // Preflight refuses, before any work is done, a folder that cannot be written, or where the output for rel would
 // overwrite the user's files or replace a release by an empty one. also are further files that will be written.
 func (f *Folder) Preflight(rel inventory.Release, to payload.Mirror, rep *report.Report, also ...string) {
+	written := []string{".", "manifests", "rendered", "charts", "config", MappingName}
+	if rel.Gathered.Repo != nil {
+		written = append(written, checkout.TreeDir, checkout.ReposDir)
+		f.unapplied = followedParts(rel.Gathered)
+	}
 	for _, name := range rel.Paths {
 		within, err := filepath.Rel(files.RealPath(string(f.Dir)), files.RealPath(name))
 		top, _, _ := strings.Cut(filepath.ToSlash(within), "/")
-		if err == nil && slices.Contains([]string{".", "manifests", "rendered", "charts", "config", MappingName}, top) {
+		if err == nil && slices.Contains(written, top) {
 			rep.Add(report.At(name, payload.BadInput, report.CodeOutput, fmt.Sprintf("the output in %s would be written over or into this source", f.Dir), folderHint))
 			return
 		}
@@ -89,7 +97,10 @@ func (f *Folder) expectedFiles(rel inventory.Release, to payload.Mirror) []strin
 	for _, doc := range rel.Sources.Documents {
 		names = append(names, manifestsDir+doc.Path)
 	}
-	for _, doc := range rel.Sources.Builds {
+	if repo := rel.Gathered.Repo; repo != nil {
+		names = append(names, Paths(repo.Files)...)
+	}
+	for _, doc := range rel.Gathered.Builds {
 		names = append(names, source.RenderedDir+doc.Path)
 	}
 	for _, chart := range rel.Charts {
@@ -123,7 +134,10 @@ func (f *Folder) Write(ctx context.Context, docs []payload.Document, rep *report
 	if err := staged.Commit(); err != nil {
 		return fmt.Errorf("writing to %s: %w", f.Dir, err)
 	}
-	rep.Add(warnOfHooks(string(f.Dir), docs)...)
+	applied := slices.DeleteFunc(slices.Clone(docs), func(doc payload.Document) bool {
+		return slices.ContainsFunc(f.unapplied, func(name string) bool { return within(doc, name) })
+	})
+	rep.Add(warnOfHooks(string(f.Dir), applied)...)
 	return nil
 }
 

@@ -5,7 +5,6 @@ package output
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/helm"
 	"github.com/relmirror/relmirror/rewrite"
 )
 
@@ -42,6 +40,9 @@ type Output struct {
 	Lock  *payload.Lock
 	// Notes are for the run that writes the files. Anything more severe was reported.
 	Notes payload.Problems
+	// treeProved is set if there is a tree, and following it again showed no new problem. treeExcused is set
+	// if it needs an image from upstream of which the user knows.
+	treeProved, treeExcused bool
 }
 
 // Render returns the rewritten sources and the node configuration.
@@ -56,7 +57,7 @@ func Render(ctx context.Context, rel inventory.Release, to Target, rep *report.R
 	return out, nil
 }
 
-// Rewrite returns manifests/, rendered/ and charts/ alone.
+// Rewrite returns manifests/, rendered/, charts/ and tree/ alone.
 func Rewrite(ctx context.Context, rel inventory.Release, to Target, rep *report.Report) (Output, error) {
 	placement, collisions := payload.Place(rel.Images, to.Mirror)
 	out := Output{Lock: &payload.Lock{Content: rel.Inventory, Placement: placement}}
@@ -69,19 +70,16 @@ func Rewrite(ctx context.Context, rel inventory.Release, to Target, rep *report.
 		manifests[i].Path = manifestsDir + manifests[i].Path
 	}
 	out.Files = slices.Concat(manifests, rendered)
-	problems := slices.Concat(manifestProblems, renderedProblems)
-	for _, chart := range rel.Charts {
-		values, chartProblems, err := helm.Values(ctx, chart, renamer, rel.ScanOptions)
-		if err != nil {
-			return out, fmt.Errorf("chart %s: %w", chart.Name, err)
-		}
-		archiveName, valuesName := chartFiles(chart)
-		out.Files = append(out.Files, payload.Document{Path: archiveName, Data: chart.Archive},
-			payload.Document{Path: valuesName, Mode: valuesMode(chart), Data: values})
-		problems = append(problems, inRendered(chart, chartProblems)...)
+	values, chartProblems, err := out.addCharts(ctx, rel, renamer)
+	if err != nil {
+		return out, err
 	}
+	problems := append(rel.Gathered.CountedProblems(slices.Concat(manifestProblems, renderedProblems)), chartProblems...)
 	out.report(problems, rep)
-	return out, ctx.Err()
+	if rel.Gathered.Repo != nil {
+		err = out.addTree(ctx, rel, source.Mirror{Renamer: renamer, PlainHTTP: to.Config.PlainHTTP}, values, problems, rep)
+	}
+	return out, cmp.Or(err, ctx.Err())
 }
 
 // report keeps the notes among problems, reports the rest, and brings the lock's waivers up to date.

@@ -20,13 +20,17 @@ type folderFiles struct {
 
 // Steps returns a line of advice for each part of files, the output of sources in the folder out. A command
 // ends its line, can be pasted into a POSIX shell, and applies no hook that warnOfHooks warns of.
-func Steps(out string, sources *payload.Sources, files []payload.Document) (steps []string) {
-	o := folderFiles{out, files}
+func Steps(out string, sources *payload.Sources, files []payload.Document) []string {
+	return folderFiles{out, files}.steps(sources, "")
+}
+
+// steps takes the words that limit the claim about manifests/, if there are any.
+func (o folderFiles) steps(sources *payload.Sources, exception string) (steps []string) {
 	switch {
 	case o.hasHooks("manifests"):
 		steps = append(steps, fmt.Sprintf("install from %s, leaving out the hooks named above", o.path("manifests")))
 	case o.has("manifests"):
-		steps = append(steps, fmt.Sprintf("install from %s, which names only the mirror", o.path("manifests")))
+		steps = append(steps, fmt.Sprintf("install from %s, which names only the mirror%s", o.path("manifests"), exception))
 	}
 	for _, build := range sources.Builds {
 		if name := source.RenderedDir + build.Path; o.hasHooks(name) {
@@ -38,8 +42,12 @@ func Steps(out string, sources *payload.Sources, files []payload.Document) (step
 	for _, chart := range sources.Charts {
 		steps = append(steps, o.chartSteps(chart)...)
 	}
+	return append(steps, o.configSteps()...)
+}
+
+func (o folderFiles) configSteps() (steps []string) {
 	if o.has("config") {
-		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror", filepath.Join(out, "config")))
+		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror", filepath.Join(o.dir, "config")))
 	}
 	if name := "config/openshift-update-service/updateservice.yaml"; o.has(name) {
 		steps = append(steps, fmt.Sprintf("for updates, apply %s, and point each cluster at the service as that file's comment says", o.path(name)))

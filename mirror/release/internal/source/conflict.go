@@ -12,13 +12,8 @@ import (
 
 // withoutPathConflicts leaves one file or chart for each path of the output, and reports the others.
 func withoutPathConflicts(y Yield) Yield {
-	consumed := map[string]bool{}
-	for _, name := range y.Consumed {
-		consumed[name] = true
-	}
-	if len(consumed) > 0 {
-		y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return consumed[files.RealPath(f.Name)] })
-	}
+	consumed := setOf(y.Consumed)
+	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return consumed[f.InRepository] })
 	o := pathOwners{byPath: map[string]string{}}
 	y.Builds = slices.DeleteFunc(y.Builds, func(f File) bool { return !o.reserve(RenderedDir+f.Path, f.Name) })
 	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return !o.reserve(f.Path, f.Name) })
@@ -66,6 +61,9 @@ func (o *pathOwners) distinct(charts []Chart) (kept []Chart) {
 		case slices.ContainsFunc(kept, func(other Chart) bool { return other.Source == c.Source && !slices.Equal(other.Archive, c.Archive) }):
 			o.problems = append(o.problems, report.At(c.Place, payload.BadInput, payload.CodeUnreadable,
 				fmt.Sprintf("another chart is also %s at version %s, with other content: change the version of one", path.Base(c.Source.Repo.Path), c.Source.Tag), ""))
+		case sameName >= 0 && c.Followed():
+			kept[sameName].Installs = slices.Concat(kept[sameName].Installs, c.Installs)
+			kept[sameName].Selectors = slices.Concat(kept[sameName].Selectors, c.Selectors)
 		case sameName >= 0:
 			o.refuse(c.Place, kept[sameName].Place, "charts/"+c.Name, "list them under charts in relmirror.yaml, each with a name of its own")
 		default:

@@ -5,14 +5,19 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
 	"net/http"
 
+	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/helm"
 	"github.com/relmirror/relmirror/payload/scan"
 )
 
@@ -25,13 +30,16 @@ type Source interface {
 	Read(ctx context.Context, env Env) (Yield, error)
 }
 
-// A Kind recognises its sources. Either function may be nil.
+// A Kind recognises its sources. Any of its functions may be nil.
 type Kind struct {
 	// Open returns the source that a local file or folder is, or nil. The path is then not read as files.
 	Open func(path string, info fs.FileInfo) Source
-	// Follow returns the sources that are named in what was read so far. It is called again after those are
-	// read, and may repeat itself.
+	// Follow returns all the sources that are named in what was read so far. It is called again whenever that
+	// changes, and what a source yielded no longer counts once Follow stops returning it.
 	Follow func(read Yield) []Source
+	// Install is Follow for sources that are costly to read, such as charts. It is called only while no Follow has
+	// anything new, and so does not see an object that a build is about to patch.
+	Install func(read Yield) []Source
 }
 
 // Env is what sources may use. It is read-only.
@@ -40,8 +48,8 @@ type Env struct {
 	Options payload.Options
 	Limits  payload.Limits
 	Jobs    int
-	// Helm applies to every chart, after the chart's own options.
-	Helm HelmOptions
+	// Sites apply to the charts that they select, after each chart's own options.
+	Sites []Site
 	// Namespace is for a chart that is given none.
 	Namespace string
 
@@ -63,6 +71,37 @@ type Env struct {
 	Previous func() []payload.Image
 	// CloseLater keeps the temporary files behind an artifact until the run ends.
 	CloseLater func(io.Closer)
+
+	// Repos are the other git repositories. Offline forbids fetching charts, artifacts and URLs.
+	Repos   []checkout.Repo
+	Offline bool
+	// Stored, if set, takes the place of the disk and the network for followers.
+	Stored *Repo
+	// Checkouts and Fetch are a follower's only way to files and to the network, so that it works the same from
+	// a stored release and in the proof. [Gather] sets them, and Fetch only if it is nil.
+	Checkouts *checkout.Checkouts
+	Fetch     *fetch.Fetcher
+	// Renderings keeps a chart that several clusters install alike from being rendered for each.
+	Renderings *work.Memo[string, *helm.Rendering]
+}
+
+// opened returns the environment of one gathering.
+func (e Env) opened() Env {
+	e.Renderings = &work.Memo[string, *helm.Rendering]{}
+	if e.Stored != nil {
+		e.Checkouts, e.Fetch = checkout.FromTree(&e.Stored.Tree), cmp.Or(e.Fetch, fetch.Stored(e.Stored.Downloads))
+		return e
+	}
+	e.Checkouts = checkout.OnDisk(checkout.Disk{Reader: e.Files, Credentials: e.Credentials, Hides: e.Skipper().hides, Repos: e.Repos})
+	opts := fetch.Options{Limits: e.Limits, Offline: e.Offline, Connect: func() (payload.Reader, *http.Client, error) {
+		remote, err := e.Connect()
+		return remote.Images, remote.Web, err
+	}}
+	if e.Pins != nil {
+		opts.Lock = e.Pins.Lock
+	}
+	e.Fetch = cmp.Or(e.Fetch, fetch.Upstream(opts))
+	return e
 }
 
 // Remote is the way to upstream.
@@ -70,17 +109,6 @@ type Remote struct {
 	// Images reads tags as they are now. Use [Pins.Reader] to read them as the lock has them.
 	Images payload.Reader
 	Web    *http.Client
-}
-
-// HelmOptions shape the rendering of a chart, as helm's flags of the same names do.
-type HelmOptions struct {
-	Values, Set, APIVersions            []string
-	KubeVersion, ReleaseName, Namespace string
-}
-
-// IsZero reports whether no option is set.
-func (o HelmOptions) IsZero() bool {
-	return len(o.Values)+len(o.Set)+len(o.APIVersions) == 0 && o.KubeVersion+o.ReleaseName+o.Namespace == ""
 }
 
 // Scan returns the options for a scan of what a source holds.

@@ -4,16 +4,21 @@ package chart
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
+	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
@@ -49,12 +54,24 @@ func (s Source) Read(ctx context.Context, env source.Env) (y source.Yield, _ err
 	}
 	if err != nil {
 		y.Report(report.UnreadableAt(s.place(), err)...)
-		return y, nil
+		return s.standing(y), nil
 	}
 	origin := payload.Origin{File: "charts/" + chart.Name, Role: payload.RoleChart}
 	y.Images = []payload.Image{{Source: chart.Source, Kind: payload.KindChart, Digest: pinned, Origins: []payload.Origin{origin}}}
 	chart.Name = cmp.Or(s.Name, chart.Name)
-	return source.Join(y, render(ctx, env, chart, s.place(), s.Options)), nil
+	y = source.Join(y, render(ctx, env, chart, s.place(), env.ReadSite("", s.Options)))
+	return s.standing(y), nil
+}
+
+// standing marks what a folder yields with no options of its own, since a holder may install it with others.
+func (s Source) standing(y source.Yield) source.Yield {
+	if chartFile := filepath.Join(s.Location, "Chart.yaml"); s.Name == "" && s.Options.IsZero() && files.Exists(chartFile) {
+		y.Standing = checkout.Name(chartFile)
+		for i := range y.Charts {
+			y.Charts[i].Dir = checkout.Name(s.Location)
+		}
+	}
+	return y
 }
 
 // place names the chart in messages, without the password or the query of its URL.
@@ -68,11 +85,7 @@ func (s Source) place() string {
 
 func (s Source) load(ctx context.Context, env source.Env, y *source.Yield) (payload.Chart, digest.Digest, error) {
 	if strings.Contains(s.Location, "://") {
-		remote, err := env.Connect()
-		if err != nil {
-			return payload.Chart{}, "", err
-		}
-		return helm.Fetch(ctx, s.Location, env.Pins.Reader(remote.Images), remote.Web, env.Limits)
+		return s.fetch(ctx, env, y)
 	}
 	chart, err := helm.LoadWithout(ctx, s.Location, env.Limits, func(file string) bool {
 		isCredential := env.IsCredential(file)
@@ -82,6 +95,54 @@ func (s Source) load(ctx context.Context, env source.Env, y *source.Yield) (payl
 		return isCredential
 	})
 	return chart, "", err
+}
+
+// fetch downloads the chart and pins it. A lock from before charts were pinned has only the chart's image.
+func (s Source) fetch(ctx context.Context, env source.Env, y *source.Yield) (payload.Chart, digest.Digest, error) {
+	if env.Offline {
+		return payload.Chart{}, "", fetch.ErrOffline
+	}
+	remote, err := env.Connect()
+	if err != nil {
+		return payload.Chart{}, "", err
+	}
+	request := strings.Replace(s.place(), "***@", "", 1)
+	var pin payload.Fetched
+	if env.Pins != nil {
+		pin, _ = fetch.Pin(env.Pins.Lock, request)
+	}
+	chart, pinned, err := helm.Fetch(ctx, withVersion(s.Location, pin.Source), env.Pins.Reader(remote.Images), remote.Web, env.Limits)
+	if env.Pins != nil && strings.HasPrefix(request, "oci://") && errors.Is(err, payload.ErrNotFound) && pin.Request == "" {
+		err = fetch.NotLocked(request)
+	}
+	if err != nil {
+		return chart, "", err
+	}
+	got := payload.Fetched{Request: request, Source: chart.Source, Digest: cmp.Or(pinned, digest.FromBytes(chart.Archive))}
+	y.Fetched = []payload.Fetched{got}
+	switch {
+	case pin.Request != "" && pin.Digest != got.Digest:
+		err = fetch.Changed(pin, got.Digest)
+	case env.Pins != nil && pinned == "" && !holdsBlob(env.Pins.Images[chart.Source], got.Digest):
+		err = fetch.NotLocked(request)
+	}
+	return chart, pinned, err
+}
+
+// versionInAddress matches the end of a chart's address: its name, any version, and any query.
+var versionInAddress = regexp.MustCompile(`^([^?]*/[^/:@?]+)(?::[^/@?]*)?(\?.*)?$`)
+
+// withVersion returns the address of the version that a lock has, if it has one and the address leaves a choice.
+func withVersion(location string, locked payload.Ref) string {
+	parts := versionInAddress.FindStringSubmatch(location)
+	if locked.Tag == "" || parts == nil || strings.HasSuffix(parts[1], ".tgz") || strings.HasSuffix(parts[1], ".tar.gz") {
+		return location
+	}
+	return parts[1] + ":" + strings.ReplaceAll(locked.Tag, "_", "+") + parts[2]
+}
+
+func holdsBlob(img payload.Image, blob digest.Digest) bool {
+	return len(img.Manifests) > 0 && slices.ContainsFunc(img.Manifests[0].Blobs, func(d ocispec.Descriptor) bool { return d.Digest == blob })
 }
 
 // Artifacts packages those of charts that no registry has, so that they can be copied like any image.
@@ -107,46 +168,31 @@ func (s Stored) Key() string { return s.Name }
 
 // Read implements [source.Source].
 func (s Stored) Read(ctx context.Context, env source.Env) (source.Yield, error) {
-	return render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.HelmOptions{}), nil
+	return render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.Site{}), nil
 }
 
-func render(ctx context.Context, env source.Env, chart payload.Chart, place string, own source.HelmOptions) (y source.Yield) {
-	for _, opts := range []source.HelmOptions{own, env.Helm} {
-		values, problems := readValues(env, opts.Values)
-		y.Report(problems...)
-		chart.Values = slices.Concat(chart.Values, values)
-		chart.Set = slices.Concat(chart.Set, opts.Set)
-		chart.APIVersions = slices.Concat(chart.APIVersions, opts.APIVersions)
-		chart.KubeVersion = cmp.Or(opts.KubeVersion, chart.KubeVersion)
-		chart.ReleaseName = cmp.Or(opts.ReleaseName, chart.ReleaseName)
-		chart.Namespace = cmp.Or(opts.Namespace, chart.Namespace)
+func render(ctx context.Context, env source.Env, chart payload.Chart, place string, own source.Site) (y source.Yield) {
+	selectors := []string{chart.Name}
+	for _, site := range append([]source.Site{own}, env.Sites...) {
+		if site.Selects(selectors) {
+			y.Report(site.Problems...)
+			chart = site.ApplyTo(chart)
+		}
 	}
 	chart.Namespace = cmp.Or(chart.Namespace, env.Namespace)
-	rendering, err := helm.Render(ctx, chart)
+	rendering, err := helm.RenderWithin(ctx, chart, env.Limits)
 	if err != nil {
 		rendering = &helm.Rendering{Problems: report.UnreadableAt("charts/"+chart.Name, err)}
 	}
 	y.Report(rendering.Problems...)
-	y.Charts = []source.Chart{{Chart: chart, Place: place, Rendering: *rendering}}
+	y.Charts = []source.Chart{{Chart: chart, Place: place, Rendering: *rendering, Selectors: selectors}}
+	for _, doc := range rendering.Documents {
+		y.Manifests = append(y.Manifests, manifestOf(doc, ""))
+	}
 	return y
 }
 
-func readValues(env source.Env, names []string) (values []payload.Document, problems payload.Problems) {
-	for _, name := range names {
-		if env.IsCredential(name) {
-			problems = append(problems, secrets.Refuse(name, "reading it as a chart's values"))
-			continue
-		}
-		data, err := env.Files.Read(name)
-		if err != nil {
-			problems = append(problems, report.UnreadableAt(name, err)...)
-			continue
-		}
-		doc := payload.Document{Path: filepath.Base(name), Data: data}
-		if info, err := os.Stat(name); err == nil {
-			doc.Mode = info.Mode().Perm()
-		}
-		values = append(values, doc)
-	}
-	return values, problems
+func manifestOf(rendered payload.Document, entry string) *object.Manifest {
+	rendered.Path = source.RenderedDir + rendered.Path
+	return &object.Manifest{Document: rendered, Entry: entry}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/media"
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/outdir"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
@@ -28,33 +29,24 @@ func (p Path) Key() string { return string(p) }
 
 // Read implements [source.Source].
 func (p Path) Read(ctx context.Context, env source.Env) (source.Yield, error) {
-	w := &walker{env: env, root: filepath.Clean(string(p))}
-	w.Paths = []string{string(p)}
-	w.out, _ = os.Stat(env.Out) // It need not exist yet.
-	for _, name := range env.Skip {
-		if info, err := os.Stat(name); err == nil {
-			w.skip = append(w.skip, info)
-		}
+	w := &walker{env: env, skipper: env.Skipper(), root: checkout.Name(string(p))}
+	root := entry{name: filepath.Clean(string(p)), path: checkout.RootPath(string(p))}
+	if p == files.Stdin {
+		root.path = "stdin.yaml"
 	}
+	w.Paths, w.Roots = []string{string(p)}, []string{w.root}
+	env.Checkouts.AddNamed(w.root, checkout.Named{Local: root.name, Path: root.path})
 	switch info, err := os.Stat(string(p)); {
 	case p == files.Stdin && env.IsCredential(files.Stdin):
 		w.Report(secrets.LeftOut("standard input"))
 	case p == files.Stdin:
-		w.file(entry{name: files.Stdin, path: "stdin.yaml"}, 0)
+		w.file(root, 0)
 	case err != nil:
 		w.Report(report.At(string(p), payload.BadInput, payload.CodeUnreadable, files.Cause(err).Error(), absentHint(string(p))))
 	default:
-		w.visit(ctx, entry{name: w.root, path: rootPath(string(p))}, info, nil)
+		w.visit(ctx, root, info, nil)
 	}
 	return w.Yield, nil
-}
-
-// rootPath is where `cp -r NAME manifests/` would put a source.
-func rootPath(name string) string {
-	if base := filepath.Base(name); base != ".." && base != string(filepath.Separator) {
-		return base
-	}
-	return "."
 }
 
 // absentHint tells a mistyped path from something that is no path at all.
@@ -74,10 +66,10 @@ type entry struct{ name, path string }
 
 type walker struct {
 	source.Yield
-	env  source.Env
+	env     source.Env
+	skipper source.Skipper
+	// root is the path's name in package checkout.
 	root string
-	skip []fs.FileInfo
-	out  fs.FileInfo
 }
 
 func (w *walker) visit(ctx context.Context, e entry, info fs.FileInfo, parents []fs.FileInfo) {
@@ -117,7 +109,7 @@ func (w *walker) file(e entry, mode fs.FileMode) {
 		w.Report(report.UnreadableAt(e.name, err)...)
 		return
 	}
-	file := source.File{Document: payload.Document{Path: e.path, Mode: mode, Data: data}, Name: e.name, Root: w.root}
+	file := source.File{Document: payload.Document{Path: e.path, Mode: mode, Data: data}, Name: e.name, InRepository: checkout.Name(e.name), Root: w.root}
 	w.Files = append(w.Files, file)
 	w.Report(checkNoSettings(file)...)
 }
@@ -135,7 +127,7 @@ func (w *walker) directory(ctx context.Context, dir entry, parents []fs.FileInfo
 		info, err := os.Stat(e.name)
 		if err != nil {
 			w.brokenLink(e.name, err)
-		} else if info.IsDir() && (os.SameFile(info, w.out) || outdir.Dir(e.name).IsOutput()) {
+		} else if w.skipper.IsOutput(e.name, info) {
 			w.skipOutput(outdir.Dir(e.name))
 		} else if reason := w.reasonToSkip(info, parents); reason != "" {
 			w.Report(report.At(e.name, payload.Note, report.CodeSkipped, "not scanned: "+reason, ""))
@@ -175,16 +167,8 @@ func (w *walker) brokenLink(name string, err error) {
 }
 
 func (w *walker) reasonToSkip(info fs.FileInfo, parents []fs.FileInfo) string {
-	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
-	switch {
-	case slices.ContainsFunc(w.skip, same):
-		return "this run reads it as settings, a lock, a chart or media"
-	case slices.ContainsFunc(parents, same):
+	if slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(info, parent) }) {
 		return "it links to a directory that contains it"
-	case slices.Contains([]string{".git", ".hg", ".svn"}, info.Name()):
-		return "it belongs to version control"
-	case !info.IsDir() && !info.Mode().IsRegular():
-		return "it is not a regular file"
 	}
-	return ""
+	return w.skipper.Reason(info)
 }

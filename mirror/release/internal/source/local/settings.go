@@ -24,7 +24,7 @@ func checkNoSettings(f source.File) payload.Problems {
 		return nil
 	}
 	severity := payload.Warning
-	if f.Name == f.Root {
+	if f.InRepository == f.Root {
 		severity = payload.BadInput
 	}
 	return payload.Problems{report.At(f.Name, severity, report.CodeUsage, message, "give it with -c")}

@@ -1,0 +1,2 @@
+image: quay.io/vendor/cache:7.2
+size: 1Gi

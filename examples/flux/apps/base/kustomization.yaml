@@ -1,0 +1,3 @@
+resources:
+  - storefront.yaml
+  - report.yaml

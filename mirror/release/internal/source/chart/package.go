@@ -1,0 +1,107 @@
+package chart
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"path"
+
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
+	"github.com/relmirror/relmirror/mirror/release/internal/object"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/helm"
+)
+
+// A Package is a chart that a holder names, without values.
+type Package struct {
+	fetch.Download
+	// name is set for a chart of a repository, and files are the names of its files there.
+	name  string
+	files []string
+}
+
+// Downloaded returns the chart that a fetcher gave.
+func Downloaded(d fetch.Download) Package { return Package{Download: d} }
+
+// InFolder returns the chart whose directory or archive is at a path of folder.
+func InFolder(folder checkout.Folder, at string) (p Package, err error) {
+	files, err := chartFiles(folder, at)
+	if err != nil {
+		return p, err
+	}
+	chart, err := helm.LoadFiles(at, files)
+	p = Package{Download: fetch.Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, name: chart.Name}
+	for _, f := range files {
+		if name := folder.Name(path.Join(at, f.Path)); name != "" {
+			p.files = append(p.files, name)
+		}
+	}
+	return p, err
+}
+
+func chartFiles(folder checkout.Folder, at string) ([]payload.Document, error) {
+	if folder.IsDir(at) {
+		return folder.ReadAll(at)
+	}
+	archive, err := folder.Read(at)
+	if err != nil {
+		return nil, err
+	}
+	return unpack(archive.Data)
+}
+
+func unpack(archive []byte) (files []payload.Document, err error) {
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, fmt.Errorf("not a readable Helm chart: %w", err)
+	}
+	for _, f := range loaded.Raw {
+		files = append(files, payload.Document{Path: f.Name, Data: f.Data})
+	}
+	return files, nil
+}
+
+// Values returns a values file that is packaged with the chart. The error for one that is not wraps [fs.ErrNotExist].
+func (p Package) Values(file string) ([]Layer, error) {
+	files, err := unpack(p.Data)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		if f.Path == path.Clean(file) {
+			return Layers(object.Parse("", f.Data))
+		}
+	}
+	return nil, fmt.Errorf("%s in the chart: %w", file, fs.ErrNotExist)
+}
+
+// An Address is how a holder names a chart in a registry.
+type Address struct {
+	// Repository starts with oci://.
+	Repository, Name, Version string
+}
+
+// PointAtMirror returns the editor for a holder that names the chart by a repository, a name and a version or range.
+// It calls changes with the chart's address in the mirror, unless the chart stays where it is.
+func (p Package) PointAtMirror(name, version object.Value, changes func(Address, source.Mirror) []object.Change) source.Editor {
+	return func(to source.Mirror) ([]object.Change, payload.Problems) {
+		target, moved := to.RenameByTag(p.Source)
+		if !moved {
+			return nil, nil
+		}
+		if target.Tag != p.Source.Tag {
+			return nil, payload.Problems{source.NotEdited(name.Origin(), "Helm finds a chart by its name and version, which the flat layout does not keep",
+				fmt.Sprintf("use another --layout, or add to relmirror.yaml: map: [{source: %s, target: charts}]", path.Dir(p.Source.Repo.String())))}
+		}
+		at := Address{Repository: "oci://" + path.Dir(target.Repo.String()), Name: path.Base(target.Repo.Path), Version: p.VersionInRegistry(version.String())}
+		all := append(changes(at, to), name.Set(at.Name)...)
+		if at.Version != version.String() {
+			all = append(all, version.Set(at.Version)...)
+		}
+		return all, nil
+	}
+}
