@@ -12,6 +12,7 @@ import (
 
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -121,9 +122,11 @@ func (d *destination) key(repo payload.Repo, m digest.Digest) payload.Ref {
 }
 
 // absent reports whether err says that something is not in repo. Several registries deny access to a
-// repository that does not exist yet. If access really is denied, the first write says so.
+// repository that does not exist yet. If access really is denied, the first write says so. What a full disk has left
+// half-written counts as absent too, since writing it again repairs it.
 func (d *destination) absent(repo payload.Repo, err error) bool {
-	return errors.Is(err, payload.ErrNotFound) || (errors.Is(err, payload.ErrDenied) && len(d.list(repo).tags) == 0)
+	return errors.Is(err, payload.ErrNotFound) || errors.Is(err, storeerr.ErrEmptyFile) ||
+		(errors.Is(err, payload.ErrDenied) && len(d.list(repo).tags) == 0)
 }
 
 // lacks reports whether the manifest has been asked for and was not there.

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -42,12 +43,7 @@ func rehash(ctx context.Context, store Source, repo payload.Repo, d ocispec.Desc
 
 // keptDamaged is the error for a registry that accepts an upload and keeps its damaged file, as distribution does.
 func keptDamaged(repo payload.Repo, what string, d digest.Digest) error {
-	return refusal(payload.CodeDamaged, fmt.Sprintf("%s keeps its damaged copy of %s %s in place of a good one", repo.Host, what, d), removalHint(d))
-}
-
-func removalHint(d digest.Digest) string {
-	return fmt.Sprintf("delete it from the registry's storage (distribution: docker/registry/v2/blobs/%s/%.2s/%s/data), restart the registry, and run sync --repair",
-		d.Algorithm(), d.Encoded(), d.Encoded())
+	return refusal(payload.CodeDamaged, fmt.Sprintf("%s keeps its damaged copy of %s %s in place of a good one", repo.Host, what, d), storeerr.RemovalHint(d))
 }
 
 // hintAtDamage adds a hint to an outage that damage may have caused: distribution answers 500 for a manifest
@@ -56,7 +52,7 @@ func hintAtDamage(err error, m digest.Digest) error {
 	if !blames(err, destinationSide) || !errors.Is(err, payload.ErrUnreachable) {
 		return err
 	}
-	return hinted{err, fmt.Sprintf("run the command again; if the registry serves all else, %s is damaged: %s", m, removalHint(m))}
+	return hinted{err, fmt.Sprintf("run the command again; if the registry serves all else, %s is damaged: %s", m, storeerr.RemovalHint(m))}
 }
 
 // checkBlobs checks that the mirror has every blob of an image that it alone holds, and so cannot get again.

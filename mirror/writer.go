@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -25,6 +26,8 @@ type manifestWriter struct {
 	// lostParts has the repositories that turned out to have lost a blob or a manifest during the run.
 	lostParts   work.Table[payload.Repo, bool]
 	tagsCreated atomic.Int64
+	// checked has the manifests that checkKept has read back.
+	checked work.Memo[payload.Ref, bool]
 }
 
 // putChildren stores the manifests below the first one, an index after all that it lists.
@@ -83,7 +86,29 @@ func (w *manifestWriter) put(ctx context.Context, j *job, ref payload.Ref, m pay
 		return err
 	}
 	err = w.restoringParts(ctx, j, []payload.Manifest{m}, func() error { return w.dst.putManifest(ctx, ref, m.Descriptor, body) })
-	return explainForeignRefusal(ctx, w.dst, j.repo, m, err)
+	if err != nil {
+		return explainForeignRefusal(ctx, w.dst, j.repo, m, err)
+	}
+	return w.checkKept(ctx, j, m)
+}
+
+// checkKept reads back manifests that an earlier run may have tried to store, which shows in that their image needed no
+// blob from the source. If the disk was full then, distribution keeps the empty file and reports success.
+func (w *manifestWriter) checkKept(ctx context.Context, j *job, manifests ...payload.Manifest) error {
+	if _, dry := w.dst.writer.(*dryRun); dry || !w.dst.names.isRegistry() || j.bytesFetched.Load() > 0 {
+		return nil
+	}
+	for _, m := range where(manifests, func(m payload.Manifest) bool { return j.missing[m.Digest] }) {
+		ref := payload.Ref{Repo: j.repo, Digest: m.Digest}
+		empty, _ := w.checked.Do(ref, func() (bool, error) {
+			_, err := w.dst.head(ctx, ref)
+			return errors.Is(err, storeerr.ErrEmptyFile), nil
+		})
+		if empty {
+			return keptDamaged(j.repo, "manifest", m.Digest)
+		}
+	}
+	return nil
 }
 
 // putReferrers makes the destination list roots as referrers of subject. Images that share a subject take turns.
@@ -111,7 +136,10 @@ func (w *manifestWriter) putReferrers(ctx context.Context, j *job, subject diges
 		return nil
 	}
 	j.changed.Store(true)
-	return w.restoringParts(ctx, j, roots, func() error { return w.dst.putReferrers(ctx, j.repo, subject, unlisted) })
+	if err := w.restoringParts(ctx, j, roots, func() error { return w.dst.putReferrers(ctx, j.repo, subject, unlisted) }); err != nil {
+		return err
+	}
+	return w.checkKept(ctx, j, roots...)
 }
 
 // restoringParts calls write, which stores manifests. If the destination refuses them because it has lost some of

@@ -21,8 +21,9 @@ func (c *Client) HasBlob(ctx context.Context, repo payload.Repo, d ocispec.Descr
 		return false, err
 	}
 	var head reply
-	err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		head, err = c.sendForHeaders(ctx, request{method: http.MethodHead, repo: repo, path: "blobs/" + d.Digest.String(), want: []int{http.StatusOK}})
+	r := request{method: http.MethodHead, repo: repo, path: "blobs/" + d.Digest.String(), want: []int{http.StatusOK}}
+	err := c.retryLookup(ctx, r, digestLink(repo, "_layers", d.Digest), func(ctx context.Context) (err error) {
+		head, err = c.sendForHeaders(ctx, r)
 		return err
 	})
 	switch {

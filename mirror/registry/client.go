@@ -90,7 +90,8 @@ var _ interface {
 	mirror.Deleter
 } = (*Client)(nil)
 
-// New reads the files that opts names, and makes no request.
+// New reads the files that opts names, and makes no request. It logs a warning for each malformed entry of a credential
+// file, and works without that entry.
 func New(opts Options) (*Client, error) {
 	if opts.LimitRate < 0 || opts.Connections < 0 || opts.StallTimeout < 0 || opts.RetryWait < 0 || opts.Wait < 0 {
 		return nil, errors.New("the rate limit, the number of connections and the timeouts cannot be negative")
@@ -110,6 +111,9 @@ func New(opts Options) (*Client, error) {
 		connections:  cmp.Or(opts.Connections, wire.DefaultConnections),
 		manifestSize: opts.Limits.OrDefault().ManifestSize,
 		down:         newThrottle(opts.LimitRate), up: newThrottle(opts.LimitRate),
+	}
+	for _, err := range keys.Malformed() {
+		c.log.Warn(err.Error() + "; log in to that registry again, or remove the entry")
 	}
 	// Someone who asks to be gentle does not want several connections for one blob.
 	if opts.LimitRate == 0 && c.connections >= rangeWorkers {

@@ -74,11 +74,13 @@ func (c *Client) explainWrite(ctx context.Context, repo payload.Repo, err error)
 	project, _, _ := strings.Cut(repo.Path, "/")
 	status := statusOf(err)
 	switch {
+	case status.DiskFull() || answered(err, http.StatusInsufficientStorage):
+		return &failure{cause: err, message: repo.Host + " is full", hint: "free some of the storage of " + repo.Host + " or raise its quota, then run the command again"}
 	case status.Has(transport.NameInvalidErrorCode):
 		return invalidName(repo, err)
 	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
 		return &failure{kind: payload.ErrDenied, cause: err, message: "push to " + repo.String() + " denied",
-			hint: fmt.Sprintf("%s; on Harbor and Quay the project or organisation %q must exist first", c.credentialHint(ctx, repo, "push to"), project)}
+			hint: fmt.Sprintf("%s; on Harbor and Quay the project or organisation %q must exist first%s", c.credentialHint(ctx, repo, "push to"), project, depthHint(repo))}
 	case answered(err, http.StatusNotFound):
 		return &failure{cause: err, message: "the repository " + repo.String() + " does not exist",
 			hint: "this registry does not create repositories on push: create it, or use --layout flat, which needs only one"}
@@ -87,10 +89,17 @@ func (c *Client) explainWrite(ctx context.Context, repo payload.Repo, err error)
 			hint: "push to a registry that takes writes: a pull-through cache or one in maintenance does not"}
 	case answered(err, http.StatusRequestEntityTooLarge):
 		return &failure{cause: err, message: "too large for " + repo.Host, hint: "raise the size limit of the registry, or of the proxy in front of it"}
-	case answered(err, http.StatusInsufficientStorage):
-		return &failure{cause: err, message: repo.Host + " is full", hint: "free some of its storage or raise the quota, then run the command again"}
 	}
 	return explainOutage(repo, err)
+}
+
+// depthHint continues the hint for a denied push. GitLab and Docker Hub deny a path that has too many parts, and do not say so.
+func depthHint(repo payload.Repo) string {
+	parts := strings.Count(repo.Path, "/") + 1
+	if parts <= 2 {
+		return ""
+	}
+	return fmt.Sprintf("; if the account is right, the path may be too deep for the registry (it has %d parts): use --layout flat, a shorter path in --to, or a map rule", parts)
 }
 
 func invalidName(repo payload.Repo, err error) error {

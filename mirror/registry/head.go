@@ -29,8 +29,9 @@ type headSupport struct {
 func (c *Client) Head(ctx context.Context, ref payload.Ref) (ocispec.Descriptor, error) {
 	heads := &c.host(ref.Repo.Host).heads
 	var head reply
-	err := c.wire.Retry(ctx, func(ctx context.Context) (err error) {
-		head, err = c.sendForHeaders(ctx, manifestRequest(http.MethodHead, ref))
+	r := manifestRequest(http.MethodHead, ref)
+	err := c.retryLookup(ctx, r, manifestLink(ref), func(ctx context.Context) (err error) {
+		head, err = c.sendForHeaders(ctx, r)
 		return err
 	})
 	notFound := answered(err, http.StatusNotFound)

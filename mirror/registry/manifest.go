@@ -52,8 +52,9 @@ func (c *Client) Manifest(ctx context.Context, ref payload.Ref) (d ocispec.Descr
 			return d, nil, fmt.Errorf("%s: %w", ref, err)
 		}
 	}
-	err = c.wire.Retry(ctx, func(ctx context.Context) error {
-		got, err := c.fetch(ctx, manifestRequest(http.MethodGet, ref), c.manifestSize)
+	r := manifestRequest(http.MethodGet, ref)
+	err = c.retryLookup(ctx, r, manifestLink(ref), func(ctx context.Context) error {
+		got, err := c.fetch(ctx, r, c.manifestSize)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/registry/internal/wire"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -96,6 +97,8 @@ func explainRefusedManifest(ref payload.Ref, d ocispec.Descriptor, present diges
 	case lacksContent(err):
 		return &failure{cause: err, message: fmt.Sprintf("%s lacks part of manifest %s", ref.Repo, d.Digest),
 			hint: "run the command again with --repair, while the registry collects no garbage"}
+	case statusOf(err).Has(transport.DigestInvalidErrorCode) && isFallbackTag(ref.Tag):
+		return tagReadAsDigest(ref, err)
 	case answered(err, http.StatusUnsupportedMediaType) && strings.HasPrefix(d.MediaType, "application/vnd.docker."):
 		return &failure{cause: err, message: ref.Repo.Host + " refuses Docker media types",
 			hint: `converting would change the digest, so allow them in the registry: for zot, add "compat": ["docker2s2"] under "http"`}
@@ -111,7 +114,7 @@ func explainRefusedManifest(ref payload.Ref, d ocispec.Descriptor, present diges
 	return err
 }
 
-// Delete removes ref's tag alone if it has one; otherwise the manifest, with every tag that names it.
+// Delete removes ref's tag alone if it has one; otherwise the manifest, which on most registries removes its tags too.
 // It wraps [errors.ErrUnsupported] where the registry does not allow that.
 func (c *Client) Delete(ctx context.Context, ref payload.Ref) error {
 	del := request{
@@ -130,6 +133,11 @@ func (c *Client) Delete(ctx context.Context, ref payload.Ref) error {
 	switch {
 	case !unexplained(err):
 		return err
+	case errors.Is(err, storeerr.ErrStillTagged):
+		return &failure{cause: err, message: ref.Repo.Host + " deletes only manifests without tags", hint: "delete its tags first"}
+	case statusOf(err).Has("GOOGLE_MANIFEST_DANGLING_PARENT_IMAGE"):
+		return &failure{cause: err, message: "an index in " + ref.Repo.String() + " still lists it",
+			hint: "delete that index with the registry's own tools, then run the command again"}
 	case answered(err, http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented):
 		what := "manifests"
 		if ref.Tag != "" {

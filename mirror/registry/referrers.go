@@ -13,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -70,7 +71,25 @@ func fallbackTag(repo payload.Repo, subject digest.Digest) payload.Ref {
 	return payload.Ref{Repo: repo, Tag: subject.Algorithm().String() + "-" + sum[:min(len(sum), 64)]}
 }
 
-var errTagTaken = errors.New("the tag holds something other than a list of referrers")
+func isFallbackTag(tag string) bool {
+	parts := attachmentTag.FindStringSubmatch(tag)
+	return parts != nil && parts[2] == ""
+}
+
+// tagReadAsDigest explains why a list of referrers cannot be stored under its tag. cause may be nil.
+func tagReadAsDigest(tag payload.Ref, cause error) error {
+	return &failure{
+		kind: payload.ErrRefused, cause: cause,
+		message: fmt.Sprintf("its signatures and other referrers cannot be listed: %s has no referrers API, and the tag %s, which would list them, "+
+			"names the image itself; GitLab reads every tag of that form as a digest", tag.Repo.Host, tag.Tag),
+		hint: "copy without signatures and other attachments with --no-attachments, or use a registry that has the referrers API",
+	}
+}
+
+var (
+	errTagTaken     = errors.New("the tag holds something other than a list of referrers")
+	errTagIsSubject = fmt.Errorf("%w: the subject itself", errTagTaken)
+)
 
 // fallbackIndex returns an empty index if the tag is absent.
 func (c *Client) fallbackIndex(ctx context.Context, tag payload.Ref) (ocispec.Index, error) {
@@ -82,9 +101,11 @@ func (c *Client) fallbackIndex(ctx context.Context, tag payload.Ref) (ocispec.In
 		return index, nil
 	case err != nil:
 		return index, err
-	// Some tools tag an image with its own digest in this form.
-	case d.MediaType != ocispec.MediaTypeImageIndex || fallbackTag(tag.Repo, d.Digest) == tag:
-		return index, fmt.Errorf("%s: %w", tag, errTagTaken)
+	// Some tools tag an image with its own digest in this form, and GitLab reads the tag as that digest.
+	case fallbackTag(tag.Repo, d.Digest) == tag:
+		return index, errTagIsSubject
+	case d.MediaType != ocispec.MediaTypeImageIndex:
+		return index, &failure{cause: errTagTaken, message: tag.String(), hint: "delete that tag, or copy without attachments with --no-attachments"}
 	}
 	_, body, err := c.Manifest(ctx, payload.Ref{Repo: tag.Repo, Digest: d.Digest})
 	if err != nil {
@@ -133,7 +154,10 @@ func (c *Client) PutReferrers(ctx context.Context, repo payload.Repo, subject di
 func (c *Client) extendFallback(ctx context.Context, tag payload.Ref, referrers []ocispec.Descriptor) error {
 	defer c.fallbackTags.Lock(tag)()
 	index, err := c.fallbackIndex(ctx, tag)
-	if err != nil {
+	if errors.Is(err, errTagIsSubject) {
+		return tagReadAsDigest(tag, nil)
+	}
+	if err != nil && !errors.Is(err, storeerr.ErrEmptyFile) {
 		return err
 	}
 	added := without(referrers, index.Manifests)
@@ -146,8 +170,14 @@ func (c *Client) extendFallback(ctx context.Context, tag payload.Ref, referrers 
 		return err
 	}
 	d := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageIndex, Digest: digest.FromBytes(body), Size: int64(len(body))}
-	_, err = c.putManifest(ctx, tag, d, body)
-	return err
+	if _, err = c.putManifest(ctx, tag, d, body); err != nil {
+		return err
+	}
+	// distribution accepts a manifest whose file a full disk has left empty, and keeps that file.
+	if _, err := c.Head(ctx, payload.Ref{Repo: tag.Repo, Digest: d.Digest}); errors.Is(err, storeerr.ErrEmptyFile) {
+		return &failure{cause: err, message: "the list of referrers " + tag.String(), hint: storeerr.RemovalHint(d.Digest)}
+	}
+	return nil
 }
 
 // without returns the descriptors of all that are not in some, each once.

@@ -1,12 +1,19 @@
 package lab
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // A Quirk is a lasting way in which some real registry differs from the fake.
@@ -147,4 +154,59 @@ func MaxDepth(parts int) Quirk {
 // HeadFindsNothing answers 404 to every HEAD of a manifest, as Nexus can.
 func HeadFindsNothing() Quirk {
 	return Quirk{Is(http.MethodHead, KindManifest), Refuse(http.StatusNotFound, "MANIFEST_UNKNOWN")}
+}
+
+// DeniesDepth answers 401 for repositories whose path has more parts, as GitLab does.
+func DeniesDepth(parts int) Quirk {
+	return Quirk{MaxDepth(parts).When, Refuse(http.StatusUnauthorized, "UNAUTHORIZED")}
+}
+
+// KnownTypesOnly refuses a manifest whose artifact type, config or layers have a media type that is not an image's,
+// as GitLab and Quay up to 3.11 do.
+func KnownTypesOnly() Quirk {
+	return Quirk{Is(http.MethodPut, KindManifest), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body := must(io.ReadAll(r.Body))
+		l := must(parseLinks(body))
+		unknown := func(d v1.Descriptor) bool { return !strings.HasPrefix(d.MediaType, "application/vnd.oci.image.") }
+		if l.ArtifactType != "" || slices.ContainsFunc(l.blobs(), unknown) {
+			WriteError(w, http.StatusBadRequest, "MANIFEST_INVALID", "unknown media type")
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		next.ServeHTTP(w, r)
+	}}
+}
+
+var digestAsTag = regexp.MustCompile(`/manifests/sha256-([0-9a-f]{64})$`)
+
+// TagsAsDigests reads the tag sha256-HEX as the digest sha256:HEX, as GitLab does.
+func TagsAsDigests() Quirk {
+	return Quirk{
+		func(r Request) bool { return digestAsTag.MatchString(r.URI) },
+		EditRequest(func(r *http.Request) {
+			r.URL.Path = digestAsTag.ReplaceAllString(r.URL.Path, "/manifests/sha256:$1")
+			r.RequestURI = r.URL.Path
+		}),
+	}
+}
+
+// KeepsTaggedManifests refuses to delete a manifest of registry that has a tag, as Artifact Registry does.
+func KeepsTaggedManifests(registry Inspector) Quirk {
+	return Quirk{
+		func(r Request) bool {
+			if !Is(http.MethodDelete, KindManifest)(r) {
+				return false
+			}
+			repo := r.Host + "/" + r.Repository
+			return slices.ContainsFunc(must(registry.Tags(repo)), func(tag string) bool { return registry.Digest(repo+":"+tag).String() == r.Reference })
+		},
+		Refuse(http.StatusBadRequest, "GOOGLE_MANIFEST_DANGLING_TAG"),
+	}
+}
+
+// Crane serves go-containerregistry's registry, the one of `crane registry serve`, as mirror.test. It keeps the tags of a
+// manifest that is deleted.
+func (l *Lab) Crane() (*Server, Inspector) {
+	handler := registry.New(registry.Logger(silent))
+	return must(l.Serve("mirror.test", handler)), Inspector{handler}
 }

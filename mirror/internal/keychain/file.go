@@ -22,12 +22,14 @@ type file struct {
 	entries map[string]Credential
 	helpers map[string]string
 	store   string
+	// malformed has an error for each entry that cannot be read.
+	malformed []error
 }
 
 type dockerConfig struct {
-	Auths       map[string]dockerEntry `json:"auths"`
-	CredHelpers map[string]string      `json:"credHelpers"`
-	CredsStore  string                 `json:"credsStore"`
+	Auths       map[string]json.RawMessage `json:"auths"`
+	CredHelpers map[string]string          `json:"credHelpers"`
+	CredsStore  string                     `json:"credsStore"`
 }
 
 // A dockerEntry leaves out the library's decoding of "auth", which refuses what people commonly write there.
@@ -52,16 +54,26 @@ func parseFile(path string, data []byte) (*file, error) {
 		f.helpers[canonicalKey(name)] = config.CredHelpers[name]
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Auths)) {
-		secret, err := config.Auths[name].secret()
-		if err != nil {
-			return nil, fmt.Errorf("the entry for %s: %w", name, err)
-		}
-		found, key := Credential{Secret: secret, Origin: "the entry for " + name + " in " + path}, canonicalKey(name)
-		if _, taken := f.entries[key]; !found.Anonymous() && (!taken || key == name) {
-			f.entries[key] = found
-		}
+		f.addEntry(name, "the entry for "+name+" in "+path, config.Auths[name])
 	}
 	return f, nil
+}
+
+// addEntry keeps a malformed entry as one with trouble, since the run may never need its host.
+func (f *file) addEntry(name, origin string, data json.RawMessage) {
+	key := canonicalKey(name)
+	earlier, taken := f.entries[key]
+	secret, err := decodeEntry(data)
+	if err != nil {
+		err = fmt.Errorf("%s cannot be used: %w", origin, err)
+		if f.malformed = append(f.malformed, err); !taken {
+			f.entries[key] = Credential{Trouble: err}
+		}
+		return
+	}
+	if found := (Credential{Secret: secret, Origin: origin}); !found.Anonymous() && (earlier.Anonymous() || key == name) {
+		f.entries[key] = found
+	}
 }
 
 func decodeConfig(data []byte) (config dockerConfig, err error) {
@@ -72,9 +84,9 @@ func decodeConfig(data []byte) (config dockerConfig, err error) {
 		// The old .dockercfg is the "auths" member alone.
 		var bare map[string]dockerEntry
 		if config.Auths == nil && json.Unmarshal(data, &bare) == nil {
-			config.Auths = bare
+			err = json.Unmarshal(data, &config.Auths)
 		}
-		return config, nil
+		return config, err
 	}
 	const form = `the form is {"auths": {"HOST": {"auth": "BASE64 OF USER:PASSWORD"}}}`
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -103,7 +115,11 @@ func unwrapSecret(data []byte) ([]byte, error) {
 	return inner, nil
 }
 
-func (e dockerEntry) secret() (authn.AuthConfig, error) {
+func decodeEntry(data json.RawMessage) (authn.AuthConfig, error) {
+	var e dockerEntry
+	if json.Unmarshal(data, &e) != nil {
+		return authn.AuthConfig{}, errors.New(`it is not of the form {"auth": "BASE64 OF USER:PASSWORD"}`)
+	}
 	secret := authn.AuthConfig{Username: e.Username, Password: e.Password, IdentityToken: e.IdentityToken, RegistryToken: e.RegistryToken}
 	if e.Auth == "" {
 		return secret, nil

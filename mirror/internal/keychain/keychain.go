@@ -22,7 +22,7 @@ type Credential struct {
 	Secret authn.AuthConfig
 	// Origin names the entry and the file, or the helper, for messages.
 	Origin string
-	// Trouble is the failure of a helper that might have had a credential.
+	// Trouble is the failure of a helper, or the fault in an entry, that might have had a credential.
 	Trouble error
 }
 
@@ -53,6 +53,14 @@ func Load(paths []string) (*Keychain, error) {
 		k.files = append(k.files, f)
 	}
 	return k, nil
+}
+
+// Malformed returns an error for each entry that cannot be used. None quotes a secret.
+func (k *Keychain) Malformed() (errs []error) {
+	for _, f := range k.files {
+		errs = append(errs, f.malformed...)
+	}
+	return errs
 }
 
 // UsualFiles returns the files that the environment names, and Docker's and Podman's own.
@@ -102,7 +110,7 @@ func (k *Keychain) findIn(ctx context.Context, f *file, host, path string) Crede
 	}
 	entry, listed := f.entries[host]
 	helper := f.helpers[host]
-	if helper == "" && !listed {
+	if helper == "" && entry.Anonymous() {
 		helper = f.store
 	}
 	if helper == "" {

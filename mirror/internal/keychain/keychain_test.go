@@ -123,16 +123,30 @@ func TestFormsOfAPullSecret(t *testing.T) {
 func TestErrorsNameTheFileAndNoSecret(t *testing.T) {
 	write := newHome(t)
 	for content, words := range map[string]string{
-		"{\n\"auths\": hunter2}":                     "line 2",
-		"{\x00}\x00":                                 "byte order mark",
-		`{"auths": ["hunter2"]}`:                     "wrong type",
-		`{"auths": {"q.test": {"auth": "hunter2"}}}`: "the entry for q.test",
-		"kind: Secret\ndata: {password: hunter2}":    ".dockerconfigjson",
+		"{\n\"auths\": hunter2}":                  "line 2",
+		"{\x00}\x00":                              "byte order mark",
+		`{"auths": ["hunter2"]}`:                  "wrong type",
+		"kind: Secret\ndata: {password: hunter2}": ".dockerconfigjson",
 	} {
 		path := write("a", content)
 		_, err := Load([]string{path})
 		if text := fmt.Sprint(err); !strings.Contains(text, path) || !strings.Contains(text, words) || strings.Contains(text, "hunter2") {
 			t.Errorf("%s gave %v", content, err)
+		}
+	}
+}
+
+func TestAMalformedEntrySpoilsNoOther(t *testing.T) {
+	write := newHome(t)
+	for _, entry := range []string{`{"auth": "hunter2"}`, `{"auth": "!hunter2"}`, `{"auth": ["hunter2"]}`, `"hunter2"`} {
+		path := write("a", `{"auths": {"old.test": `+entry+`, "q.test": {"auth": "`+encode("u:p")+`"}}}`)
+		k := load(t, path)
+		want(t, k, map[string]string{"q.test/x": "u:p"})
+		found := k.Find(t.Context(), payload.Repo{Host: "old.test", Path: "x"})
+		for _, text := range []string{fmt.Sprint(k.Malformed()), fmt.Sprint(found.Trouble)} {
+			if !found.Anonymous() || !strings.Contains(text, "old.test in "+path) || strings.Contains(text, "hunter2") {
+				t.Errorf("%s gave %s", entry, text)
+			}
 		}
 	}
 }

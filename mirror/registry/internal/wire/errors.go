@@ -3,11 +3,13 @@ package wire
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -122,6 +125,9 @@ func Discard(resp *http.Response) {
 
 func (e *StatusError) Error() string {
 	text := e.Host + " answered " + statusText(e.Status)
+	if e.DiskFull() {
+		return text + " (no space left on device)"
+	}
 	if len(e.Diagnostics) > 0 {
 		first := e.Diagnostics[0]
 		if _, readable := first.Detail.(string); !readable {
@@ -139,6 +145,29 @@ func (e *StatusError) Unwrap() error {
 	}
 	return payload.ErrRefused
 }
+
+// Is matches the errors of package storeerr that a status alone can show.
+func (e *StatusError) Is(target error) bool {
+	switch target {
+	case storeerr.ErrManifestInvalid:
+		return e.Status == http.StatusUnsupportedMediaType || e.Has(transport.ManifestInvalidErrorCode)
+	case storeerr.ErrStillTagged:
+		return e.Has("GOOGLE_MANIFEST_DANGLING_TAG")
+	}
+	return false
+}
+
+// noSpace matches ENOSPC and EDQUOT in a registry's error, as words or as the numbers that distribution 2 gives.
+var noSpace = regexp.MustCompile(`no space left on device|disk quota exceeded|"Err":(28|122)\b`)
+
+// DiskFull reports whether the body says that the registry's storage is full.
+func (e *StatusError) DiskFull() bool {
+	body, _ := json.Marshal(e.Diagnostics) // They were read from JSON.
+	return noSpace.Match(body)
+}
+
+// lasting reports whether a transient status has a cause that waiting will not remove.
+func (e *StatusError) lasting() bool { return outOfQuota(e.Status, e.Header) || e.DiskFull() }
 
 // Transient reports whether another attempt may get another answer.
 func (e *StatusError) Transient() bool { return transient(e.Status) }

@@ -53,7 +53,7 @@ func (t *Transport) noteAnswer(p *peer, req *http.Request) {
 // failedHost returns the host that err comes from, if an outage of that host could be the cause.
 func failedHost(err error) (host string, ok bool) {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Host, status.Transient() && !outOfQuota(status.Status, status.Header)
+		return status.Host, status.Transient() && !status.lasting()
 	}
 	if network, ok := errors.AsType[*NetError](err); ok {
 		return network.Host, !network.permanent()

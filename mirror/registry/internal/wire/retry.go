@@ -138,7 +138,7 @@ func (a *Attempts) count(ctx context.Context, err error) error {
 }
 
 func (a *Attempts) countStatus(err error, status *StatusError) error {
-	if outOfQuota(status.Status, status.Header) {
+	if status.lasting() {
 		return Final(err)
 	}
 	host := a.transport.peer(status.Host)

@@ -45,7 +45,7 @@ func (d *deleter) deleteImages(ctx context.Context, p *repoPlan, intended map[pa
 		return nil
 	}
 	for _, m := range p.manifests {
-		if err := d.delete(ctx, payload.Ref{Repo: p.repo, Digest: m}); errors.Is(err, errors.ErrUnsupported) {
+		if err := d.delete(ctx, payload.Ref{Repo: p.repo, Digest: m}, p.tagsOf[m]...); errors.Is(err, errors.ErrUnsupported) {
 			return ErrDeletionOff
 		} else if err != nil {
 			return err
@@ -68,7 +68,8 @@ func (d *deleter) deleteImages(ctx context.Context, p *repoPlan, intended map[pa
 	return nil
 }
 
-func (d *deleter) delete(ctx context.Context, ref payload.Ref) error {
+// delete removes a tag, or a manifest that has the given tags.
+func (d *deleter) delete(ctx context.Context, ref payload.Ref, tags ...string) error {
 	stored, err := d.records.HasIntent(ctx, d.intent)
 	switch {
 	case err != nil:
@@ -77,7 +78,7 @@ func (d *deleter) delete(ctx context.Context, ref payload.Ref) error {
 	case ref.Tag != "":
 		err = record.Untag(ctx, d.registry, ref)
 	default:
-		err = d.registry.Delete(ctx, ref)
+		err = record.DeleteManifest(ctx, d.registry, ref, tags...)
 	}
 	if record.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", ref, err)

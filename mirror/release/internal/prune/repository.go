@@ -34,6 +34,8 @@ type repoPlan struct {
 	repo payload.Repo
 	// manifests are deleted with all their tags.
 	manifests []digest.Digest
+	// tagsOf has the tags of each manifest in the repository.
+	tagsOf map[digest.Digest][]string
 	// tags are removed from manifests that stay.
 	tags []string
 	// droppedTags are as a dropped release wrote them, and as no retained one did. unneededTags are those among
@@ -100,9 +102,10 @@ func (r *repoPlanner) plan(ctx context.Context, listed []string) (*repoPlan, err
 		if r.marked[d] {
 			continue
 		}
+		// Where a deleted manifest keeps its tags, a prune that was stopped may have left only those.
 		if present, err := r.head(ctx, payload.Ref{Repo: r.repo, Digest: d}); err != nil {
 			return nil, err
-		} else if present != "" {
+		} else if present != "" || plan.tagsOf[d] != nil {
 			plan.manifests = append(plan.manifests, d)
 		}
 	}
@@ -119,9 +122,10 @@ func (r *repoPlanner) head(ctx context.Context, ref payload.Ref) (digest.Digest,
 	return d.Digest, nil
 }
 
-func (r *repoPlanner) resolveTags(ctx context.Context, names []string) error {
+func (r *repoPlanner) resolveTags(ctx context.Context, listed []string) error {
 	// A cached list may lack the dropped releases' own tags, and then the intent would too.
-	names = slices.AppendSeq(names, maps.Keys(r.dropped.tags))
+	names := slices.AppendSeq(slices.Clone(listed), maps.Keys(r.dropped.tags))
+	known := slices.Sorted(slices.Values(names))
 	for subject := range r.dropped.attachments {
 		names = append(names, fmt.Sprintf("%s-%.64s", subject.Algorithm(), subject.Encoded())) // Its list of referrers.
 	}
@@ -131,8 +135,16 @@ func (r *repoPlanner) resolveTags(ctx context.Context, names []string) error {
 	})
 	r.tags = map[string]digest.Digest{}
 	for i, name := range names {
-		if digests[i] != "" {
+		// GitLab reads the tag of a list of referrers as its subject's digest, although it has no such tag.
+		_, isKnown := slices.BinarySearch(known, name)
+		if digests[i] != "" && (isKnown || attachmentParts(name, digests[i]) != nil) {
 			r.tags[name] = digests[i]
+		}
+	}
+	// Gitea lists tags in lower case. That spelling of a release's tag is no second tag that another tool wrote.
+	for tag := range r.dropped.tags {
+		if lower := strings.ToLower(tag); r.tags[lower] == r.tags[tag] && !slices.Contains(listed, tag) && r.dropped.tags[lower] == nil && r.kept.tags[lower] == nil {
+			delete(r.tags, lower)
 		}
 	}
 	return err
@@ -142,9 +154,10 @@ func (r *repoPlanner) resolveTags(ctx context.Context, names []string) error {
 // that have a keep tag which is in no record.
 func (r *repoPlanner) classifyTags() (plan *repoPlan, roots []digest.Digest, shared map[digest.Digest]bool) {
 	plan = &repoPlan{repo: r.repo, droppedTags: map[string]digest.Digest{}, unneededTags: map[string]digest.Digest{}}
-	shared = map[digest.Digest]bool{}
+	plan.tagsOf, shared = map[digest.Digest][]string{}, map[digest.Digest]bool{}
 	isPinned := func(d digest.Digest) bool { return r.pinned.roots[d] }
 	for tag, d := range r.tags {
+		plan.tagsOf[d] = append(plan.tagsOf[d], tag)
 		keep, isKeep := payload.ParseKeepTag(tag)
 		dropped, kept := slices.Contains(r.dropped.tags[tag], d), r.kept.tags[tag] != nil
 		if dropped && !slices.Contains(r.retained.tags[tag], d) {

@@ -1,11 +1,13 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 
 	"github.com/opencontainers/go-digest"
@@ -18,6 +20,8 @@ import (
 const (
 	format    = 1
 	formatKey = "io.relmirror.format"
+	// typeKey holds the real type of an artifact, and of each of its layers, where it is stored as an image.
+	typeKey = "io.relmirror.type"
 
 	// maxLayerSize bounds what a registry can make us hold in memory.
 	maxLayerSize = 2 << 30
@@ -53,16 +57,43 @@ func (b blob) descriptor() ocispec.Descriptor {
 
 func newArtifact(artifactType string, annotations map[string]string, layers ...blob) artifact {
 	annotations[formatKey] = strconv.Itoa(format)
-	a := artifact{Manifest: ocispec.Manifest{
+	m := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
 		ArtifactType: artifactType, Config: emptyConfig.descriptor(), Annotations: annotations,
-	}}
-	for _, l := range layers {
-		a.Layers = append(a.Layers, l.descriptor())
 	}
-	a.body, _ = json.Marshal(a.Manifest) // Strings and numbers always encode.
-	a.descriptor = blob{mediaType: a.MediaType, data: a.body}.descriptor()
+	for _, l := range layers {
+		m.Layers = append(m.Layers, l.descriptor())
+	}
+	return artifact{Manifest: m}.encodedAs(m)
+}
+
+func (a artifact) encodedAs(m ocispec.Manifest) artifact {
+	a.body, _ = json.Marshal(m) // Strings and numbers always encode.
+	a.descriptor = blob{mediaType: m.MediaType, data: a.body}.descriptor()
 	return a
+}
+
+// asImage returns the same artifact encoded with an image's media types, and the config that it then needs. GitLab, and
+// Quay up to 3.11, accept only types that they know. Quay also wants a valid config, with a history entry for each layer.
+func (a artifact) asImage() (artifact, blob) {
+	withType := func(annotations map[string]string, mediaType string) map[string]string {
+		all := map[string]string{typeKey: mediaType}
+		maps.Copy(all, annotations)
+		return all
+	}
+	m := a.Manifest
+	m.ArtifactType, m.Annotations, m.Layers = "", withType(a.Annotations, a.ArtifactType), nil
+	image := ocispec.Image{Platform: ocispec.Platform{OS: "unknown", Architecture: "unknown"}, RootFS: ocispec.RootFS{Type: "layers"}}
+	for _, d := range a.Layers {
+		d.MediaType, d.Annotations = ocispec.MediaTypeImageLayer, withType(d.Annotations, d.MediaType)
+		m.Layers = append(m.Layers, d)
+		image.RootFS.DiffIDs = append(image.RootFS.DiffIDs, d.Digest)
+		image.History = append(image.History, ocispec.History{CreatedBy: "relmirror"})
+	}
+	config := blob{mediaType: ocispec.MediaTypeImageConfig}
+	config.data, _ = json.Marshal(image)
+	m.Config = config.descriptor()
+	return a.encodedAs(m), config
 }
 
 // layer returns the first layer of a media type, or the zero descriptor.
@@ -85,6 +116,10 @@ func readArtifact(ctx context.Context, from payload.Reader, ref payload.Ref, art
 	}
 	if err := json.Unmarshal(a.body, &a.Manifest); err != nil {
 		return a, err
+	}
+	a.ArtifactType = cmp.Or(a.Annotations[typeKey], a.ArtifactType)
+	for i, d := range a.Layers {
+		a.Layers[i].MediaType = cmp.Or(d.Annotations[typeKey], d.MediaType)
 	}
 	if a.ArtifactType != artifactType {
 		return a, fmt.Errorf("not %s %w", what, errOtherType)

@@ -2,9 +2,7 @@ package record
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -38,7 +36,7 @@ type PruneIntent struct {
 
 // NewPruneIntent returns the empty intent of a new prune of name.
 func NewPruneIntent(name string) PruneIntent {
-	return PruneIntent{Name: name, Tag: intentPrefix + tagOf(name, rand.Text())}
+	return PruneIntent{Name: name, Tag: intentPrefix + tagOf(name, runID())}
 }
 
 // inAny reports whether one of these prunes has begun to delete r.
@@ -63,7 +61,7 @@ func (s *Store) readIntents(ctx context.Context, tags []string) (intents []Prune
 		for _, tag := range filter(tags, func(tag string) bool { return isIntent(tag) && !tried[tag] }) {
 			tried[tag] = true
 			switch intent, err := s.readIntent(ctx, tag); {
-			case errors.Is(err, payload.ErrNotFound):
+			case err != nil && ignoreAbsent(err) == nil:
 				anyGone = true
 			case err != nil:
 				return nil, fmt.Errorf("%s: %w", s.ref(tag), err)
@@ -139,7 +137,7 @@ func (s *Store) SuspendIntent(ctx context.Context, intent PruneIntent, damaged [
 func (s *Store) DeleteIntent(ctx context.Context, intent PruneIntent) error {
 	present, err := s.resolve(ctx, intent.Tag)
 	if err == nil && present != "" {
-		err = s.deleteManifest(ctx, present)
+		err = s.deleteManifest(ctx, present, intent.Tag)
 	}
 	if err != nil {
 		return err

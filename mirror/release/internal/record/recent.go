@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -71,7 +72,7 @@ func (s *Store) readRecent(ctx context.Context) (recentTags, digest.Digest, erro
 	if err == nil {
 		err = json.Unmarshal([]byte(a.Annotations[recentKey]), &recent)
 	}
-	if IgnoreNotFound(err) != nil {
+	if ignoreAbsent(err) != nil {
 		return nil, "", fmt.Errorf("%s: %w", s.ref(recentTag), err)
 	}
 	return recent, a.descriptor.Digest, nil
@@ -87,7 +88,7 @@ func (s *Store) EnsureVisible(ctx context.Context, tag string) (added bool, err 
 	if IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
 	}
-	listed := slices.Contains(tags, tag)
+	listed := slices.Contains(tags, tag) || slices.Contains(tags, strings.ToLower(tag))
 	if listed && !isIntent(tag) {
 		if recent, _, err := s.readRecent(ctx); err != nil || !recent.hasRecords() {
 			return false, err
@@ -142,5 +143,5 @@ func (s *Store) removeUnusedRecent(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.deleteManifest(ctx, d)
+	return s.deleteManifest(ctx, d, recentTag)
 }

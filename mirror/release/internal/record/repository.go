@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -34,24 +35,41 @@ func (r repository) ref(tag string) payload.Ref { return payload.Ref{Repo: r.rep
 // resolve returns a tag's digest, or none if it is absent. It uses GET, since some registries answer HEAD wrongly.
 func (r repository) resolve(ctx context.Context, tag string) (digest.Digest, error) {
 	d, _, err := r.registry.Manifest(ctx, r.ref(tag))
-	return d.Digest, IgnoreNotFound(err)
+	return d.Digest, ignoreAbsent(err)
 }
 
 // putBlobs uploads an artifact's layers and its config, unless they are there.
 func (r repository) putBlobs(ctx context.Context, layers ...blob) error {
 	for _, b := range append(layers, emptyConfig) {
-		d := b.descriptor()
-		present, err := r.registry.HasBlob(ctx, r.repo, d)
-		if err == nil && !present {
-			err = r.registry.PutBlob(ctx, r.repo, d, func(_ context.Context, offset int64) (io.ReadCloser, error) {
-				return io.NopCloser(bytes.NewReader(b.data[offset:])), nil
-			})
-		}
-		if err != nil {
+		if err := r.putBlob(ctx, b); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r repository) putBlob(ctx context.Context, b blob) error {
+	d := b.descriptor()
+	if present, err := r.registry.HasBlob(ctx, r.repo, d); present || ignoreAbsent(err) != nil {
+		return err
+	}
+	return r.registry.PutBlob(ctx, r.repo, d, func(_ context.Context, offset int64) (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(b.data[offset:])), nil
+	})
+}
+
+// create calls write to store a new artifact whose layers are there, and returns the artifact as it was stored. If the
+// registry refuses it, create tries once more with the artifact encoded as an image. That is not the first choice, since
+// earlier releases of relmirror cannot read it.
+func (r repository) create(ctx context.Context, a artifact, write func(artifact) error) (artifact, error) {
+	if err := write(a); !errors.Is(err, storeerr.ErrManifestInvalid) {
+		return a, err
+	}
+	image, config := a.asImage()
+	if err := r.putBlob(ctx, config); err != nil {
+		return a, err
+	}
+	return image, write(image)
 }
 
 func (r repository) put(ctx context.Context, tag string, a artifact) error {
@@ -61,25 +79,22 @@ func (r repository) put(ctx context.Context, tag string, a artifact) error {
 	return nil
 }
 
-// replace is put that also works where tags are immutable, by deleting the artifact that the tag names.
+// putNew is create under one tag.
+func (r repository) putNew(ctx context.Context, tag string, a artifact) (artifact, error) {
+	return r.create(ctx, a, func(a artifact) error { return r.put(ctx, tag, a) })
+}
+
+// replace is putNew that also works where tags are immutable, by deleting the artifact that the tag names.
 func (r repository) replace(ctx context.Context, tag string, a artifact) error {
-	err := r.put(ctx, tag, a)
+	_, err := r.putNew(ctx, tag, a)
 	if !isRefusal(ctx, err) {
 		return err
 	}
-	if earlier, _ := r.resolve(ctx, tag); earlier == "" || r.deleteManifest(ctx, earlier) != nil {
+	if earlier, _ := r.resolve(ctx, tag); earlier == "" || r.deleteManifest(ctx, earlier, tag) != nil {
 		return err
 	}
-	return r.put(ctx, tag, a)
-}
-
-// deleteManifest removes a manifest with all its tags. One that is absent is no error.
-func (r repository) deleteManifest(ctx context.Context, d digest.Digest) error {
-	ref := payload.Ref{Repo: r.repo, Digest: d}
-	if err := IgnoreNotFound(r.registry.Delete(ctx, ref)); err != nil {
-		return fmt.Errorf("deleting %s: %w", ref, err)
-	}
-	return nil
+	_, err = r.putNew(ctx, tag, a)
+	return err
 }
 
 // placeholder is a stored format: a prune that was killed leaves it to the next, which knows it by its digest.
@@ -99,7 +114,7 @@ func Untag(ctx context.Context, registry Registry, tag payload.Ref) error {
 	d := placeholder.descriptor()
 	switch err := registry.PutManifest(ctx, tag, d, placeholder.data); {
 	case err == nil:
-		return registry.Delete(ctx, payload.Ref{Repo: tag.Repo, Digest: d.Digest})
+		return DeleteManifest(ctx, registry, payload.Ref{Repo: tag.Repo, Digest: d.Digest}, tag.Tag)
 	case !isRefusal(ctx, err):
 		return err
 	}
@@ -117,6 +132,14 @@ func IgnoreNotFound(err error) error {
 		return nil
 	}
 	return err
+}
+
+// ignoreAbsent is IgnoreNotFound that also ignores what a full disk has left half-written, which writing it again repairs.
+func ignoreAbsent(err error) error {
+	if errors.Is(err, storeerr.ErrEmptyFile) {
+		return nil
+	}
+	return IgnoreNotFound(err)
 }
 
 // cleanUpContext gives a run that may have been interrupted a little time to remove what it has left.

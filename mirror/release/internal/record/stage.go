@@ -3,8 +3,10 @@ package record
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -47,7 +49,7 @@ func (p *Publisher) ReadEarlier(ctx context.Context) (warnings payload.Problems,
 		err = p.store.ReadLocks(ctx, c.Records)
 	}
 	if err != nil {
-		return nil, err
+		return nil, p.hintAtDepth(err)
 	}
 	p.earlier = c.Records
 	if i := slices.IndexFunc(p.earlier, func(r *Record) bool { return r.Version == p.Version }); i >= 0 {
@@ -58,6 +60,16 @@ func (p *Publisher) ReadEarlier(ctx context.Context) (warnings payload.Problems,
 		p.Floats = sortedSet(p.Floats, p.existing.Floats)
 	}
 	return c.Warnings, nil
+}
+
+// hintAtDepth adds to the hint for records that cannot be read: some registries deny a path that has too many parts.
+func (p *Publisher) hintAtDepth(err error) error {
+	if !errors.Is(err, payload.ErrDenied) || !strings.Contains(p.to.Path, "/") {
+		return err
+	}
+	problem := payload.Classify(err, payload.Failure, payload.CodeDenied)[0]
+	problem.Hint += "; if the account is right, that path may be too deep for the registry: give --to a shorter one"
+	return problem
 }
 
 // NewestImages returns the images of the newest earlier release.
@@ -166,14 +178,17 @@ func (p *Publisher) putStaged(ctx context.Context, d draft) (*Record, error) {
 	if err := p.store.putBlobs(ctx, layers...); err != nil {
 		return nil, fmt.Errorf("storing the release record in %s: %w", p.store.repo, err)
 	}
-	r, err := parseRecord(p.store.repo, newArtifact(recordType, map[string]string{
+	var r *Record
+	_, err = p.store.create(ctx, newArtifact(recordType, map[string]string{
 		nameKey:                   p.to.Owner,
 		contentKey:                d.content.String(),
 		ocispec.AnnotationVersion: p.Version,
 		ocispec.AnnotationCreated: created.UTC().Format(time.RFC3339Nano),
-	}, layers...))
-	if err != nil {
-		return nil, err
-	}
-	return r, p.store.ensureTag(ctx, r.stagedTag(), r)
+	}, layers...), func(a artifact) (err error) {
+		if r, err = parseRecord(p.store.repo, a); err != nil {
+			return err
+		}
+		return p.store.ensureTag(ctx, r.stagedTag(), r)
+	})
+	return r, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -36,6 +37,8 @@ type Contents struct {
 	Intents []PruneIntent
 	// Warnings name the tags that the registry lists and does not have.
 	Warnings payload.Problems
+	// unopened are the listed tags that did not lead to a record.
+	unopened []string
 }
 
 // Releases returns the published releases of a name, or of all names if it is empty. It leaves out those that a
@@ -63,8 +66,20 @@ func (s *Store) release(ctx context.Context, name, version string) (*Record, err
 }
 
 // All returns every record that can be found without writing, published or not. That is enough to plan a prune.
+// It fails for a tag that a full disk has left unreadable.
 func (s *Store) All(ctx context.Context) (Contents, error) {
-	return s.readKnown(ctx, func(string) bool { return true })
+	c, err := s.readKnown(ctx, func(string) bool { return true })
+	if err != nil {
+		return c, err
+	}
+	// While any tag's file is empty, distribution fails half-way through each deletion in the repository.
+	_, err = work.MapUntilError(ctx, c.unopened, concurrency, func(ctx context.Context, tag string) (bool, error) {
+		if _, err := s.registry.Head(ctx, s.ref(tag)); errors.Is(err, storeerr.ErrEmptyFile) {
+			return false, fmt.Errorf("%s: %w", s.ref(tag), err)
+		}
+		return true, nil
+	})
+	return c, err
 }
 
 // AllCurrent is All from a list that is proved current, as a prune needs before it deletes. It fails for a tag
@@ -75,15 +90,28 @@ func (s *Store) AllCurrent(ctx context.Context, waiting func()) (Contents, error
 		return Contents{}, err
 	}
 	c, missing, err := s.read(ctx, tags)
-	if err != nil || len(missing) == 0 {
+	// A staged tag is a record's first. If it is all that is lost, writing it failed and so did the run.
+	if missing = slices.DeleteFunc(missing, isStaged); err != nil || len(missing) == 0 {
 		return c, err
 	}
 	// A tag that another prune has just deleted is not in the next list. A damaged one is.
 	tags, err = CurrentTags(ctx, s.registry, s.repo, waiting)
 	if lost := intersect(missing, tags); err == nil && len(lost) > 0 {
-		err = fmt.Errorf("%s is listed, and its manifest is %w", s.ref(lost[0]), payload.ErrNotFound)
+		err = lostTagError{s.ref(lost[0])}
 	}
 	return c, err
+}
+
+// A lostTagError is about a tag among the records that is listed and cannot be read.
+type lostTagError struct{ tag payload.Ref }
+
+func (e lostTagError) Error() string {
+	return fmt.Sprintf("%s is listed, and its manifest is not found", e.tag)
+}
+func (lostTagError) Unwrap() error { return payload.ErrNotFound }
+
+func (e lostTagError) Hint() string {
+	return "publish that release again, or delete the tag; in distribution's storage it is the folder " + storeerr.TagFolder(e.tag)
 }
 
 // readKnown reads those of the known tags that are wanted.
@@ -93,11 +121,13 @@ func (s *Store) readKnown(ctx context.Context, wanted func(tag string) bool) (Co
 		return Contents{}, err
 	}
 	c, missing, err := s.read(ctx, filter(known, wanted))
-	if missing = intersect(missing, listed); len(missing) > 0 {
+	missing = intersect(missing, listed)
+	c.unopened = slices.Concat(missing, filter(listed, func(tag string) bool { return !isRecordName(tag) && !isStaged(tag) }))
+	if len(missing) > 0 {
 		c.Warnings = payload.Problems{{
 			Severity: payload.Warning, Code: codeStaleList,
 			Message: fmt.Sprintf("left out what %s lists and does not have: %s", s.repo, strings.Join(missing, ", ")),
-			Hint:    "a registry that caches tag lists does this for some minutes after a prune; if it lasts, those records are lost: publish them again, or delete their tags",
+			Hint:    "a registry that caches tag lists does this for some minutes after a prune; if it lasts, those records are lost or were never written whole: publish them again, or delete their tags (in distribution's storage: " + storeerr.TagFolder(s.ref(missing[0])) + ")",
 		}}
 	}
 	return c, err
@@ -122,6 +152,9 @@ func (s *Store) read(ctx context.Context, tags []string) (c Contents, missing []
 				continue
 			}
 			r = cmp.Or(byStagedTag[r.stagedTag()], r)
+			if batch[i] == strings.ToLower(r.versionTag()) { // Gitea lists tags in lower case.
+				batch[i] = r.versionTag()
+			}
 			r.addTag(batch[i])
 			byStagedTag[r.stagedTag()] = r
 		}
@@ -155,7 +188,7 @@ func (s *Store) open(ctx context.Context, tag string) (*Record, error) {
 	if errors.Is(err, errOtherType) {
 		return nil, foreignTagError{err}
 	}
-	return r, IgnoreNotFound(err)
+	return r, ignoreAbsent(err)
 }
 
 // A foreignTagError is about a tag among the records that names something else.
@@ -177,11 +210,6 @@ func (s *Store) ensureTag(ctx context.Context, tag string, r *Record) error {
 	}
 	_, err := s.EnsureVisible(ctx, tag)
 	return err
-}
-
-// Delete removes a record with all its tags.
-func (s *Store) Delete(ctx context.Context, r *Record) error {
-	return s.deleteManifest(ctx, r.Digest())
 }
 
 // Unpublish takes a record's version tag away, and keeps it as retired.
