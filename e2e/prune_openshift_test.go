@@ -28,7 +28,9 @@ func TestOpenShiftVersionsAreNamedAndOneReleaseIsDropped(t *testing.T) {
 	// These are for sync, and must not reach the flags of the same names.
 	o.User.Env = append(o.User.Env, "RELMIRROR_RELEASE="+ocpRelease+":4.20.2-multi", "RELMIRROR_FLOAT=latest")
 	const records = "mirror.test/relmirror-releases:ocp_"
+	o.mirror.ResetLog()
 	o.contains(o.Want(0, "releases").Stdout, "OPENSHIFT", records+"n1  4.20.0")
+	o.contains(o.mirror.Log().String(), "/manifests/", "!/blobs/") // It reads no lock.
 	o.contains(strings.Join(strings.Fields(o.Want(0, "diff", records+"n1", records+"n2").Stdout), " "), "version OpenShift 4.20.0 4.20.1")
 	o.contains(o.Want(0, "diff", records+"n2", records+"n3", "-o", "markdown").Stdout, "OpenShift: `4.20.1` in both")
 

@@ -23,6 +23,11 @@ func OpenShiftVersions(lock *payload.Lock) []string {
 	return versions
 }
 
+func openShiftAnnotation(lock *payload.Lock) string {
+	text, _ := json.Marshal(OpenShiftVersions(lock)) // Strings always encode.
+	return string(text)
+}
+
 // OpenShift returns the record's OpenShift versions. It is nil if they are unknown: see [Store.ReadOpenShift].
 func (r *Record) OpenShift() (versions []string) {
 	if r.Lock != nil {

@@ -180,6 +180,7 @@ func (p *Publisher) putStaged(ctx context.Context, d draft) (*Record, error) {
 	}
 	var r *Record
 	_, err = p.store.create(ctx, newArtifact(recordType, map[string]string{
+		openShiftKey:              openShiftAnnotation(d.lock),
 		nameKey:                   p.to.Owner,
 		contentKey:                d.content.String(),
 		ocispec.AnnotationVersion: p.Version,
