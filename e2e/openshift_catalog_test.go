@@ -153,9 +153,6 @@ mirror:
 	o.holds("mirror.test/ubi9/ubi:base", extra)
 	o.contains(o.Want(2, "sync", "set.yaml", "--to", "mirror.test").Stderr, "set.yaml: an ImageSetConfiguration is no source", "give it with -c")
 	o.check(o.mirror.AllWhole("mirror.test/mine/index:small"))
-
-	o.Write("set.yaml", strings.Replace(o.Read("set.yaml"), "    release:", "    graph: true\n    release:", 1))
-	o.contains(o.Want(2, "list", "-c", "set.yaml").Stderr, `set.yaml:5: the field "graph" is not supported`)
 }
 
 func TestCatalogAndStandInAreCopiedOnFromTheMirror(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -225,7 +226,7 @@ func TestImageSetChannelsAreJoined(t *testing.T) {
 		"stable-5.1":  `{"nodes": [` + node("5.1.0") + `]}`,
 	}
 	_, err := o.Serve("updates.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.WriteString(w, graphs[r.URL.Query().Get("channel")])
+		_, _ = io.WriteString(w, cmp.Or(graphs[r.URL.Query().Get("channel")], `{"nodes": []}`))
 	}))
 	o.check(err)
 	const set = "kind: ImageSetConfiguration\napiVersion: mirror.openshift.io/v2alpha1\nmirror:\n  platform:\n    channels:\n    - name: stable-4.18\n    - name: "

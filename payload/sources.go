@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"encoding/json"
 	"io/fs"
 
 	"github.com/opencontainers/go-digest"
@@ -92,6 +93,10 @@ type Catalog struct {
 	Source Ref `json:"source"`
 	// Name is for the CatalogSource and the ClusterCatalog.
 	Name string `json:"name"`
+	// Named is set if the user chose Name. Otherwise [LayoutOCMirror] replaces it by oc-mirror's.
+	Named bool `json:"named,omitempty"`
+	// Template is a CatalogSource whose labels, annotations and spec the written one takes.
+	Template json.RawMessage `json:"template,omitempty"`
 	// Packages are what a filtered catalog offers, by name. It is empty for one that is taken whole.
 	Packages map[string]CatalogPackage `json:"packages,omitempty"`
 }

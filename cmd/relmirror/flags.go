@@ -13,7 +13,7 @@ import (
 // The groups in this file give a flag one name and one meaning in every command that has it.
 
 func (a *app) displayFlags(f *pflag.FlagSet) {
-	f.StringVarP(&a.configFile, "config", "c", "", "read settings from this `FILE`: a relmirror.yaml, or oc-mirror's ImageSetConfiguration")
+	f.StringArrayVarP(&a.configFiles, "config", "c", nil, "read settings from this `FILE`: a relmirror.yaml, or oc-mirror's ImageSetConfiguration (repeatable: the files merge)")
 	f.BoolVarP(&a.display.Verbose, "verbose", "v", false, "show each request and every note")
 	f.BoolVarP(&a.display.Quiet, "quiet", "q", false, "show only warnings and errors")
 	f.Func("log-format", "`FORMAT` of standard error: text (default) or json", func(value string) error {

@@ -27,6 +27,10 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", replaceList(&s.ReleaseKeys))
 	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", replaceList(&s.SignatureStores))
 	a.setting(f, "update-graph", "select the configuration's channels from the update service at `URL`", setTo(&s.UpdateGraph))
+	a.boolSetting(f, "no-boot-images", "leave a release's KubeVirt boot disks behind", &s.NoBootImages)
+	a.boolSetting(f, "graph", "also build the update graph image, and write an UpdateService for it", &s.Graph)
+	a.setting(f, "graph-data", "build the graph image from the archive at this `URL` or path, not from Red Hat's", setTo(&s.GraphData))
+	a.setting(f, "graph-base-image", "build the graph image on the image `REF`, not on ubi9/ubi", setTo(&s.GraphBaseImage))
 }
 
 // catalogFlags are read in order: each narrows the catalog, package or channel before it.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -35,6 +36,7 @@ run it again to continue.`,
 						return nil, err
 					}
 					opts.Env, opts.Target = env, a.settings.Target()
+					opts.VolumeSize = cmp.Or(opts.VolumeSize, int64(a.settings.VolumeSize))
 					return release.Pack(ctx, opts)
 				},
 				print: func(w io.Writer, p *release.PackResult) {

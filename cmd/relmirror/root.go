@@ -18,9 +18,9 @@ type app struct {
 	stdout, stderr io.Writer
 
 	// settings are complete once loadSettings has run. Until then, flags queue their changes in pending.
-	settings   config.Settings
-	pending    []func() error
-	configFile string
+	settings    config.Settings
+	pending     []func() error
+	configFiles []string
 	// patternArgs are the places of the arguments that --deep took for patterns.
 	patternArgs map[int]bool
 	media       release.Media

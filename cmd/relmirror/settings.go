@@ -62,11 +62,9 @@ func usageProblems(err error) payload.Problems {
 func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	typed := slices.DeleteFunc(slices.Clone(clusterChoices), func(name string) bool { return !cmd.Flags().Changed(name) })
 	problems := applyEnv(cmd.Flags())
-	if a.configFile != "" {
-		var err error
-		a.settings, err = config.Load(a.configFile)
-		problems = append(problems, usageProblems(err)...)
-	}
+	// An empty name, as an unset variable in a script gives, names no file.
+	settings, err := config.Load(slices.DeleteFunc(a.configFiles, func(name string) bool { return name == "" })...)
+	a.settings, problems = settings, slices.Concat(problems, settings.Notes, usageProblems(err))
 	// --from and --media replace the file's sources, so that one file can serve on both sides of an air gap.
 	if cmd.Flags().Changed("from") {
 		a.settings.Inputs, a.settings.Lock = config.Inputs{}, ""
@@ -96,7 +94,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 // to put rules in that file, so a run that still fails must say that it has not seen them.
 func (a *app) unreadConfig(problems payload.Problems) payload.Problems {
 	_, err := os.Stat(config.FileName)
-	if unread := err == nil && a.configFile == ""; !unread || problems.Worst() < payload.Finding {
+	if unread := err == nil && !a.settings.HasOwnFile && !slices.Contains(a.settings.Files, config.FileName); !unread || problems.Worst() < payload.Finding {
 		return nil
 	}
 	return payload.Problems{{Severity: payload.Warning, Code: config.CodeUsage,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
@@ -33,6 +34,10 @@ type Sources struct {
 	// SignatureStores replace each payload's own.
 	OpenShift                    []OpenShift
 	ReleaseKeys, SignatureStores []string
+	// NoBootImages leaves out the KubeVirt boot disks of the payloads.
+	NoBootImages bool
+	// Graph, if set, builds the update graph image.
+	Graph *GraphImage
 	// Cluster takes the images that the objects of the cluster in [Env.Kubernetes] name.
 	Cluster bool
 	// DeepOperators also takes the images that are compiled into operators, and Deep those compiled into the
@@ -56,6 +61,7 @@ type Image struct {
 // A Chart is a Helm chart with options of its own.
 type Chart struct {
 	// Location is a directory, an archive, oci://HOST/PATH[:VERSION] or https://REPOSITORY/NAME[:VERSION].
+	// https://REPOSITORY/* is every version of every chart there.
 	Location string
 	// Name names the chart's folders in the output. It defaults to the chart's own.
 	Name    string
@@ -89,6 +95,16 @@ type OpenShift struct {
 	Origin  payload.Origin
 }
 
+// A GraphImage is the image from which the OpenShift Update Service reads the update graph. The zero value builds
+// it from what oc-mirror does.
+type GraphImage struct {
+	// Data is the URL or the path of the graph data, a gzipped tar archive.
+	Data string
+	// Base is the image that the data is added to. It needs bash and cp.
+	Base   payload.Ref
+	Origin payload.Origin
+}
+
 // A Catalog is an operator catalog, and what to take from it.
 type Catalog struct {
 	olm.Selection
@@ -98,6 +114,8 @@ type Catalog struct {
 	// Repository, if set, is the catalog's path below the mirror's, where Tag replaces its own tag. One catalog may be
 	// named several times, if each has a Repository or a Tag of its own.
 	Repository string
+	// Template, if set, is the path of a CatalogSource whose labels, annotations and spec the written one takes.
+	Template string `json:"-"`
 	// Directory, if set, is an OCI layout that holds the catalog, and Catalog is not used. In the mirror it is named as
 	// the directory, with the tag latest, unless Repository or Tag is set.
 	Directory string
@@ -155,6 +173,10 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 		roots = append(roots, local.Path(path))
 	}
 	for _, c := range src.Charts {
+		if address, all := strings.CutSuffix(c.Location, "/*"); all && strings.HasPrefix(address, "http") {
+			roots = append(roots, chart.Repository{URL: address, Options: source.HelmOptions(c.Options)})
+			continue
+		}
 		roots = append(roots, chart.Source{Location: c.Location, Name: c.Name, Options: source.HelmOptions(c.Options)})
 	}
 	for _, rule := range src.Follow {
@@ -162,7 +184,10 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 		roots = append(roots, follow.Rule(rule))
 	}
 	if len(src.OpenShift) > 0 {
-		roots = append(roots, ocp.Selection{Entries: convert(src.OpenShift, OpenShift.entry), KeyFiles: src.ReleaseKeys, Stores: src.SignatureStores})
+		roots = append(roots, ocp.Selection{Entries: convert(src.OpenShift, OpenShift.entry), KeyFiles: src.ReleaseKeys, Stores: src.SignatureStores, NoBootImages: src.NoBootImages})
+	}
+	if src.Graph != nil {
+		roots = append(roots, ocp.Graph(*src.Graph))
 	}
 	if len(src.Catalogs) > 0 {
 		roots = append(roots, catalog.Catalogs(convert(src.Catalogs, Catalog.entry)))

@@ -1,18 +1,16 @@
 package emit
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/relmirror/relmirror/payload"
 )
-
-type catalogSourceSpec struct {
-	SourceType string `yaml:"sourceType"`
-	Image      string `yaml:"image"`
-}
 
 type clusterCatalogSpec struct {
 	Source struct {
@@ -57,7 +55,28 @@ func warnOfReservedName(name string, out *output) {
 	out.problems = append(out.problems, p)
 }
 
-type placedCatalog struct{ owner, image string }
+type placedCatalog struct {
+	owner, image string
+	// clusterCatalog names the ClusterCatalog.
+	clusterCatalog string
+	template       json.RawMessage
+}
+
+// catalogSource returns the CatalogSource for c: its template, if it has one, with what must be so on top.
+func (c placedCatalog) catalogSource(name string) (object[map[string]any], error) {
+	var template object[map[string]any]
+	// JSON is YAML, and this decoder keeps whole numbers whole.
+	err := yaml.Unmarshal(c.template, &template)
+	spec, labels := map[string]any{}, map[string]string{}
+	maps.Copy(spec, template.Spec)
+	spec["sourceType"], spec["image"] = "grpc", c.image
+	maps.Copy(labels, template.Metadata.Labels)
+	maps.Copy(labels, ownedBy(c.owner))
+	return object[map[string]any]{
+		APIVersion: "operators.coreos.com/v1alpha1", Kind: "CatalogSource", Spec: spec,
+		Metadata: metadata{Name: name, Namespace: "openshift-marketplace", Labels: labels, Annotations: template.Metadata.Annotations},
+	}, err
+}
 
 // catalogs writes each operator catalog for both generations of OLM. ClusterCatalog has a folder of its own,
 // so that applying config/openshift/ succeeds on a cluster without that API.
@@ -67,21 +86,21 @@ func catalogs(p *plan, out *output) {
 	if len(placed) == 0 {
 		return
 	}
-	var sources []object[catalogSourceSpec]
+	var sources []object[map[string]any]
 	var clusterCatalogs []object[clusterCatalogSpec]
 	for _, name := range slices.Sorted(maps.Keys(placed)) {
 		c := placed[name]
 		warnOfReservedName(name, out)
-		sources = append(sources, object[catalogSourceSpec]{
-			APIVersion: "operators.coreos.com/v1alpha1", Kind: "CatalogSource",
-			Metadata: metadata{Name: name, Namespace: "openshift-marketplace", Labels: ownedBy(c.owner)},
-			Spec:     catalogSourceSpec{SourceType: "grpc", Image: c.image},
-		})
+		source, err := c.catalogSource(name)
+		if err != nil {
+			out.encoded("the CatalogSource "+name, "", nil, err)
+		}
+		sources = append(sources, source)
 		var spec clusterCatalogSpec
 		spec.Source.Type, spec.Source.Image.Ref = "Image", c.image
 		clusterCatalogs = append(clusterCatalogs, object[clusterCatalogSpec]{
 			APIVersion: "olm.operatorframework.io/v1", Kind: "ClusterCatalog",
-			Metadata: metadata{Name: name, Labels: ownedBy(c.owner)}, Spec: spec,
+			Metadata: metadata{Name: c.clusterCatalog, Labels: ownedBy(c.owner)}, Spec: spec,
 		})
 	}
 	writeYAML(out, "config/openshift/catalogsources.yaml", "The mirrored operator catalogs. Turn the upstream ones off:\n  "+disableDefaultSources, sources...)
@@ -94,25 +113,26 @@ cannot be reached stops every installation that selects no catalog:
 func placeCatalogs(locks []*payload.Lock) (map[string]placedCatalog, payload.Problems) {
 	var problems payload.Problems
 	placed := map[string]placedCatalog{}
-	seen := map[[2]string]bool{}
+	seen := map[[2]string]*payload.Lock{}
 	for _, lock := range locks {
 		for _, c := range lock.Content.Catalogs {
-			key := [2]string{owner(lock), c.Name}
-			if seen[key] {
+			name, clusterCatalog := catalogNames(lock, c)
+			key := [2]string{owner(lock), name}
+			if seen[key] != nil && seen[key] != lock {
 				continue
 			}
-			seen[key] = true
+			seen[key] = lock
 			// An object for an excluded catalog would send the cluster upstream.
 			if !slices.ContainsFunc(lock.Content.Images, func(img payload.Image) bool { return img.Source == c.Source }) {
 				continue
 			}
 			image, _ := payload.NewRenamer(&lock.Content, lock.Placement.Mirror, payload.PinDigest).Rename(c.Source)
-			if first, taken := placed[c.Name]; !taken {
-				placed[c.Name] = placedCatalog{owner(lock), image.String()}
+			if first, taken := placed[name]; !taken {
+				placed[name] = placedCatalog{owner(lock), image.String(), clusterCatalog, c.Template}
 			} else if first.image != image.String() {
 				problems = append(problems, payload.Problem{
 					Severity: payload.BadInput, Code: payload.CodeCollision, Image: c.Source.String(),
-					Message: fmt.Sprintf("%q and %q have different catalogs named %s", first.owner, owner(lock), c.Name),
+					Message: fmt.Sprintf("%q and %q have different catalogs named %s", first.owner, owner(lock), name),
 					Hint:    "give one of the catalogs another name in relmirror.yaml",
 				})
 			}

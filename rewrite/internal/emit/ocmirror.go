@@ -1,8 +1,10 @@
 package emit
 
 import (
+	"cmp"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -59,6 +61,28 @@ func (p *plan) mappedRoutes() (routes []*route) {
 		}
 	}
 	return routes
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9-]`)
+
+// catalogNames returns the names of a catalog's CatalogSource and ClusterCatalog. Subscriptions refer to the first, so
+// the oc-mirror layout has oc-mirror's: the last part of the repository in the mirror, and the start of the tag there.
+func catalogNames(lock *payload.Lock, c payload.Catalog) (catalogSource, clusterCatalog string) {
+	m := lock.Placement.Mirror
+	if m.Layout != payload.LayoutOCMirror || c.Named {
+		return c.Name, c.Name
+	}
+	tag := cmp.Or(c.Source.Tag, c.Source.Digest.String())
+	for _, img := range lock.Content.Images {
+		if img.Source == c.Source && len(img.Tags) > 0 {
+			tag = img.Tags[0]
+		}
+	}
+	name := path.Base(m.Repo(c.Source.Repo).Path) + "-" + strings.ToLower(tag[:min(len(tag), 12)])
+	name = notInName.ReplaceAllString(name, "-")
+	// oc-mirror fails where its name is no valid one.
+	name = strings.TrimRight(name[:min(len(name), 60)], "-")
+	return "cs-" + name, "cc-" + name
 }
 
 // parent returns the namespace of repo, which has no path if it is the whole registry.

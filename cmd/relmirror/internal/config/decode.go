@@ -24,6 +24,11 @@ type decoder struct {
 	file     string
 	nodes    int
 	problems payload.Problems
+	notes    payload.Problems
+	// anyCase accepts a key whatever its case.
+	anyCase bool
+	// hasContent is set once the file is known to hold a document.
+	hasContent bool
 }
 
 // Optional behaviour of the values being filled.
@@ -36,13 +41,7 @@ type (
 var shortForms = map[reflect.Type]string{
 	reflect.TypeFor[Release](): "release", reflect.TypeFor[Catalog](): "catalog",
 	reflect.TypeFor[olm.Package](): "name", reflect.TypeFor[olm.Channel](): "name",
-}
-
-func (d *decoder) err() error {
-	if len(d.problems) == 0 {
-		return nil
-	}
-	return d.problems
+	reflect.TypeFor[setPackage](): "name", reflect.TypeFor[setPackageChannel](): "name",
 }
 
 func (d *decoder) fail(at *yaml.Node, message, hint string) {
@@ -53,6 +52,10 @@ func (d *decoder) fail(at *yaml.Node, message, hint string) {
 	d.problems = append(d.problems, payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeUnreadable, Origins: []payload.Origin{where}, Message: message, Hint: hint,
 	})
+}
+
+func (d *decoder) note(line int, message string) {
+	d.notes = append(d.notes, payload.Problem{Severity: payload.Note, Code: codeUnused, Origins: []payload.Origin{{File: d.file, Line: line}}, Message: message})
 }
 
 // resolveAlias returns the node that an alias stands for, or any other as it is. It returns nil after maxNodes calls.
@@ -105,18 +108,19 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value) {
 	}
 }
 
-// list also accepts a single value, as a list of one.
+// list adds to what an earlier file put in v. It also accepts a single value, as a list of one.
 func (d *decoder) list(node *yaml.Node, v reflect.Value) {
 	items := node.Content
 	if node.Kind != yaml.SequenceNode {
 		items = []*yaml.Node{node}
 	}
-	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	earlier := v.Len()
+	v.Set(reflect.AppendSlice(v, reflect.MakeSlice(v.Type(), len(items), len(items))))
 	for i, item := range items {
 		if isNull(item) {
 			d.fail(item, "an empty list item", "fill it in, or remove its dash")
 		}
-		d.decode(item, v.Index(i))
+		d.decode(item, v.Index(earlier+i))
 	}
 }
 
@@ -140,7 +144,9 @@ func (d *decoder) scalar(node *yaml.Node, v reflect.Value) {
 }
 
 func (d *decoder) dictionary(node *yaml.Node, v reflect.Value) {
-	v.Set(reflect.MakeMap(v.Type()))
+	if v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
 	for _, e := range d.entries(node) {
 		value := reflect.New(v.Type().Elem()).Elem()
 		d.decode(e.value, value)
@@ -151,9 +157,9 @@ func (d *decoder) dictionary(node *yaml.Node, v reflect.Value) {
 func (d *decoder) object(node *yaml.Node, v reflect.Value) {
 	fields := fieldsOf(v.Type())
 	for _, e := range d.entries(node) {
-		if field, ok := fields[e.key.Value]; ok {
-			if hint := field.Tag.Get("unsupported"); hint != "" {
-				d.refuse(e, hint)
+		if field, ok := d.field(fields, e.key.Value); ok {
+			if reason := field.Tag.Get("ignored"); reason != "" {
+				d.ignore(e, reason)
 			} else {
 				d.decode(e.value, v.FieldByIndex(field.Index))
 			}
@@ -166,6 +172,15 @@ func (d *decoder) object(node *yaml.Node, v reflect.Value) {
 		}
 		d.fail(e.key, fmt.Sprintf("unknown key %q", e.key.Value), hint)
 	}
+}
+
+func (d *decoder) field(fields map[string]reflect.StructField, key string) (reflect.StructField, bool) {
+	for name, field := range fields {
+		if name == key || (d.anyCase && strings.EqualFold(name, key)) {
+			return field, true
+		}
+	}
+	return reflect.StructField{}, false
 }
 
 type entry struct{ key, value *yaml.Node }
@@ -232,7 +247,7 @@ func describe(t reflect.Type) string {
 	switch {
 	case t.Kind() == reflect.Bool:
 		return "true or false"
-	case t.Kind() == reflect.Int:
+	case t.Kind() == reflect.Int, t.Kind() == reflect.Uint32:
 		return "a whole number"
 	case t.Kind() == reflect.Map:
 		return "keys with values"

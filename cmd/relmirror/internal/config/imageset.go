@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,126 +13,49 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/relmirror/relmirror/payload"
-	"github.com/relmirror/relmirror/payload/olm"
 )
 
 const (
-	imageSetKind    = "ImageSetConfiguration"
-	imageSetVersion = "mirror.openshift.io/v2alpha1"
-	okdGraph        = "https://origin-release.ci.openshift.org/graph"
+	imageSetKind = "ImageSetConfiguration"
+	imageSetV1   = "mirror.openshift.io/v1alpha2"
+	imageSetV2   = "mirror.openshift.io/v2alpha1"
 )
 
-// An imageSet is oc-mirror's ImageSetConfiguration. A field tagged "unsupported" is refused unless it
-// is false or empty; the tag is the hint.
+// An imageSet is oc-mirror's ImageSetConfiguration, of either version. A field tagged "ignored" has no effect, and
+// gets a note that gives the tag as the reason.
 type imageSet struct {
-	APIVersion  string   `json:"apiVersion"`
-	Kind        string   `json:"kind"`
-	ArchiveSize struct{} `json:"archiveSize" unsupported:"remove it, and give pack the size with --volume-size"`
-	Mirror      struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// ArchiveSize is in GiB.
+	ArchiveSize   uint32   `json:"archiveSize"`
+	StorageConfig struct{} `json:"storageConfig" ignored:"relmirror asks the mirror what it has, and keeps no other state"`
+	Mirror        struct {
 		Platform         setPlatform   `json:"platform"`
 		Operators        []setOperator `json:"operators"`
 		AdditionalImages []setImage    `json:"additionalImages"`
 		BlockedImages    []setBlock    `json:"blockedImages"`
-		Helm             struct {
-			Repositories []setRepository `json:"repositories"`
-			Local        []setLocalChart `json:"local"`
-		} `json:"helm"`
-		Samples struct{} `json:"samples" unsupported:"name the images under additionalImages"`
+		Helm             setHelm       `json:"helm"`
+		Samples          struct{}      `json:"samples" ignored:"oc-mirror does nothing with it either; to mirror those images, name them under additionalImages"`
 	} `json:"mirror"`
 }
 
-type setPlatform struct {
-	Channels          []setChannel `json:"channels"`
-	Release           *Image       `json:"release"`
-	Architectures     []string     `json:"architectures"`
-	KubeVirtContainer *bool        `json:"kubeVirtContainer"`
-	Graph             struct{}     `json:"graph" unsupported:"relmirror builds no graph image: remove it, and update with oc adm upgrade --to-image"`
-	Platforms         struct{}     `json:"platforms" unsupported:"use architectures; a release is never trimmed"`
+// A setRef is an image's name, which may begin with oc-mirror's transport for registries.
+type setRef struct{ Image }
+
+func (r *setRef) UnmarshalText(text []byte) error {
+	return r.Image.UnmarshalText(bytes.TrimPrefix(text, []byte("docker://")))
 }
 
-func (p setPlatform) Validate() error {
-	if p.KubeVirtContainer != nil && !*p.KubeVirtContainer {
-		return errors.New(`"kubeVirtContainer: false" is not supported: boot images are always taken; remove it, or leave them out with --exclude`)
-	}
-	if len(p.Architectures) > 0 && len(p.Channels) == 0 && p.Release != nil {
-		return errors.New(`"architectures" is not supported with "release", whose image fixes the architecture: remove it`)
-	}
-	return nil
-}
-
-type setChannel struct {
-	Name         string `json:"name"`
-	Type         string `json:"type"`
-	ShortestPath bool   `json:"shortestPath"`
-	Full         bool   `json:"full"`
-	MinVersion   string `json:"minVersion"`
-	MaxVersion   string `json:"maxVersion"`
-	Origin       payload.Origin
-}
-
-func (c *setChannel) Validate() error {
-	if c.Type != "" && c.Type != "ocp" && c.Type != "okd" {
-		return fmt.Errorf(`"type: %s" is neither ocp nor okd`, c.Type)
-	}
-	return c.release("").InChannel("").Validate()
-}
-
-func (c *setChannel) release(arch string) Release {
-	r := Release{Channel: c.Name, Architecture: arch, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, Full: c.Full, Origin: c.Origin}
-	// As in oc-mirror, a path without a minVersion starts at the channel's oldest release, and shortestPath without
-	// any range selects only the newest.
-	if c.ShortestPath && (c.Full || c.MinVersion != "" || c.MaxVersion != "") {
-		r.ShortestPath, r.Full = true, c.MinVersion == ""
-	}
-	if c.Type == "okd" {
-		r.Graph = okdGraph
-	}
-	return r
-}
-
-type setOperator struct {
-	Catalog          setCatalog    `json:"catalog"`
-	TargetCatalog    string        `json:"targetCatalog"`
-	TargetTag        string        `json:"targetTag"`
-	Full             bool          `json:"full"`
-	SkipDependencies bool          `json:"skipDependencies"`
-	Packages         []olm.Package `json:"packages"`
-	Template         struct{}      `json:"targetCatalogSourceTemplate" unsupported:"patch the CatalogSource in the output instead"`
-	Platforms        struct{}      `json:"platforms" unsupported:"remove it; images that a catalog pins are copied whole"`
-}
-
-// A setCatalog is an image, or a directory with an OCI layout.
-type setCatalog struct {
-	Image
-	directory PathOrRef
-}
-
-func (c *setCatalog) UnmarshalText(text []byte) error {
-	if dir, ok := CatalogDirectory(string(text)); ok {
-		c.directory = PathOrRef(dir)
-		return nil
-	}
-	return c.Image.UnmarshalText(text)
-}
-
-func (c *setCatalog) rebase(dir string) {
-	if c.directory != "" {
-		c.directory.rebase(dir)
-	}
-}
-
-func (o setOperator) Validate() error { return o.catalog().Validate() }
-
-func (o setOperator) catalog() Catalog {
-	selection := olm.Selection{Catalog: o.Catalog.Ref, Full: o.Full, SkipDependencies: o.SkipDependencies, Packages: o.Packages}
-	return Catalog{Selection: selection, Tag: o.TargetTag, Repository: o.TargetCatalog, Directory: string(o.Catalog.directory), Origin: o.Catalog.Origin}
+// setPlatforms holds the key by which oc-mirror leaves some platforms of an image out of the mirror.
+type setPlatforms struct {
+	Platforms struct{} `json:"platforms" ignored:"every platform is copied, so that the mirror need not accept incomplete indexes; --platform trims the images that are named by tag"`
 }
 
 type setImage struct {
-	Name       Image    `json:"name"`
-	TargetRepo string   `json:"targetRepo"`
-	TargetTag  string   `json:"targetTag"`
-	Platforms  struct{} `json:"platforms" unsupported:"use --platform, which applies to every image named by tag"`
+	Name       setRef `json:"name"`
+	TargetRepo string `json:"targetRepo"`
+	TargetTag  string `json:"targetTag"`
+	setPlatforms
 }
 
 func (i setImage) Validate() error {
@@ -146,145 +70,56 @@ type setBlock struct {
 	Name string `json:"name"`
 }
 
-var (
-	plainExpression = regexp.MustCompile(`^\^?([\w:@/-]|\\?\.|\.\*|\\[/-])+$`)
-	expressionParts = strings.NewReplacer(".*", "*", `\`, "")
-)
-
 func (b setBlock) Validate() error {
-	if !plainExpression.MatchString(b.Name) {
-		return fmt.Errorf("the expression %q under blockedImages is not supported: use plain text, a leading ^ and .* only, or --exclude", b.Name)
+	if b.Name == "" {
+		return errors.New(`an entry of blockedImages needs the key "name"`)
+	}
+	if _, err := regexp.Compile(b.Name); err != nil {
+		return fmt.Errorf("%q under blockedImages is not a regular expression: %w", b.Name, err)
 	}
 	return nil
 }
 
-func (b setBlock) pattern() payload.Pattern {
-	text, anchored := strings.CutPrefix(expressionParts.Replace(b.Name), "^")
-	if !anchored {
-		text = "*" + text
+// ignore notes a key that is set and has no effect.
+func (d *decoder) ignore(e entry, reason string) {
+	if value := d.resolveAlias(e.value); value != nil && !isNull(value) && (len(value.Content) > 0 || value.Value != "") {
+		d.note(e.key.Line, e.key.Value+" is not needed, and is ignored: "+reason)
 	}
-	return payload.Pattern(text + "*")
 }
 
-type setChart struct {
-	Name       string   `json:"name"`
-	ImagePaths struct{} `json:"imagePaths" unsupported:"remove it: all that a chart renders is searched, and relmirror list shows what was found"`
-	Platforms  struct{} `json:"platforms" unsupported:"use --platform, which applies to every image named by tag"`
-}
-
-type setLocalChart struct {
-	setChart
-	Path Path `json:"path"`
-}
-
-func (c setLocalChart) Validate() error {
-	if c.Path == "" {
-		return errors.New(`a local chart needs the key "path"`)
-	}
-	return Chart{Chart: PathOrRef(c.Path), Name: c.Name}.Validate()
-}
-
-type setRepository struct {
-	Name   string `json:"name"`
-	URL    string `json:"url"`
-	Charts []struct {
-		setChart
-		Version string `json:"version"`
-	} `json:"charts"`
-}
-
-func (r setRepository) Validate() error {
-	if r.URL == "" || len(r.Charts) == 0 {
-		return errors.New(`a repository without "url" and "charts" is not supported: name each chart to take`)
-	}
-	return nil
-}
-
-// refuse reports a key that the format has and relmirror does not.
-func (d *decoder) refuse(e entry, hint string) {
-	value := d.resolveAlias(e.value)
-	if value == nil || isNull(value) || (len(value.Content) == 0 && (value.Value == "" || value.Value == "false")) {
-		return
-	}
-	d.fail(e.key, fmt.Sprintf("the field %q is not supported", e.key.Value), hint)
-}
-
+// isImageSet reports whether the file is one of oc-mirror's, if perhaps of a kind that is not read.
 func isImageSet(root *yaml.Node) bool {
 	kind := lookup(root, "kind")
-	return kind != nil && kind.Value == imageSetKind
+	return kind != nil && strings.HasSuffix(kind.Value, imageSetKind)
 }
 
-func (d *decoder) imageSet(root *yaml.Node) Settings {
-	s := Settings{File: d.file}
-	if version := lookup(root, "apiVersion"); version == nil || version.Value != imageSetVersion {
-		d.fail(cmp.Or(version, root), "only an "+imageSetKind+" of apiVersion "+imageSetVersion+" is supported", "set that apiVersion, and remove storageConfig")
-		return s
+// imageSet adds what an ImageSetConfiguration asks for to s.
+func (d *decoder) imageSet(root *yaml.Node, s *Settings) {
+	if kind := lookup(root, "kind"); kind.Value != imageSetKind {
+		d.fail(kind, "a "+kind.Value+" is not read", "relmirror prune deletes the releases that sync --publish has recorded")
+		return
+	}
+	if version := lookup(root, "apiVersion"); version == nil || (version.Value != imageSetV1 && version.Value != imageSetV2) {
+		d.fail(cmp.Or(version, root), "an "+imageSetKind+" needs the apiVersion "+imageSetV2+" or "+imageSetV1, "")
+		return
 	}
 	var set imageSet
+	d.anyCase = true // As in oc-mirror, which decodes the file as JSON.
 	d.decode(root, reflect.ValueOf(&set).Elem())
-	s.Releases, s.Charts = set.Mirror.Platform.releases(), set.charts()
-	for _, o := range set.Mirror.Operators {
-		// A map rule moves a whole repository, and so serves only if all its catalogs have the same target.
-		catalog, elsewhere := o.catalog(), func(other setOperator) bool {
-			return other.Catalog.Ref.Repo == o.Catalog.Ref.Repo && other.TargetCatalog != o.TargetCatalog
-		}
-		if catalog.Directory == "" && !slices.ContainsFunc(set.Mirror.Operators, elsewhere) {
-			catalog.Repository = ""
-			d.retarget(&s, o.Catalog.Image, o.TargetCatalog)
-		}
-		s.Catalogs = append(s.Catalogs, catalog)
-	}
+	s.VolumeSize = cmp.Or(Size(set.ArchiveSize)<<30, s.VolumeSize)
+	set.Mirror.Platform.addTo(s)
+	set.Mirror.Helm.addTo(s)
+	d.addCatalogs(s, set.Mirror.Operators, set.APIVersion == imageSetV1)
 	for _, img := range set.Mirror.AdditionalImages {
 		if img.TargetTag != "" {
 			img.Name.Tags = []string{img.TargetTag}
 		}
-		s.Images = append(s.Images, img.Name)
-		d.retarget(&s, img.Name, img.TargetRepo)
+		s.Images = append(s.Images, img.Name.Image)
+		d.retarget(s, img.Name.Image, img.TargetRepo)
 	}
 	for _, blocked := range set.Mirror.BlockedImages {
-		s.Exclude = append(s.Exclude, blocked.pattern())
+		s.Exclude = append(s.Exclude, payload.Pattern("regexp="+blocked.Name))
 	}
-	return s
-}
-
-func (p setPlatform) releases() (releases []Release) {
-	if p.Release != nil {
-		releases = append(releases, Release{Release: p.Release.Ref, Origin: p.Release.Origin})
-	}
-	architectures := p.Architectures
-	if len(architectures) == 0 {
-		architectures = []string{""}
-	}
-	for _, c := range p.Channels {
-		for _, arch := range architectures {
-			releases = append(releases, c.release(arch))
-		}
-	}
-	// Of several OpenShift channels, oc-mirror also takes the update through them all.
-	for _, arch := range architectures {
-		joined := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return r.Channel == "" || r.Graph != "" || r.Architecture != arch })
-		if len(joined) > 1 {
-			releases = append(releases, Release{Joins: joined, Origin: joined[len(joined)-1].Origin})
-		}
-	}
-	return releases
-}
-
-func (set imageSet) charts() (charts []Chart) {
-	for _, repository := range set.Mirror.Helm.Repositories {
-		for _, c := range repository.Charts {
-			chart := Chart{Chart: PathOrRef(strings.TrimRight(repository.URL, "/") + "/" + c.Name)}
-			if c.Version != "" {
-				// The version keeps apart the folders of one chart that is taken twice.
-				chart.Chart, chart.Name = chart.Chart+PathOrRef(":"+c.Version), c.Name+"-"+c.Version
-			}
-			charts = append(charts, chart)
-		}
-	}
-	for _, c := range set.Mirror.Helm.Local {
-		charts = append(charts, Chart{Chart: PathOrRef(c.Path), Name: c.Name})
-	}
-	return charts
 }
 
 // retarget turns targetCatalog or targetRepo into a map rule.

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v4"
@@ -21,39 +23,70 @@ const FileName = "relmirror.yaml"
 // formatVersion is the newest version of relmirror.yaml that this release reads. A file without one has version 1.
 const formatVersion = 1
 
-// Load reads a configuration file. Its error is a [payload.Problems] with every mistake in the file.
-func Load(path string) (Settings, error) {
-	d := &decoder{file: path}
+// Load reads configuration files, and merges them in order: lists are joined, and a later file wins where two set the
+// same value. Its error is a [payload.Problems] with every mistake in the files.
+func Load(paths ...string) (Settings, error) {
+	var settings Settings
+	var problems payload.Problems
+	for _, path := range paths {
+		if slices.ContainsFunc(settings.Files, func(read string) bool { return filepath.Clean(read) == filepath.Clean(path) }) {
+			continue
+		}
+		// Of these rules the first that matches wins, so the later file's go first.
+		earlier := settings
+		settings.Map, settings.Substitute, settings.Rules = nil, nil, nil
+		d := &decoder{file: path}
+		d.load(&settings)
+		// Beside another file, one that a failed export left empty would go unnoticed.
+		if len(paths) > 1 && !d.hasContent && len(d.problems) == 0 {
+			d.notes = append(d.notes, payload.Problem{Severity: payload.Warning, Code: codeUnused, Origins: []payload.Origin{{File: path}}, Message: "the file is empty"})
+		}
+		settings.Map, settings.Rules = append(settings.Map, earlier.Map...), append(settings.Rules, earlier.Rules...)
+		settings.Substitute = append(settings.Substitute, earlier.Substitute...)
+		settings.Files, settings.Notes = append(settings.Files, path), append(settings.Notes, d.notes...)
+		problems = append(problems, d.problems...)
+	}
+	if len(problems) > 0 {
+		return settings, problems
+	}
+	return settings, nil
+}
+
+// load adds the decoder's file to s.
+func (d *decoder) load(s *Settings) {
 	text := d.read()
-	settings := d.settings(d.parse(text))
+	d.settings(d.parse(text), s)
 	if at := noBreakSpace.FindIndex(text); at != nil {
 		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
 		for i := range d.problems {
 			d.problems[i].Hint = fmt.Sprintf("line %d has a no-break space (U+00A0), as text copied from a web page does: replace each with a space", line)
 		}
 	}
-	return settings, d.err()
 }
 
 // noBreakSpace matches a no-break space where YAML needs a space. That is the likely cause of any mistake in the file.
 var noBreakSpace = regexp.MustCompile(`(?m)^[ -]*(?:\w+: *)?\x{a0}`)
 
-func (d *decoder) settings(root *yaml.Node) Settings {
+func (d *decoder) settings(root *yaml.Node, s *Settings) {
 	if root == nil {
-		return Settings{File: d.file}
+		return
 	}
+	d.hasContent = true
 	if isImageSet(root) {
-		return d.imageSet(root)
+		d.imageSet(root, s)
+		return
 	}
+	s.HasOwnFile = true
 	if version := lookup(root, "formatVersion"); version != nil {
 		if n, _ := strconv.Atoi(version.Value); n > formatVersion {
 			d.fail(version, fmt.Sprintf("format %d is %v", n, payload.ErrNewerFormat), "")
-			return Settings{}
+			return
 		}
 	}
-	settings := Settings{File: d.file}
-	d.decode(root, reflect.ValueOf(&settings).Elem())
-	return settings
+	d.decode(root, reflect.ValueOf(s).Elem())
+	if graph := lookup(root, "graph"); graph != nil {
+		s.GraphOrigin = payload.Origin{File: filepath.Base(d.file), Line: graph.Line}
+	}
 }
 
 // read returns the file's text, or nil if it is unreadable.

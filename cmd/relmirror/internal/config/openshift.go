@@ -19,6 +19,12 @@ type OpenShift struct {
 	ReleaseController string   `json:"releaseController"`
 	SignatureStores   []string `json:"signatureStores"`
 	ReleaseKeys       []Path   `json:"releaseKeys"`
+	NoBootImages      bool     `json:"noBootImages"`
+
+	GraphData      PathOrRef   `json:"graphData"`
+	GraphBaseImage payload.Ref `json:"graphBaseImage"`
+	// GraphOrigin is the line of the file that asked for the graph image.
+	GraphOrigin payload.Origin `json:"-"`
 }
 
 // A Release names one release payload, or selects some from a channel or a nightly stream.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
@@ -20,7 +21,7 @@ func (s Settings) Env() release.Env {
 			LimitRate: int64(s.LimitRate), Connections: int(s.Jobs), Limits: s.Limits.Effective(), Wait: s.Wait.or(defaultWait),
 		},
 		Kubernetes:    cluster.Options{Kubeconfig: string(k.Kubeconfig), Context: k.Context, Namespace: k.Namespace, AllNamespaces: k.AllNamespaces},
-		SettingsFiles: []string{s.File},
+		SettingsFiles: s.Files,
 	}
 	for _, m := range s.SourceMirrors {
 		env.SourceMirrors = append(env.SourceMirrors, release.SourceMirror(m))
@@ -40,6 +41,9 @@ func (h HelmOptions) Options() release.HelmOptions {
 
 // CodeUsage marks a mistake in the flags or the settings, as it does in package release.
 const CodeUsage payload.Code = "usage"
+
+// codeUnused marks a setting that has no effect, as it does in package release.
+const codeUnused payload.Code = "unused-setting"
 
 // Usagef returns an error for flags or settings that cannot be carried out.
 func Usagef(format string, args ...any) error {
@@ -74,6 +78,9 @@ func (s Settings) Input(media release.Media) (release.Input, error) {
 func (s Settings) sources() release.Sources {
 	src := release.Sources{
 		Paths: Strings(s.Sources), ReleaseKeys: Strings(s.ReleaseKeys), SignatureStores: s.SignatureStores, Cluster: s.Cluster, Lock: release.Lock(s.Lock),
+	}
+	if src.NoBootImages = s.NoBootImages; s.Graph {
+		src.Graph = &release.GraphImage{Data: string(s.GraphData), Base: s.GraphBaseImage, Origin: cmp.Or(s.GraphOrigin, payload.Origin{File: "--graph"})}
 	}
 	for _, img := range s.Images {
 		src.Images = append(src.Images, release.Image(img))

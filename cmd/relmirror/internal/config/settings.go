@@ -36,8 +36,14 @@ type Settings struct {
 	// Kubernetes chooses the cluster that Cluster reads.
 	Kubernetes Kubernetes `json:"kubernetes"`
 
-	// File is the file that the settings came from, if any.
-	File string `json:"-"`
+	// VolumeSize is the default of pack's --volume-size.
+	VolumeSize Size `json:"volumeSize"`
+
+	// Files are those that the settings came from. HasOwnFile is set unless they are all oc-mirror's.
+	Files      []string `json:"-"`
+	HasOwnFile bool     `json:"-"`
+	// Notes tell of what the files have and relmirror does not need.
+	Notes payload.Problems `json:"-"`
 }
 
 // Inputs are the sources of a release.
@@ -50,6 +56,8 @@ type Inputs struct {
 	Releases []Release `json:"releases"`
 	Catalogs []Catalog `json:"catalogs"`
 	Deep     []Deep    `json:"deep"`
+	// Graph builds the image that the OpenShift Update Service reads.
+	Graph bool `json:"graph"`
 	// Cluster takes the images that the objects of a live cluster name.
 	Cluster bool `json:"cluster"`
 }

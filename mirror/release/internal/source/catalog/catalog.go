@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
@@ -22,6 +23,7 @@ type Entry struct {
 	Name, Tag  string
 	Origin     payload.Origin
 	Repository string
+	Template   string
 	Directory  string
 }
 
@@ -75,7 +77,11 @@ func (e Entry) yield(env source.Env, result *olm.Result, others []payload.Catalo
 		}
 	}
 	catalog := result.Catalog
-	catalog.Name = cmp.Or(e.Name, catalog.Name)
+	catalog.Name, catalog.Named = cmp.Or(e.Name, catalog.Name), e.Name != ""
+	var err error
+	if catalog.Template, err = files.Parse("targetCatalogSourceTemplate", e.Template, parseTemplate); err != nil {
+		y.Report(report.UnreadableAt(e.Origin.String(), err)...)
+	}
 	y.Catalogs = []payload.Catalog{catalog}
 	if i := slices.IndexFunc(others, func(other payload.Catalog) bool { return other.Name == catalog.Name }); i >= 0 {
 		y.Report(e.refuse(fmt.Sprintf("its CatalogSource would be called %s, as would that of %s", catalog.Name, others[i].Source),
