@@ -36,10 +36,13 @@ func (l Lock) load(ctx context.Context, s *session, env source.Env) (inventory.R
 func lockedContent(s *session, env source.Env, rel inventory.Release) openContent {
 	return func(ctx context.Context) (transfer, error) {
 		charts, err := chart.Artifacts(rel.Sources.Charts...)
+		if err == nil {
+			charts, err = chart.Refetch(ctx, env, rel.Inventory, append(charts, rel.Gathered.Artifacts...))
+		}
 		if err != nil {
 			return transfer{}, err
 		}
-		t, err := s.fromUpstream(append(charts, rel.Gathered.Artifacts...))
+		t, err := s.fromUpstream(charts)
 		if err != nil {
 			return t, err
 		}

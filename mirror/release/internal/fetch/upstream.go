@@ -54,7 +54,7 @@ type upstream struct {
 
 func (u *upstream) serve(ctx context.Context, r request) (d Download, err error) {
 	if u.Offline {
-		return d, ErrOffline
+		return d, fmt.Errorf("%w (%s)", ErrOffline, r.name)
 	}
 	pin, pinned := Pin(u.Lock, r.name)
 	if u.Lock != nil && !pinned {

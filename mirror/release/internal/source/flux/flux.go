@@ -4,6 +4,7 @@ package flux
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
@@ -24,8 +25,26 @@ var Kind = source.Kind{
 		return append(newFinder(read).each(kustomizeGroup, "Kustomization", kustomizationOf), operatorObjects(read)...)
 	},
 	Install: func(read source.Yield) []source.Source {
-		return newFinder(read).each(helmGroup, "HelmRelease", releaseOf)
+		return append(newFinder(read).each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read)...)
 	},
+}
+
+// unusedRepositories warns of the HelmRepositories whose index Flux will go on polling, although no chart comes from them.
+func unusedRepositories(read source.Yield) (sources []source.Source) {
+	used := map[string]bool{}
+	for _, o := range read.Objects(helmGroup, "HelmRelease") {
+		used[o.Get("spec", "chart", "spec", "sourceRef", "name").String()] = true
+	}
+	for _, o := range read.Objects(sourceGroup, "HelmChart") {
+		used[o.Get("spec", "sourceRef", "name").String()] = true
+	}
+	for _, o := range read.Objects(sourceGroup, "HelmRepository") {
+		if at := o.Origin(); !used[o.Name] && strings.HasPrefix(o.Get("spec", "url").String(), "http") {
+			sources = append(sources, source.Unfollowed(source.Assumed(at, at.Object+" is taken to be unused, since no HelmRelease in the sources names it, and keeps its address",
+				"remove it: with no way upstream it never becomes ready, and holds up a Kustomization that waits for it")))
+		}
+	}
+	return sources
 }
 
 // operatorObjects reports the Flux Operator's objects, which it expands in the cluster.
