@@ -111,6 +111,13 @@ func TestOCMirrorsCatalogIsRefreshedUnderItsNames(t *testing.T) {
 		o.contains(o.Read(sources), "name: "+want+"\n")
 	}
 
+	team := func(name string) string {
+		return "{catalog: '" + operatorIndex + "', targetTag: " + name + ", packages: [{name: " + name + "}]}"
+	}
+	o.Write("set.yaml", imageSet+"mirror: {operators: ["+team("db")+", "+team("web")+"]}")
+	o.do(0, "sync -c set.yaml --layout oc-mirror --to mirror.test")
+	o.contains(o.Read(sources), "name: cs-index-db\n", "name: cs-index-web\n")
+
 	o.Write("set.yaml", set)
 	o.Write("template.yaml", "kind: Subscription")
 	o.contains(o.do(2, "sync -c set.yaml --to mirror.test").Stderr, "template.yaml: it is no CatalogSource")

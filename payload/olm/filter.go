@@ -80,7 +80,3 @@ func keepEntries[T any](raw []byte, keep func(T) bool) ([]byte, error) {
 	}
 	return layers.SetField(raw, "entries", kept)
 }
-
-func setField[T any](raw []byte, name string, value T) ([]byte, error) {
-	return layers.SetField(raw, name, value)
-}

@@ -291,7 +291,7 @@ func (run *catalogReader) inlineFiles(file string, o *object, raw []byte) ([]byt
 	if !changed {
 		return raw, nil
 	}
-	return setField(raw, "properties", o.Properties)
+	return layers.SetField(raw, "properties", o.Properties)
 }
 
 func (run *catalogReader) readBundle(ctx context.Context, file string, o object) error {
