@@ -87,6 +87,7 @@ func (j *nightlyJob) sweepFullDisk(disk string, step int) {
 		failed := j.user.Run(second.syncArgs()...)
 		j.check(os.Remove(filler))
 		if failed.Code == 0 {
+			j.wantHeld(nightly, second)
 			break
 		}
 		j.Logf("with room for %d pages", pages)
