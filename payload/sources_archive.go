@@ -3,13 +3,16 @@ package payload
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 type storedSources struct {
 	FormatVersion int `json:"formatVersion"`
 	Sources
+	// RawPaths has the paths that are not UTF-8, by their document's index in [Sources.documents].
+	RawPaths map[int][]byte `json:"rawPaths,omitempty"`
 }
 
 // A member is one file of the archive, and the field that holds its bytes.
@@ -33,7 +38,7 @@ func (s *Sources) members() ([]member, error) {
 	var all []member
 	var errs []error
 	add := func(folder, name string, data *[]byte) {
-		if name == "." || !fs.ValidPath(name) || !filepath.IsLocal(name) || strings.Contains(name, `\`) {
+		if !staysInside(name) {
 			errs = append(errs, fmt.Errorf("%q is not a relative path inside its folder", name))
 		}
 		all = append(all, member{folder + "/" + name, data})
@@ -57,6 +62,29 @@ func (s *Sources) members() ([]member, error) {
 	return all, errors.Join(errs...)
 }
 
+// staysInside reports whether name is a clean relative path that cannot leave its folder, on any system.
+func staysInside(name string) bool {
+	elements := strings.Split(strings.ReplaceAll(name, `\`, "/"), "/")
+	return name != "." && fs.ValidPath(inJSON(name)) && filepath.IsLocal(name) && !slices.Contains(elements, "..")
+}
+
+// inJSON returns name as a JSON string keeps it, with U+FFFD for each byte that is not UTF-8.
+func inJSON(name string) string { return string([]rune(name)) }
+
+// documents returns every document of s.
+func (s *Sources) documents() (all []*Document) {
+	lists := [][]Document{s.Documents, s.Builds, s.Followed}
+	for _, c := range s.Charts {
+		lists = append(lists, c.Values)
+	}
+	for _, list := range lists {
+		for i := range list {
+			all = append(all, &list[i])
+		}
+	}
+	return all
+}
+
 // Encode returns the sources as a tar archive: sources.json, then each file as it was read.
 // Equal sources give equal bytes.
 func (s *Sources) Encode() ([]byte, error) {
@@ -64,7 +92,12 @@ func (s *Sources) Encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored := storedSources{FormatVersion: sourcesFormat, Sources: *s}
+	stored := storedSources{FormatVersion: sourcesFormat, Sources: *s, RawPaths: map[int][]byte{}}
+	for i, doc := range s.documents() {
+		if !utf8.ValidString(doc.Path) {
+			stored.RawPaths[i] = []byte(doc.Path)
+		}
+	}
 	// The oldest version that fits keeps the bytes, by which a published release is recognised.
 	if len(s.Followed) == 0 {
 		stored.FormatVersion = 1
@@ -100,6 +133,9 @@ func DecodeSources(data []byte) (*Sources, error) {
 	var stored storedSources
 	if err := json.Unmarshal(files[sourcesIndex], &stored); err != nil {
 		return nil, fmt.Errorf("damaged sources archive: %w", err)
+	}
+	for i, doc := range stored.documents() {
+		doc.Path = cmp.Or(string(stored.RawPaths[i]), doc.Path)
 	}
 	members, err := stored.members()
 	if err != nil {

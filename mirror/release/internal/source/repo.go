@@ -60,6 +60,7 @@ func siteFile(site, file int) string { return fmt.Sprintf("values/%d/%d", site, 
 // encode returns the files that store r. Those that are among documents already are left out.
 func (r *Repo) encode(documents []payload.Document) []payload.Document {
 	stored := index{Repo: *r}
+	stored.Tree = r.Escaped()
 	inDocuments, paths := map[string]bool{}, byPath(documents)
 	for _, s := range r.Sources {
 		_, isDocument := paths[s.Path]
@@ -100,6 +101,7 @@ func StoredRepo(sources *payload.Sources) (*Repo, error) {
 	if err := json.Unmarshal(files[indexName].Data, &stored); err != nil {
 		return nil, fmt.Errorf("damaged sources archive: %s: %w", indexName, err)
 	}
+	stored.Tree = stored.Unescaped()
 	if lacking := stored.fill(files, byPath(sources.Documents)); lacking != "" {
 		return nil, fmt.Errorf("damaged sources archive: it lacks %s", lacking)
 	}
