@@ -27,8 +27,12 @@ func WarnOfEmptyFiles(gathered source.Yield, scanned Scanned, rep *report.Report
 			yields[origin.File] = yields[origin.File] || p.Severity >= payload.Warning // That problem says more.
 		}
 	}
+	followed := slices.Clone(gathered.Applied)
+	for _, holder := range gathered.Holders {
+		followed = append(followed, holder.Origin().File)
+	}
 	for _, f := range gathered.Files {
-		if !named[f.Name] || yields[f.Path] {
+		if !named[f.Name] || yields[f.Path] || slices.Contains(followed, f.InRepository) {
 			continue
 		}
 		place := f.Name
@@ -45,7 +49,7 @@ func WarnOfEmptyFiles(gathered source.Yield, scanned Scanned, rep *report.Report
 	}
 }
 
-var kindField = regexp.MustCompile(`\bkind["']?\s*:\s*["']?([A-Z]\w*)`)
+var kindField = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(\w+)`)
 
 // holdsObject reports whether text has an object other than the List with which kubectl says that it found none.
 func holdsObject(text []byte) bool {

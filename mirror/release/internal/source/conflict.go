@@ -26,7 +26,25 @@ func withoutPathConflicts(y Yield) Yield {
 	}
 	y.Charts = o.distinct(y.Charts)
 	y.Report(o.problems...)
+	y.Report(ambiguousImages(y.Images)...)
 	return y
+}
+
+// ambiguousImages reports each name under which archives hold two different images.
+func ambiguousImages(images []payload.Image) (problems payload.Problems) {
+	first := map[payload.Ref]payload.Image{}
+	for _, img := range images {
+		if img.Kind != "" || img.Digest == "" || len(img.Origins) == 0 || img.Origins[0].Role != payload.RoleListed {
+			continue
+		}
+		if other, seen := first[img.Source]; !seen {
+			first[img.Source] = img
+		} else if other.Digest != img.Digest {
+			problems = append(problems, img.Problem(payload.BadInput, payload.CodeUnreadable,
+				fmt.Sprintf("it is %s here, and %s in %s", img.Digest, other.Digest, other.Origins[0]), "leave one of the two out of the sources"))
+		}
+	}
+	return problems
 }
 
 const fileHint = "name a directory that holds both, or rename one"

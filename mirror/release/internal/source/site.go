@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
@@ -51,6 +52,10 @@ func (e Env) ReadSite(chart string, opts HelmOptions) Site {
 			site.Problems = append(site.Problems, report.UnreadableAt(name, err)...)
 			continue
 		}
+		if !hasContent.Match(payload.Text(data)) {
+			site.Problems = append(site.Problems, report.At(name, payload.Warning, report.CodeUnused,
+				"the values file is empty, so it changes nothing", "check the command that wrote it"))
+		}
 		doc := payload.Document{Path: filepath.Base(name), Data: data}
 		if info, err := os.Stat(name); err == nil {
 			doc.Mode = info.Mode().Perm()
@@ -59,6 +64,9 @@ func (e Env) ReadSite(chart string, opts HelmOptions) Site {
 	}
 	return site
 }
+
+// hasContent matches a line of YAML that is not blank, a comment or a separator.
+var hasContent = regexp.MustCompile(`(?m)^[\s-]*[^#\s-]`)
 
 // FollowedSites returns the options for the charts of holders: those of a stored release, then this run's.
 func (e Env) FollowedSites() []Site {

@@ -33,5 +33,6 @@ func checkNoSettings(f source.File) payload.Problems {
 func isImageSet(text []byte) bool {
 	const kind = "ImageSetConfiguration"
 	var object struct{ Kind string }
-	return bytes.Contains(text, []byte(kind)) && yaml.Unmarshal(text, &object) == nil && object.Kind == kind
+	const largest = 1 << 20 // Anything longer is no configuration, and would be costly to parse.
+	return len(text) <= largest && bytes.Contains(text, []byte(kind)) && yaml.Unmarshal(text, &object) == nil && object.Kind == kind
 }
