@@ -43,9 +43,12 @@ e2e:
 bench:
 	@go run ./e2e/bench $(BENCHFLAGS)
 
+# Scores two sets of other projects' files, which are not in this repository. A set that is absent is skipped.
+corpus: CORPUS ?= $(wildcard ../shared/corpus)
+corpus: OPERATORS ?= $(wildcard ../shared/operators)
 corpus:
-	$(if $(CORPUS),,$(error Name the corpus: make corpus CORPUS=DIR))
-	@go run ./e2e/corpus "$(CORPUS)"
+	@$(if $(CORPUS),go run ./e2e/corpus "$(CORPUS)",echo 'skipped the manifests: ../shared/corpus is absent, and CORPUS=DIR is not given')
+	@$(if $(OPERATORS),go run ./e2e/corpus -installs "$(OPERATORS)",echo 'skipped the operators: ../shared/operators is absent, and OPERATORS=DIR is not given')
 
 # go test fuzzes one target at a time.
 fuzz:

@@ -32,6 +32,7 @@ const (
 	RoleCatalog            Role = "catalog"
 	RoleBundle             Role = "bundle"
 	RoleCompiledIn         Role = "compiledIn"
+	RoleImplied            Role = "implied" // a custom resource for which an operator starts the image
 )
 
 // An Origin is one place where an image was named.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 )
 
 // A Meaning is what a [Rule] says that a field holds.
@@ -33,6 +35,27 @@ type Rule struct {
 	TagSuffixes []string `json:"tagSuffixes,omitempty"`
 	// NeedsTagSuffix makes a tag unresolved until some rule for the field has TagSuffixes.
 	NeedsTagSuffix bool `json:"needsTagSuffix,omitempty"`
+
+	// Starts is the form of an image that an operator starts for the mapping at Path, as in
+	// "{registry|'quay.io'}/acme/{$component}:{version|$operator.tag}". It is "nothing" for a resource that needs no image,
+	// and "unknown" for one whose images no form describes. The fields from here to List go only with Starts.
+	Starts string `json:"starts,omitempty"`
+	// Components are the values of {$component}, unless the resource lists others in ComponentsField.
+	Components      []string `json:"components,omitempty"`
+	ComponentsField string   `json:"componentsField,omitempty"`
+	// Operator selects the operator's image. By default the operator is recognised by its roles and its name.
+	Operator Pattern `json:"operator,omitempty"`
+	// Tables give {$table.NAME} for each tag of the operator. A key may have "*" for any text, and the longest match counts.
+	Tables map[string]map[string]string `json:"tables,omitempty"`
+	// ImageField is the field that overrides the whole image. Rewriting adds it to a resource that lacks it.
+	ImageField string `json:"imageField,omitempty"`
+	// When are conditions that must all hold, and Unless those of which none may. "NAME" holds if that value is set
+	// and not false, and "NAME=ONE|OTHER" if it is one of those, in which "*" is any text.
+	When   []string `json:"when,omitempty"`
+	Unless []string `json:"unless,omitempty"`
+	// List tells the user where the project lists its images.
+	List string `json:"list,omitempty"`
+
 	// Why is shown to the user when the rule explains a match or a finding.
 	Why string `json:"why,omitempty"`
 }
@@ -40,12 +63,21 @@ type Rule struct {
 const (
 	rulePathKey   = `[^.\[\]"\s]+`
 	rulePathIndex = `\[(\*|\d{0,9}|"[^"]+")\]`
+	ruleKeys      = `[\w-]+(\.[\w-]+|\["[^"|}=]+"\])*`
+	ruleField     = `(\$\.)?` + ruleKeys
+	ruleValue     = `(` + ruleField + `|\$(component|unknown|operator\.(tag|version|registry|namespace)|(setting|var|table)\.[\w.-]+|[A-Z]\w*(/[\w-]+)?\.` + ruleKeys + `))`
+	ruleChoice    = `(` + ruleValue + `|'[\w./:@-]*')`
 )
 
 var (
-	rulePathForm   = regexp.MustCompile(`^(` + rulePathKey + `|` + rulePathIndex + `)(\.` + rulePathKey + `|` + rulePathIndex + `)*$`)
-	ruleJoinForm   = regexp.MustCompile(`^[\w./:@-]*(\{(\$\.)?[\w-]+(\.[\w-]+)*\}[\w./:@-]*)+$`)
-	ruleSuffixForm = regexp.MustCompile(`^[\w.-]{1,100}$`)
+	rulePathForm      = regexp.MustCompile(`^(` + rulePathKey + `|` + rulePathIndex + `)(\.` + rulePathKey + `|` + rulePathIndex + `)*$`)
+	ruleJoinForm      = regexp.MustCompile(`^[\w./:@-]*(\{(\$\.)?[\w-]+(\.[\w-]+)*\}[\w./:@-]*)+$`)
+	ruleSuffixForm    = regexp.MustCompile(`^[\w.-]{1,100}$`)
+	ruleStartsForm    = regexp.MustCompile(`^([\w./:@-]|\{` + ruleChoice + `(\|` + ruleChoice + `)*\})+$`)
+	ruleTable         = regexp.MustCompile(`\$table\.([\w.-]+)`)
+	ruleIndex         = regexp.MustCompile(`\[\d`)
+	ruleFieldForm     = regexp.MustCompile(`^(` + ruleField + `)?$`)
+	ruleConditionForm = regexp.MustCompile(`^` + ruleValue + `(=.*)?$`)
 )
 
 // Validate reports whether the rule is well formed and says something.
@@ -54,10 +86,16 @@ func (r Rule) Validate() error {
 	switch {
 	case !rulePathForm.MatchString(r.Path):
 		return fmt.Errorf(`path %q is not a field path such as spec.agents[*].image or data["app.yaml"].image`, r.Path)
+	case r.Starts != "" && (r.Is != "" || r.Join != "" || aboutTags):
+		return errors.New("starts excludes is, join and the settings for tags: write a rule for each")
+	case r.Starts != "":
+		return r.validateStarts()
+	case len(r.Components)+len(r.Tables)+len(r.When)+len(r.Unless) > 0 || r.ComponentsField+r.ImageField+r.List+string(r.Operator) != "":
+		return errors.New("components, componentsField, operator, tables, imageField, when, unless and list go only with starts: add it, or remove them")
 	case r.Is != "" && r.Is != IsImage && r.Is != IsNotImage:
 		return fmt.Errorf("unknown value %q for is: use image or notImage", r.Is)
 	case r.Is == "" && r.Join == "" && !aboutTags:
-		return errors.New("the rule says nothing: add is, join, tagOnly or tagSuffixes")
+		return errors.New("the rule says nothing: add is, join, starts, tagOnly or tagSuffixes")
 	case r.Is != "" && r.Join != "":
 		return errors.New("is and join exclude each other: keep one")
 	case r.Is == IsNotImage && aboutTags:
@@ -68,6 +106,33 @@ func (r Rule) Validate() error {
 	for _, suffix := range r.TagSuffixes {
 		if !ruleSuffixForm.MatchString(suffix) {
 			return fmt.Errorf("tag suffix %q may hold only letters, digits, '.', '_' and '-'", suffix)
+		}
+	}
+	return nil
+}
+
+func (r Rule) validateStarts() error {
+	isWord := r.Starts == "nothing" || r.Starts == "unknown"
+	switch {
+	case strings.Contains(r.Path, "**") || strings.HasPrefix(r.Path, "[") || ruleIndex.MatchString(r.Path):
+		return fmt.Errorf("path %q cannot go with starts: name each key, and no index, as in spec.pools", r.Path)
+	case !isWord && (!ruleStartsForm.MatchString(r.Starts) || !strings.ContainsAny(r.Starts, ":@")):
+		return fmt.Errorf("starts %q is not nothing, unknown, or a form with a tag such as {registry|'quay.io'}/acme/db:{version|$operator.tag}", r.Starts)
+	case r.Starts == "nothing" && len(r.When)+len(r.Unless) > 0:
+		return errors.New("starts: nothing takes no condition: write starts: unknown with the opposite one")
+	case strings.Contains(r.Starts, "$component") != (len(r.Components) > 0):
+		return errors.New("components and {$component} in starts go together: add the one that is missing")
+	case !ruleFieldForm.MatchString(r.ImageField) || !ruleFieldForm.MatchString(r.ComponentsField):
+		return errors.New("imageField and componentsField must each be a field such as image or $.spec.image")
+	}
+	for _, m := range ruleTable.FindAllStringSubmatch(r.Starts, -1) {
+		if r.Tables[m[1]] == nil {
+			return fmt.Errorf("starts uses %s, and tables has no %s: add it", m[0], m[1])
+		}
+	}
+	for _, condition := range slices.Concat(r.When, r.Unless) {
+		if !ruleConditionForm.MatchString(condition) {
+			return fmt.Errorf("condition %q is not a value such as backup.enabled, or a test such as mode=Cluster|Sharded", condition)
 		}
 	}
 	return nil

@@ -21,7 +21,8 @@ import (
 
 type score struct {
 	required, found, falseHits, upstream, unresolved int
-	faults                                           []string
+	// faults fail the run, and remarks do not.
+	faults, remarks []string
 }
 
 func (s *score) add(other score) {
@@ -52,12 +53,19 @@ func scoreCase(ctx context.Context, dir string) (score, error) {
 	if err != nil {
 		return s, err
 	}
-	result, err := scan.Scan(ctx, docs, scan.Options{})
+	results, unaccounted, err := scan.Release(ctx, scan.Options{}, docs)
 	if err != nil {
 		return s, err
 	}
-	s.compare(result, required)
-	return s, s.checkRewriting(ctx, result)
+	problems := results[0].Problems()
+	for _, u := range unaccounted {
+		if !u.SettledBy(results[0].Images()) {
+			problems = append(problems, u.Problem)
+		}
+	}
+	s.faults = s.compare(results[0].Images(), required)
+	s.count(problems)
+	return s, s.checkRewriting(ctx, results[0])
 }
 
 // readLabels tells for each labelled image whether it is required.
@@ -86,13 +94,14 @@ func readDocuments(dir fs.FS) ([]payload.Document, error) {
 	return docs, err
 }
 
-func (s *score) compare(result *scan.Result, required map[string]bool) {
+// compare counts the images, and describes each false hit and each miss.
+func (s *score) compare(images []payload.Image, required map[string]bool) (wrong []string) {
 	reported := map[string]bool{}
-	for _, img := range result.Images() {
+	for _, img := range images {
 		reported[img.Source.String()] = true
 		if _, labelled := required[img.Source.String()]; !labelled {
 			s.falseHits++
-			s.fault("false hit: %s: %s (%s)", img.Origins[0], img.Source, img.Origins[0].Why)
+			wrong = append(wrong, fmt.Sprintf("false hit: %s: %s (%s)", img.Origins[0], img.Source, img.Origins[0].Why))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(required)) {
@@ -102,12 +111,17 @@ func (s *score) compare(result *scan.Result, required map[string]bool) {
 		if s.required++; reported[name] {
 			s.found++
 		} else {
-			s.fault("missed: %s", name)
+			wrong = append(wrong, "missed: "+name)
 		}
 	}
-	for _, p := range result.Problems() {
+	return wrong
+}
+
+// count counts the findings, and takes anything worse for a fault.
+func (s *score) count(problems payload.Problems) {
+	for _, p := range problems {
 		switch p.Severity {
-		case payload.BadInput:
+		case payload.BadInput, payload.Failure:
 			s.fault("refused: %v", p)
 		case payload.Finding:
 			s.unresolved++

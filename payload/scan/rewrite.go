@@ -43,7 +43,7 @@ func (r *Result) check(ctx context.Context, parts []*part, rewritten map[*part]f
 		problems = append(problems, out.Problems...)
 		if out.Text != p.Text {
 			changed := &part{Part: p.Part, file: p.file}
-			changed.Text = out.Text
+			changed.Text, changed.Operands = out.Text, nil // The operands were worked out for the old text.
 			before, after = append(before, p), append(after, changed)
 		}
 	}

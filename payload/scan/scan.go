@@ -16,6 +16,7 @@ import (
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan/internal/find"
+	"github.com/relmirror/relmirror/payload/scan/internal/operator"
 	"github.com/relmirror/relmirror/payload/scan/internal/rules"
 )
 
@@ -58,6 +59,7 @@ type part struct {
 	problems    payload.Problems
 	secrets     []payload.Origin
 	needsList   bool
+	objects     map[int]*operator.Object
 }
 
 // An occurrence is one place that names an image or a base. A large input has very many, so equal values share a pointer.
@@ -86,6 +88,10 @@ func intern[T comparable](pool map[T]*T, value T) *T {
 // Scan reads docs as one set. What is wrong with them is in [Result.Problems]; the error is ctx's, or a
 // [payload.Problem] for a limit or an invalid rule. The documents must not change while the result is in use.
 func Scan(ctx context.Context, docs []payload.Document, opts Options) (*Result, error) {
+	return scanSet(ctx, docs, opts, false)
+}
+
+func scanSet(ctx context.Context, docs []payload.Document, opts Options, collectObjects bool) (*Result, error) {
 	for i, rule := range opts.Rules {
 		if err := rule.Validate(); err != nil {
 			message := fmt.Sprintf("rule %d: %v", i+1, err)
@@ -98,7 +104,7 @@ func Scan(ctx context.Context, docs []payload.Document, opts Options) (*Result, 
 			return nil, find.LimitProblem(payload.Origin{File: doc.Path}, "the file has more bytes", limits.FileSize, "--max-file-size")
 		}
 	}
-	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits, LastKeyWins: opts.LastKeyWins})
+	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits, LastKeyWins: opts.LastKeyWins, CollectObjects: collectObjects})
 }
 
 func scan(ctx context.Context, docs []payload.Document, cfg find.Config) (*Result, error) {
@@ -167,7 +173,7 @@ func (p *part) record(found *find.Findings) {
 		field.Origin.Object, field.Origin.Line = "", 0
 		p.occurrences[i] = occurrence{intern(refs, m.Ref), intern(fields, field), m.Origin.Object, m.Origin.Line}
 	}
-	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
+	p.problems, p.secrets, p.needsList, p.objects = found.Problems, found.Secrets, found.NeedsList, found.Objects
 }
 
 func (r *Result) listed() []payload.Ref {

@@ -45,30 +45,26 @@ type Scanned struct {
 	// InText are the images of both, and those that charts declare.
 	InText      []payload.Image
 	ScanOptions scan.Options
+	// Unaccounted are the resources whose images the text does not give. [Select] reports those that no source settles.
+	Unaccounted []scan.Unaccounted
 }
 
 // Scan finds the images that the gathered files and renderings name.
 func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *report.Report) (s Scanned, err error) {
 	s.ScanOptions = opts
-	if s.Manifests, err = scan.Scan(ctx, source.Documents(gathered.Files), opts); err != nil {
+	results, unaccounted, err := scan.Release(ctx, opts, source.Documents(gathered.Files), gathered.Rendered())
+	if err != nil {
 		return s, err
 	}
-	if s.Rendered, err = scan.Scan(ctx, gathered.Rendered(), opts); err != nil {
-		return s, err
-	}
+	s.Manifests, s.Rendered, s.Unaccounted = results[0], results[1], unaccounted
 	var declared []payload.Image
 	for _, chart := range gathered.Charts {
 		declared = append(declared, chart.Rendering.Images...)
 	}
 	s.InText = payload.Merge(declared, gathered.Installed, gathered.CountedImages(s.Manifests.Images()), gathered.CountedImages(s.Rendered.Images()))
-	listed := map[payload.Repo]bool{}
-	for _, img := range slices.Concat(gathered.Images, s.InText) {
-		if slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role == payload.RoleListed }) {
-			listed[img.Source.Repo] = true
-		}
-	}
 	rep.Add(assumedDefaults(gathered, s.InText, opts.Vars)...)
-	rep.Add(WithoutUntagged(gathered.CountedProblems(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems())), func(repo payload.Repo) bool { return listed[repo] })...)
+	problems := gathered.CountedProblems(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems()))
+	rep.Add(WithoutUntagged(problems, hasKnownTags(slices.Concat(gathered.Images, s.InText)))...)
 	return s, nil
 }
 
@@ -101,6 +97,7 @@ func Select(gathered source.Yield, scanned Scanned, env source.Env, rep *report.
 	// A payload that could not be read would be blamed on every rule that names one of its components.
 	if !rel.Partial {
 		rep.Add(problems...)
+		rep.Add(impliedImages(rel)...)
 	}
 	for _, s := range rel.Substitutions {
 		rep.Add(payload.Image{Source: s.Image, Origins: s.Origins}.Problem(payload.Note, openshift.CodeSubstitution, "replaced by "+s.With.String(), ""))

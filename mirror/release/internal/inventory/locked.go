@@ -10,6 +10,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/olm"
 	"github.com/relmirror/relmirror/payload/openshift"
+	"github.com/relmirror/relmirror/payload/scan"
 )
 
 // Pinned gives each tag the upstream digest that the lock has for it, and refuses a tag that the lock lacks.
@@ -50,6 +51,9 @@ func (rel Release) AsLocked(name string, inMirror func(payload.Repo) bool, rep *
 		case rel.omitAsLocked(img, rep):
 		case inMirror(img.Source.Repo):
 			images = append(images, img)
+		case isOnlyImplied(img):
+			// The relmirror that stored the release may not have had the rule.
+			rep.Add(img.Problem(payload.Warning, scan.CodeImplied, "an operator will start it, and it is not in "+name, "make "+name+" again"))
 		default:
 			rel.Partial = true
 			rep.Add(img.Problem(payload.Failure, payload.CodeMissing, "needed with these values and variables, and not in "+name,

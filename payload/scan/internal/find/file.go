@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/operator"
 	"github.com/relmirror/relmirror/payload/scan/internal/rules"
 	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
@@ -32,6 +33,8 @@ type Config struct {
 	LastKeyWins bool
 	// Listed are the images of the set's image lists.
 	Listed []payload.Ref
+	// CollectObjects fills [Findings.Objects].
+	CollectObjects bool
 }
 
 type form uint8
@@ -65,6 +68,9 @@ type File struct {
 // A Part is some whole YAML documents or list items of a file, or all of any other file.
 type Part struct {
 	Text string
+	// Operands are the images that operators start for its objects, by the numbers in [Findings.Objects].
+	Operands map[int][]operator.Operand
+
 	line int
 	form form
 }
@@ -173,6 +179,8 @@ type Findings struct {
 	Secrets []payload.Origin
 	// NeedsList is set when the result depends on [Config.Listed].
 	NeedsList bool
+	// Objects are those that bear on operators, by their number within the part.
+	Objects map[int]*operator.Object
 
 	root    *splice.Text
 	isLarge bool
@@ -181,6 +189,7 @@ type Findings struct {
 // Scan reads one part. The error is ctx's, or a [payload.Problem] for a limit. Release the findings even then.
 func (f *File) Scan(ctx context.Context, part Part, cfg *Config) (*Findings, error) {
 	w := newWalker(ctx, f, cfg)
+	w.part = part
 	w.out.root = splice.Root(part.Text, part.line)
 	all := withoutBOM(w.out.root.All())
 	switch part.form {

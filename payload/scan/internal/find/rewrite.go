@@ -76,6 +76,9 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 
 // rename returns the new text of each segment, or nil if the match stays.
 func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
+	if m.leftToNodes(to) {
+		return nil, nil
+	}
 	if IsBase(m.Ref) {
 		return m.renameBase(to)
 	}

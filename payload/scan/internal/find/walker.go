@@ -3,7 +3,6 @@ package find
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
@@ -17,6 +16,7 @@ import (
 type walker struct {
 	ctx    context.Context
 	file   *File
+	part   Part
 	cfg    *Config
 	out    *Findings
 	err    error
@@ -29,6 +29,8 @@ type walker struct {
 	// parents are the mappings around the current value, outermost first.
 	parents []parent
 	object  *object
+	// objects counts the calls of installedObject.
+	objects int
 	// depth counts embeddings, and inflated the bytes decompressed within the outermost one.
 	depth    int
 	inflated int64
@@ -177,6 +179,11 @@ func (w *walker) enter(step rules.Step, n *tree.Node, p place) {
 	inObject := w.path[w.object.start:]
 	if rule, ok := w.object.rules.At(inObject); ok {
 		p.follow(rule)
+	} else if p.noun == "variable" && p.evidence == named {
+		// A rule may select the value of a {name, value} pair by that name, as in env.AGENT_IMAGE.
+		if rule, ok := w.object.rules.At(append(slices.Clone(inObject[:len(inObject)-1]), keyStep(p.name))); ok {
+			p.follow(rule)
+		}
 	}
 	// A user's rule may name an image inside what the built-in ones pass over.
 	if !p.excluded || w.object.rules.NamesBelow(inObject) && n.Kind != tree.Scalar {
@@ -192,6 +199,9 @@ func (w *walker) mapping(n *tree.Node, p place) {
 		defer w.leaveObject(outer, w.path)
 		if outer.title == "" || outer.isList {
 			w.path, w.object.start = nil, 0
+			if w.depth == 0 && !w.inTemplate && !p.sample && !p.excluded {
+				defer w.installedObject(n)
+			}
 		}
 	}
 	w.parents = append(w.parents, parent{node: n})
@@ -275,19 +285,5 @@ func (w *walker) schema(key string, n *tree.Node, property string) {
 }
 
 func (w *walker) origin(at splice.Span, p place) payload.Origin {
-	var field strings.Builder
-	for _, step := range w.path {
-		switch {
-		case step.Index >= 0:
-			field.WriteString("[" + strconv.Itoa(step.Index) + "]")
-		case step.Key == "" || strings.ContainsAny(step.Key, `.[]" `):
-			field.WriteString("[" + strconv.Quote(step.Key) + "]")
-		case field.Len() > 0:
-			field.WriteByte('.')
-			fallthrough
-		default:
-			field.WriteString(step.Key)
-		}
-	}
-	return payload.Origin{File: w.file.Path, Line: at.Line(), Object: w.object.title, Field: field.String(), Role: p.role}
+	return payload.Origin{File: w.file.Path, Line: at.Line(), Object: w.object.title, Field: rules.Format(w.path), Role: p.role}
 }

@@ -16,12 +16,16 @@ import (
 )
 
 //go:embed builtin.yaml
-var builtinTable []byte
+var fieldTable string
 
-// Builtin returns the table of operators.
+//go:embed operators.yaml
+var operatorTable string
+
+// Builtin returns the built-in rules.
 var Builtin = sync.OnceValue(func() []payload.Rule {
 	var table []payload.Rule
-	if err := yaml.UnmarshalStrict(builtinTable, &table); err != nil {
+	// Strict decoding would take a key that overrides a merged one for a duplicate. A test checks the keys instead.
+	if err := yaml.Unmarshal([]byte(fieldTable+operatorTable), &table); err != nil {
 		panic(fmt.Sprintf("the built-in rules are broken: %v", err))
 	}
 	return table
@@ -36,43 +40,69 @@ type Step struct {
 
 // A Set is rules in order of precedence. It is safe for concurrent use.
 type Set struct {
-	rules []rule
+	// rules describe fields, and starts the images that operators start.
+	rules, starts []rule
+	shared        []Shared
 }
 
 type rule struct {
 	payload.Rule
-	steps []Step
+	steps   []Step
+	builtin bool
 }
 
 var pathStep = regexp.MustCompile(`\["([^"]+)"\]|\[(\d+)\]|\[\*?\]|([^.\[]+)`)
 
+var builtinSet = sync.OnceValue(func() *Set { return compile(Builtin(), true) })
+
 // New returns the user's rules, which must be valid, followed by the built-in ones.
 func New(user []payload.Rule) *Set {
+	own, builtin := compile(user, false), builtinSet()
+	return &Set{slices.Concat(own.rules, builtin.rules), slices.Concat(own.starts, builtin.starts), slices.Concat(own.shared, builtin.shared)}
+}
+
+func compile(list []payload.Rule, builtin bool) *Set {
 	s := &Set{}
-	for _, r := range slices.Concat(user, Builtin()) {
-		compiled := rule{Rule: r}
-		for _, m := range pathStep.FindAllStringSubmatch(r.Path, -1) {
-			if index, err := strconv.Atoi(m[2]); err == nil {
-				compiled.steps = append(compiled.steps, Step{Index: index})
-			} else if key := m[1] + m[3]; key != "" {
-				compiled.steps = append(compiled.steps, Step{Key: key, Index: -1})
+	for _, r := range list {
+		compiled := rule{Rule: r, steps: parsePath(r.Path), builtin: builtin}
+		if r.Starts == "" {
+			s.rules = append(s.rules, compiled)
+			continue
+		}
+		s.starts = append(s.starts, compiled)
+		for _, value := range sharedBy(r) {
+			if !slices.ContainsFunc(s.shared, func(have Shared) bool { return have.Name == value.Name }) {
+				s.shared = append(s.shared, value)
 			}
 		}
-		s.rules = append(s.rules, compiled)
 	}
 	return s
+}
+
+func parsePath(path string) (steps []Step) {
+	for _, m := range pathStep.FindAllStringSubmatch(path, -1) {
+		if index, err := strconv.Atoi(m[2]); err == nil {
+			steps = append(steps, Step{Index: index})
+		} else if key := m[1] + m[3]; key != "" {
+			steps = append(steps, Step{Key: key, Index: -1})
+		}
+	}
+	return steps
 }
 
 // For returns the rules that apply to one kind of object.
 func (s *Set) For(apiVersion, kind string) *Set {
 	group, _, grouped := strings.Cut(apiVersion, "/")
-	selected := &Set{}
-	for _, r := range s.rules {
-		if (r.Kind == "" || r.Kind == kind) && (r.Group == "" || (grouped && r.Group == group)) {
-			selected.rules = append(selected.rules, r)
+	selectFrom := func(all []rule) (selected []rule) {
+		for _, r := range all {
+			if (r.Kind == "" || r.Kind == kind) && (r.Group == "" || (grouped && r.Group == group)) {
+				selected = append(selected, r)
+			}
 		}
+		return selected
 	}
-	return selected
+	shared := slices.DeleteFunc(slices.Clone(s.shared), func(value Shared) bool { return value.Kind != kind })
+	return &Set{rules: selectFrom(s.rules), starts: selectFrom(s.starts), shared: shared}
 }
 
 // At returns what the rules say together about the field at path. The first to say each thing wins.

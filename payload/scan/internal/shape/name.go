@@ -93,7 +93,7 @@ func PartOfImage(key string) Part {
 
 // Classify reads a name in any of the usual spellings: camelCase, snake_case, kebab-case, dotted.
 func Classify(name string) Label {
-	w := words(name)
+	w := Words(name)
 	if len(w) == 0 {
 		return Label{}
 	}
@@ -135,8 +135,8 @@ func lastIndex(words []string, wanted ...string) int {
 	return -1
 }
 
-// words returns the lower-case words of a name. Of "example.com/key" only the key counts.
-func words(name string) []string {
+// Words returns the lower-case words of a name. Of "example.com/key" only the key counts.
+func Words(name string) []string {
 	name = name[strings.LastIndexByte(name, '/')+1:]
 	var list []string
 	start := 0

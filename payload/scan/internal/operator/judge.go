@@ -1,0 +1,329 @@
+package operator
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/rules"
+	"github.com/relmirror/relmirror/payload/scan/internal/shape"
+	"github.com/relmirror/relmirror/payload/scan/internal/tree"
+)
+
+// An apiGroup is what the release holds for the resources of one API group.
+type apiGroup struct {
+	// operator is nil if it is not in the release.
+	operator *workload
+	// declared has the words of each image that the operator's settings name, and of the name of its setting.
+	declared [][]string
+	// named has the same for the images that the group's resources name, by kind. It is filled on first use.
+	named map[string][][]string
+	// warned is set once the operator as a whole has been reported.
+	warned bool
+}
+
+func (r *release) group(name string) *apiGroup {
+	if r.groups[name] != nil {
+		return r.groups[name]
+	}
+	g, best := &apiGroup{}, 0
+	for _, w := range r.workloads {
+		if rating := w.claim(name); rating > best {
+			g.operator, best = w, rating
+		}
+	}
+	if g.operator != nil {
+		g.declared = r.declaredBy(g.operator)
+	}
+	r.groups[name] = g
+	return g
+}
+
+// declaredBy returns the words of each image that is named in w's flags, its variables and its ConfigMaps.
+func (r *release) declaredBy(w *workload) (declared [][]string) {
+	mentions := r.mentions[placeOf(w.object.Origin)]
+	for _, at := range r.configMaps {
+		name := at.object[strings.LastIndexAny(at.object, " /")+1:]
+		if slices.Contains(w.configMaps, name) || resemble(wordsOf(name), wordsOf(w.name)) || w.hasSetting(name) {
+			mentions = slices.Concat(mentions, r.mentions[at])
+		}
+	}
+	for _, m := range mentions {
+		role := m.Origin.Role
+		if (m.Ref.Tag == "" && m.Ref.Digest == "") || role == payload.RoleContainer || role == payload.RoleInitContainer || role == payload.RoleAnnotation {
+			continue
+		}
+		name, setting := path.Base(m.Ref.Repo.Path), w.settingFor(m)
+		if m.Ref.Repo == w.images[0].Repo {
+			if name = ""; setting == "" || strings.Contains(strings.ToLower(setting), "operator") {
+				continue // It only tells the operator its own image.
+			}
+		}
+		declared = append(declared, wordsOf(name+" "+setting))
+	}
+	return declared
+}
+
+func (w *workload) hasSetting(value string) bool {
+	for _, have := range w.settings {
+		if have == value {
+			return true
+		}
+	}
+	return false
+}
+
+// settingFor returns the name of the key, flag or variable that holds the image, or "".
+func (w *workload) settingFor(m Mention) string {
+	if m.Origin.Role == payload.RoleConfig {
+		return lastKey(m.Origin.Field)
+	}
+	first := ""
+	for name, value := range w.settings {
+		if strings.Contains(value, path.Base(m.Ref.Repo.Path)+":"+m.Ref.Tag) && (first == "" || name < first) {
+			first = name
+		}
+	}
+	return first
+}
+
+func lastKey(field string) string { return field[strings.LastIndexByte(field, '.')+1:] }
+
+// namedBy returns the words of each image that o names, or that its operands are, with those of the field.
+func (r *release) namedBy(o *Object) (named [][]string) {
+	for _, m := range r.mentions[placeOf(o.Origin)] {
+		if m.Origin.Role != payload.RoleAnnotation {
+			named = append(named, wordsOf(path.Base(m.Ref.Repo.Path)+" "+m.Origin.Field))
+		}
+	}
+	for _, operand := range o.Operands {
+		named = append(named, wordsOf(path.Base(shape.Cut(operand.String()).Name)+" "+rules.Format(operand.Block)))
+	}
+	return named
+}
+
+// available returns the images that o's operator could take from elsewhere than o: from its own settings, and from its
+// resources of other kinds, such as a catalog of versions.
+func (r *release) available(o *Object) [][]string {
+	g := r.group(o.group)
+	if g.named == nil {
+		g.named = map[string][][]string{}
+		for _, peer := range r.resources[o.group] {
+			for _, words := range r.namedBy(peer) {
+				if !slices.ContainsFunc(g.named[peer.kind], func(have []string) bool { return slices.Equal(have, words) }) {
+					g.named[peer.kind] = append(g.named[peer.kind], words)
+				}
+			}
+		}
+	}
+	images := slices.Clone(g.declared)
+	for kind, named := range g.named {
+		if kind != o.kind {
+			images = append(images, named...)
+		}
+	}
+	return images
+}
+
+// evidence is what speaks for and against a resource being accounted for.
+type evidence struct {
+	operator *workload
+	spec     field
+	// unfilled are the image fields of its definition that nothing fills.
+	unfilled []field
+	// namesOperand is set if the resource names an image that is no mere helper.
+	namesOperand bool
+	// What the operator has from elsewhere: some image, one that is no mere helper, and one that is named like the resource.
+	hasAny, hasOperand, hasNamesake bool
+}
+
+func (r *release) weigh(o *Object) evidence {
+	subject, available := wordsOf(o.kind+" "+o.group), r.available(o)
+	isOperand := func(name []string) bool { return !isHelper(name, subject) }
+	e := evidence{
+		operator: r.group(o.group).operator, spec: r.root(o).get("spec"),
+		namesOperand: slices.ContainsFunc(r.namedBy(o), isOperand),
+		hasAny:       len(available) > 0,
+		hasOperand:   slices.ContainsFunc(available, isOperand),
+		hasNamesake:  slices.ContainsFunc(available, func(name []string) bool { return isOperand(name) && resemble(name, subject) }),
+	}
+	for _, f := range unfilledImages(e.spec) {
+		words := wordsOf(rules.Format(f.path))
+		if !slices.ContainsFunc(available, func(name []string) bool { return resemble(name, words) }) {
+			e.unfilled = append(e.unfilled, f)
+		}
+	}
+	return e
+}
+
+// judge returns a gap if o will start pods, and neither it, its operator's settings nor a rule's form gives their images.
+func (r *release) judge(o *Object) []Gap {
+	e := r.weigh(o)
+	for _, s := range r.scopes(o) {
+		if s.rule.Starts == rules.StartsUnknown && (isSpecific(s.rule) || (!e.namesOperand && !e.hasNamesake)) {
+			gap := r.gap(o, s.operator, payload.Finding, cmp.Or(s.rule.Why, "a rule knows the kind, and nothing names an image for it"))
+			gap.Origin.Field, gap.List = rules.Format(s.at.path), s.rule.List
+			return []Gap{gap}
+		}
+	}
+	if len(o.rules) > 0 || e.spec.isOff() {
+		return nil
+	}
+	if f, severity := e.worstUnfilled(); severity > payload.Note {
+		gap := r.gap(o, e.operator, severity, "its definition has the field "+rules.Format(f.path)+", which nothing fills")
+		gap.Origin.Field = rules.Format(f.path)
+		return []Gap{gap}
+	}
+	if reason := r.suspicion(o, e); reason != "" {
+		return []Gap{r.gap(o, e.operator, payload.Warning, reason)}
+	}
+	return nil
+}
+
+// isSpecific reports whether a rule has its own test for a missing image, so that no other image stands in for it.
+func isSpecific(rule payload.Rule) bool {
+	return rule.ImageField != "" || len(rule.When)+len(rule.Unless) > 0
+}
+
+// worstUnfilled returns the unfilled image field that matters most, and how much. A note means not at all.
+func (e evidence) worstUnfilled() (worst field, severity payload.Severity) {
+	for _, f := range e.unfilled {
+		if s := e.severityOf(f); s > severity {
+			worst, severity = f, s
+		}
+	}
+	// An image field may also be a machine's disk, or a pattern in a policy.
+	switch known := e.operator != nil; {
+	case known && e.operator.createsPods():
+	case podSetting(e.spec) == "":
+		severity = payload.Note
+	case known && e.operator.cannotCreatePods():
+		severity = min(severity, payload.Warning) // It may have another operator start them.
+	}
+	return worst, severity
+}
+
+func (e evidence) severityOf(f field) payload.Severity {
+	block := e.spec.at(f.path[len(e.spec.path) : len(f.path)-1])
+	isTop := len(block.path) == len(e.spec.path)
+	turnedOn := !isTop && block.isOn() && !block.get("enabled").defaulted
+	forHelper := isHelper(wordsOf(rules.Format(f.path)), nil)
+	switch {
+	case e.hasNamesake && turnedOn && forHelper:
+		return payload.Warning
+	case e.hasNamesake:
+		return payload.Note
+	case e.hasOperand && !e.namesOperand:
+		return payload.Warning // One of the operator's images may be meant for it.
+	case !e.namesOperand, turnedOn && forHelper && !e.hasAny:
+		return payload.Finding
+	case !isTop && !forHelper && isSet(e.spec.get("image").value), e.hasOperand, block.defaulted:
+		return payload.Note // A component usually takes the resource's own image.
+	}
+	return payload.Warning
+}
+
+// at follows a path.
+func (f field) at(path []rules.Step) field {
+	for _, step := range path {
+		if step.Index < 0 {
+			f = f.get(step.Key)
+		} else {
+			f = f.each()[step.Index]
+		}
+	}
+	return f
+}
+
+// unfilledImages returns the image fields that the definition has, and the resource leaves unset, in the parts of spec
+// that the resource uses. Of several ways to name one image, such as image and baseImage, one is enough.
+func unfilledImages(spec field) (unfilled []field) {
+	for block := range spec.blocks() {
+		if shape.Classify(block.key()).Image {
+			continue
+		}
+		var candidates []field
+		var filled []string
+		for _, key := range block.keys() {
+			switch f, l := block.get(key), shape.Classify(key); {
+			case !l.Mentions || l.Machine || l.Loose || (!l.Image && l.Part != shape.Repository):
+			case namesImage(f):
+				filled = append(filled, strings.Join(wordsOf(key), " "))
+			case f.schema != nil && (f.schema.isString || hasImageParts(f.schema.names())):
+				candidates = append(candidates, f)
+			}
+		}
+		for _, f := range candidates {
+			if !slices.Contains(filled, strings.Join(wordsOf(f.key()), " ")) {
+				unfilled = append(unfilled, f)
+			}
+		}
+	}
+	// The shortest path comes first, since it is most likely the main image.
+	slices.SortStableFunc(unfilled, func(a, b field) int { return len(rules.Format(a.path)) - len(rules.Format(b.path)) })
+	return unfilled
+}
+
+func hasImageParts(keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return shape.Classify(key).Part != shape.NoPart && key != "name" })
+}
+
+// namesImage reports whether an image field has a value, other than a mapping with only a pull policy or a tag.
+func namesImage(f field) bool {
+	if f.value == nil || f.value.Kind != tree.Mapping {
+		return isSet(f.value)
+	}
+	return slices.ContainsFunc(f.keys(), func(key string) bool {
+		l := shape.Classify(key)
+		return (l.Image || l.Part == shape.Repository || l.Part == shape.Name || l.Part == shape.NoPart && !strings.Contains(strings.ToLower(key), "pull")) && isSet(f.get(key).value)
+	})
+}
+
+// suspicion returns weaker evidence that o will start pods whose images are not known, or "".
+func (r *release) suspicion(o *Object, e evidence) string {
+	g, setting := r.group(o.group), podSetting(e.spec)
+	// OpenShift's own operators take their images from the release payload.
+	ofPlatform := e.operator == nil && strings.HasSuffix(o.group, ".openshift.io")
+	switch {
+	case e.namesOperand || e.hasOperand || ofPlatform || (e.operator != nil && e.operator.cannotCreatePods()):
+	case setting != "" && (!e.hasAny || len(versions(r.root(o))) > 0):
+		return "it takes settings for pods, such as " + setting + ", and no image"
+	case e.operator != nil && e.operator.createsServers() && !e.hasAny && !g.warned && !r.describesPods(o.group):
+		g.warned = true
+		return e.operator.object.Origin.Object + " may create workloads, and its settings name no image"
+	}
+	return ""
+}
+
+// describesPods reports whether some resource of a group is known to be the one that its operator starts pods for.
+func (r *release) describesPods(group string) bool {
+	return slices.ContainsFunc(r.resources[group], func(o *Object) bool {
+		spec := r.root(o).get("spec")
+		return len(o.rules) > 0 || podSetting(spec) != "" || len(unfilledImages(spec)) > 0
+	})
+}
+
+// podSettings are fields that only make sense for pods.
+var podSettings = strings.Fields(`affinity imagePullPolicy imagePullSecrets podAnnotations podSecurityContext podSpec podTemplate
+	podTemplateSpec priorityClassName tolerations volumeClaimTemplate volumeClaimTemplates`)
+
+// podSetting returns a field for pods that spec or its definition has near the top, or "".
+func podSetting(spec field) string {
+	blocks := []field{spec}
+	for _, key := range spec.keys() {
+		blocks = append(blocks, spec.get(key).each()...)
+	}
+	for i, block := range blocks {
+		for _, key := range block.keys() {
+			f := block.get(key)
+			isSized := key == "resources" && (slices.Contains(f.keys(), "limits") || f.value.Get("requests", "cpu") != nil || f.value.Get("requests", "memory") != nil)
+			isCounted := i == 0 && f.value.HasText() && slices.Contains([]string{"replicas", "instances", "members"}, key)
+			if isSized || isCounted || slices.Contains(podSettings, key) {
+				return rules.Format(f.path)
+			}
+		}
+	}
+	return ""
+}
