@@ -2,7 +2,6 @@ package operator
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 
@@ -11,121 +10,6 @@ import (
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
-
-// An apiGroup is what the release holds for the resources of one API group.
-type apiGroup struct {
-	// operator is nil if it is not in the release.
-	operator *workload
-	// declared has the words of each image that the operator's settings name, and of the name of its setting.
-	declared [][]string
-	// named has the same for the images that the group's resources name, by kind. It is filled on first use.
-	named map[string][][]string
-	// warned is set once the operator as a whole has been reported.
-	warned bool
-}
-
-func (r *release) group(name string) *apiGroup {
-	if r.groups[name] != nil {
-		return r.groups[name]
-	}
-	g, best := &apiGroup{}, 0
-	for _, w := range r.workloads {
-		if rating := w.claim(name); rating > best {
-			g.operator, best = w, rating
-		}
-	}
-	if g.operator != nil {
-		g.declared = r.declaredBy(g.operator)
-	}
-	r.groups[name] = g
-	return g
-}
-
-// declaredBy returns the words of each image that is named in w's flags, its variables and its ConfigMaps.
-func (r *release) declaredBy(w *workload) (declared [][]string) {
-	mentions := r.mentions[placeOf(w.object.Origin)]
-	for _, at := range r.configMaps {
-		name := at.object[strings.LastIndexAny(at.object, " /")+1:]
-		if slices.Contains(w.configMaps, name) || resemble(wordsOf(name), wordsOf(w.name)) || w.hasSetting(name) {
-			mentions = slices.Concat(mentions, r.mentions[at])
-		}
-	}
-	for _, m := range mentions {
-		role := m.Origin.Role
-		if (m.Ref.Tag == "" && m.Ref.Digest == "") || role == payload.RoleContainer || role == payload.RoleInitContainer || role == payload.RoleAnnotation {
-			continue
-		}
-		name, setting := path.Base(m.Ref.Repo.Path), w.settingFor(m)
-		if m.Ref.Repo == w.images[0].Repo {
-			if name = ""; setting == "" || strings.Contains(strings.ToLower(setting), "operator") {
-				continue // It only tells the operator its own image.
-			}
-		}
-		declared = append(declared, wordsOf(name+" "+setting))
-	}
-	return declared
-}
-
-func (w *workload) hasSetting(value string) bool {
-	for _, have := range w.settings {
-		if have == value {
-			return true
-		}
-	}
-	return false
-}
-
-// settingFor returns the name of the key, flag or variable that holds the image, or "".
-func (w *workload) settingFor(m Mention) string {
-	if m.Origin.Role == payload.RoleConfig {
-		return lastKey(m.Origin.Field)
-	}
-	first := ""
-	for name, value := range w.settings {
-		if strings.Contains(value, path.Base(m.Ref.Repo.Path)+":"+m.Ref.Tag) && (first == "" || name < first) {
-			first = name
-		}
-	}
-	return first
-}
-
-func lastKey(field string) string { return field[strings.LastIndexByte(field, '.')+1:] }
-
-// namedBy returns the words of each image that o names, or that its operands are, with those of the field.
-func (r *release) namedBy(o *Object) (named [][]string) {
-	for _, m := range r.mentions[placeOf(o.Origin)] {
-		if m.Origin.Role != payload.RoleAnnotation {
-			named = append(named, wordsOf(path.Base(m.Ref.Repo.Path)+" "+m.Origin.Field))
-		}
-	}
-	for _, operand := range o.Operands {
-		named = append(named, wordsOf(path.Base(shape.Cut(operand.String()).Name)+" "+rules.Format(operand.Block)))
-	}
-	return named
-}
-
-// available returns the images that o's operator could take from elsewhere than o: from its own settings, and from its
-// resources of other kinds, such as a catalog of versions.
-func (r *release) available(o *Object) [][]string {
-	g := r.group(o.group)
-	if g.named == nil {
-		g.named = map[string][][]string{}
-		for _, peer := range r.resources[o.group] {
-			for _, words := range r.namedBy(peer) {
-				if !slices.ContainsFunc(g.named[peer.kind], func(have []string) bool { return slices.Equal(have, words) }) {
-					g.named[peer.kind] = append(g.named[peer.kind], words)
-				}
-			}
-		}
-	}
-	images := slices.Clone(g.declared)
-	for kind, named := range g.named {
-		if kind != o.kind {
-			images = append(images, named...)
-		}
-	}
-	return images
-}
 
 // evidence is what speaks for and against a resource being accounted for.
 type evidence struct {
@@ -137,32 +21,48 @@ type evidence struct {
 	namesOperand bool
 	// What the operator has from elsewhere: some image, one that is no mere helper, and one that is named like the resource.
 	hasAny, hasOperand, hasNamesake bool
+	// unmetVersion is the version that the resource asks for, if none of those images has it in its tag.
+	unmetVersion string
 }
 
 func (r *release) weigh(o *Object) evidence {
 	subject, available := wordsOf(o.kind+" "+o.group), r.available(o)
-	isOperand := func(name []string) bool { return !isHelper(name, subject) }
+	isOperand := func(image knownImage) bool { return !isHelper(image.words, subject) }
 	e := evidence{
 		operator: r.group(o.group).operator, spec: r.root(o).get("spec"),
 		namesOperand: slices.ContainsFunc(r.namedBy(o), isOperand),
 		hasAny:       len(available) > 0,
 		hasOperand:   slices.ContainsFunc(available, isOperand),
-		hasNamesake:  slices.ContainsFunc(available, func(name []string) bool { return isOperand(name) && resemble(name, subject) }),
+		hasNamesake:  slices.ContainsFunc(available, func(image knownImage) bool { return isOperand(image) && resemble(image.words, subject) }),
 	}
 	for _, f := range unfilledImages(e.spec) {
 		words := wordsOf(rules.Format(f.path))
-		if !slices.ContainsFunc(available, func(name []string) bool { return resemble(name, words) }) {
+		if !slices.ContainsFunc(available, func(image knownImage) bool { return resemble(image.words, words) }) {
 			e.unfilled = append(e.unfilled, f)
 		}
 	}
+	if e.hasOperand && !e.namesOperand {
+		e.unmetVersion = unmetVersion(versions(r.root(o)), available)
+	}
 	return e
+}
+
+// unmetVersion returns the first of a resource's versions, unless one of them may be that of an available image.
+func unmetVersion(asked []string, available []knownImage) string {
+	met := slices.ContainsFunc(available, func(image knownImage) bool {
+		return image.tag == "" || slices.ContainsFunc(asked, func(version string) bool { return strings.Contains(image.tag, strings.TrimPrefix(version, "v")) })
+	})
+	if met || len(asked) == 0 {
+		return ""
+	}
+	return asked[0]
 }
 
 // judge returns a gap if o will start pods, and neither it, its operator's settings nor a rule's form gives their images.
 func (r *release) judge(o *Object) []Gap {
 	e := r.weigh(o)
 	for _, s := range r.scopes(o) {
-		if s.rule.Starts == rules.StartsUnknown && (isSpecific(s.rule) || (!e.namesOperand && !e.hasNamesake)) {
+		if s.rule.Starts == rules.StartsUnknown && (isSpecific(s.rule) || (!e.namesOperand && !e.hasNamesake) || e.unmetVersion != "") {
 			gap := r.gap(o, s.operator, payload.Finding, cmp.Or(s.rule.Why, "a rule knows the kind, and nothing names an image for it"))
 			gap.Origin.Field, gap.List = rules.Format(s.at.path), s.rule.List
 			return []Gap{gap}
@@ -211,6 +111,10 @@ func (e evidence) severityOf(f field) payload.Severity {
 	turnedOn := !isTop && block.isOn() && !block.get("enabled").defaulted
 	forHelper := isHelper(wordsOf(rules.Format(f.path)), nil)
 	switch {
+	case e.unmetVersion != "" && !forHelper && strings.Contains(e.unmetVersion, ".") && slices.ContainsFunc(block.keys(), func(key string) bool {
+		return block.get(key).text() == e.unmetVersion
+	}):
+		return payload.Finding // The field stands beside a version that no known image has.
 	case e.hasNamesake && turnedOn && forHelper:
 		return payload.Warning
 	case e.hasNamesake:
@@ -287,12 +191,16 @@ func (r *release) suspicion(o *Object, e evidence) string {
 	// OpenShift's own operators take their images from the release payload.
 	ofPlatform := e.operator == nil && strings.HasSuffix(o.group, ".openshift.io")
 	switch {
-	case e.namesOperand || e.hasOperand || ofPlatform || (e.operator != nil && e.operator.cannotCreatePods()):
+	case e.namesOperand || ofPlatform || (e.operator != nil && e.operator.cannotCreatePods()):
+	case e.unmetVersion != "" && setting != "":
+		return "it asks for version " + e.unmetVersion + ", and no image of the operator has such a tag"
+	case e.hasOperand:
 	case setting != "" && (!e.hasAny || len(versions(r.root(o))) > 0):
 		return "it takes settings for pods, such as " + setting + ", and no image"
-	case e.operator != nil && e.operator.createsServers() && !e.hasAny && !g.warned && !r.describesPods(o.group):
-		g.warned = true
-		return e.operator.object.Origin.Object + " may create workloads, and its settings name no image"
+	case e.operator != nil && e.operator.createsServers() && !e.hasAny && !g.judged:
+		if g.judged = true; !r.describesPods(o.group) {
+			return e.operator.object.Origin.Object + " may create workloads, and its settings name no image"
+		}
 	}
 	return ""
 }

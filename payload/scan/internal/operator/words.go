@@ -9,7 +9,7 @@ import (
 
 var (
 	// commonWords do not tell one operator, resource or image from another.
-	commonWords = strings.Fields(`api app apps base cloud cluster com config container controller default deployment dev docker image images
+	commonWords = strings.Fields(`api app apps base cloud cluster com config configuration container controller default deployment dev docker image images
 		img instance io k8s kube kubernetes library manager name net operator org related repo repository server service set sigs spec
 		system tag template value version x`)
 	// helperWords name what runs beside an operand, and is not the operand itself.

@@ -54,6 +54,46 @@
 - {group: projectcalico.org, path: spec, starts: nothing}
 - {group: crd.projectcalico.org, path: spec, starts: nothing}
 
+# Devices
+
+# Intel's device plugins: pkg/apis/deviceplugin. An init container runs only if the resource names its image.
+- {group: deviceplugin.intel.com, path: spec, starts: unknown, imageField: image}
+
+# AMD's GPU operator: internal/plugin, nodelabeller and metricsexporter.
+- &amd
+  group: amd.com
+  kind: DeviceConfig
+  path: spec
+  starts: docker.io/library/busybox:1.36
+  imageField: commonConfig.initContainerImage
+  why: it is the default of AMD's GPU operator
+- &amdPlugin
+  <<: *amd
+  path: spec.devicePlugin
+  starts: docker.io/rocm/k8s-device-plugin:latest
+  imageField: devicePluginImage
+  unless: [enableDevicePlugin=false]
+- {<<: *amdPlugin, starts: "docker.io/rocm/k8s-device-plugin:labeller-latest", imageField: nodeLabellerImage, unless: [enableNodeLabeller=false]}
+- {<<: *amd, starts: "docker.io/rocm/device-metrics-exporter:{$unknown}", imageField: metricsExporter.image, when: [metricsExporter.enable]}
+- {<<: *amd, starts: "docker.io/rocm/test-runner:{$unknown}", imageField: testRunner.image, when: [testRunner.enable]}
+- {<<: *amd, starts: "docker.io/rocm/device-config-manager:{$unknown}", imageField: configManager.image, when: [configManager.enable]}
+
+# Storage
+
+# MinIO: pkg/apis/minio.min.io/v2/constants.go and pkg/resources/statefulsets/minio-sidecar.go.
+- &minio
+  group: minio.min.io
+  kind: Tenant
+  path: spec
+  operator: "*minio/operator"
+  starts: "quay.io/minio/operator-sidecar:{$table.sidecar}"
+  unless: [$setting.OPERATOR_SIDECAR_IMAGE]
+  why: MinIO's operator adds it to each of the tenant's pods
+  tables:
+    sidecar: {v6.0.4: v6.0.2, v7.0.0: v7.0.0, v7.0.1: v7.0.1, v7.1.0: v7.0.1, v7.1.1: v7.0.1}
+- {<<: *minio, starts: "docker.io/minio/minio:{$unknown}", imageField: image, unless: [$setting.TENANT_MINIO_IMAGE]}
+- {<<: *minio, path: spec.kes, starts: "docker.io/minio/kes:{$unknown}", imageField: image, unless: [$setting.TENANT_KES_IMAGE]}
+
 # Monitoring
 
 # The Prometheus operator: pkg/operator/defaults.go and image.go. The scanner joins a baseImage by itself.
@@ -100,6 +140,59 @@
 - {<<: *bySHA, path: spec.thanos}
 - {<<: *bySHA, kind: Alertmanager}
 - {group: monitoring.coreos.com, path: spec, starts: nothing}
+
+# Grafana: grafana-operator, controllers/config and getGrafanaImage. The field version also takes a whole image.
+- &grafana
+  group: grafana.integreatly.org
+  kind: Grafana
+  path: spec
+  operator: "*/grafana-operator"
+  starts: "docker.io/grafana/grafana:{$table.default}"
+  imageField: version
+  unless: [external, deployment.spec.template.spec.containers.image, $setting.RELATED_IMAGE_GRAFANA=*@*]
+  why: Grafana's operator starts it, in the resource's version or its own default
+  tables:
+    default: {
+      v5.16.0: 11.3.0, v5.17.0: 11.3.0, v5.17.1: 11.3.0, v5.18.0: 11.3.0, v5.19.0: 12.1.0, v5.19.1: 12.1.0, v5.19.2: 12.1.0,
+      v5.19.3: 12.1.0, v5.19.4: 12.1.0, v5.20.0: 12.1.0, v5.21.0: 12.3.0, v5.21.1: 12.3.0, v5.21.2: 12.3.0, v5.21.3: 12.3.0,
+      v5.21.4: 12.3.0, v5.22.0: 12.3.3, v5.22.1: 12.4.1, v5.22.2: 12.4.1, v5.23.0: 13.0.1, v5.24.0: 13.0.1}
+- {<<: *grafana, starts: "docker.io/grafana/grafana:{version}", imageField: "", when: [version], unless: [external, "version=*:*|*/*|*@*"]}
+- {group: grafana.integreatly.org, kind: Grafana, path: spec.version, tagOnly: true}
+- {group: grafana.integreatly.org, path: spec, starts: nothing}
+
+# VictoriaMetrics: operator, internal/config/config.go. A registry in VM_CONTAINERREGISTRY goes before every repository.
+- &victoria
+  group: operator.victoriametrics.com
+  kind: VMSingle
+  path: spec
+  operator: "*victoriametrics/operator"
+  starts: "{$setting.VM_CONTAINERREGISTRY|'docker.io'}/victoriametrics/{$component}:{image.tag|$setting.VM_METRICS_VERSION}"
+  components: [victoria-metrics]
+  unless: [image.repository]
+  why: the operator of VictoriaMetrics starts it
+- {<<: *victoria, kind: VMAgent, components: [vmagent]}
+- {<<: *victoria, kind: VMAlert, components: [vmalert]}
+- {<<: *victoria, kind: VMAuth, components: [vmauth]}
+- &victoriaReloader
+  group: operator.victoriametrics.com
+  kind: VMAgent
+  path: spec
+  operator: "*victoriametrics/operator"
+  starts: "{$setting.VM_CONTAINERREGISTRY|'docker.io'}/victoriametrics/operator:{$table.reloader}{$operator.tag}"
+  unless: [configReloaderImage, configReloaderImageTag, $setting.VM_CONFIG_RELOADER_IMAGE, $setting.VM_CUSTOMCONFIGRELOADERIMAGE]
+  why: the operator of VictoriaMetrics adds it to reload the configuration
+  tables:
+    reloader: {v0.7*: config-reloader-}
+- {<<: *victoriaReloader, kind: VMAlert}
+- {<<: *victoriaReloader, kind: VMAuth}
+- &victoriaCluster
+  <<: *victoria
+  kind: VMCluster
+  path: spec.vmstorage
+  starts: "{$setting.VM_CONTAINERREGISTRY|'docker.io'}/victoriametrics/{$component}:{image.tag|$.spec.clusterVersion}"
+  components: [vmstorage]
+- {<<: *victoriaCluster, path: spec.vmselect, components: [vmselect]}
+- {<<: *victoriaCluster, path: spec.vminsert, components: [vminsert]}
 
 # OpenTelemetry: opentelemetry-operator, internal/config and versions.txt. The table has the releases whose collector has another version.
 - &otel
@@ -226,6 +319,34 @@
   unless: [version=7.*|8.*]
   starts: "{$setting.container-registry|$ConfigMap.data[\"eck.yaml\"].container-registry|'docker.elastic.co'}/\
     {$ConfigMap.data[\"eck.yaml\"].container-repository|'elastic-agent'}/elastic-agent{$ConfigMap.data[\"eck.yaml\"].container-suffix|''}:{version}"
+
+# RabbitMQ: cluster-operator, defaultRabbitmqImage.
+- group: rabbitmq.com
+  kind: RabbitmqCluster
+  path: spec
+  operator: "*rabbitmq*/cluster-operator"
+  starts: "docker.io/library/rabbitmq:{$table.default}-management"
+  imageField: image
+  unless: [$setting.DEFAULT_RABBITMQ_IMAGE]
+  why: it is the default of this version of RabbitMQ's operator
+  tables:
+    default: {
+      2.12.0: 4.0.5, 2.12.1: 4.0.5, 2.13.0: 4.1.0, 2.14.0: 4.1.0, 2.15.0: 4.1.1, 2.16.0: 4.1.1, 2.16.1: 4.1.3, 2.17.0: 4.1.3,
+      2.17.1: 4.1.3, 2.17.2: 4.1.3, 2.18.0: 4.1.3, 2.19.0: 4.1.3, 2.19.1: 4.1.3, 2.19.2: 4.1.3, 2.20.0: 4.1.3, 2.20.1: 4.1.3,
+      2.21.0: 4.2.6, 2.21.1: 4.2.6, 2.22.0: 4.2.6, 2.22.1: 4.2.6, 2.22.2: 4.2.6, 2.22.3: 4.2.6}
+
+# ClickHouse: Altinity's clickhouse-operator, DefaultClickHouseDockerImage. Only a pod template replaces the default.
+- &clickhouse
+  group: clickhouse.altinity.com
+  kind: ClickHouseInstallation
+  path: spec
+  starts: docker.io/clickhouse/clickhouse-server:latest
+  unless: [templates.podTemplates.spec.containers.image]
+  why: it is the default of Altinity's operator
+- {<<: *clickhouse, group: clickhouse-keeper.altinity.com, kind: ClickHouseKeeperInstallation, starts: "docker.io/clickhouse/clickhouse-keeper:latest"}
+
+# Percona's init container runs the operator's own image, unless the resource names another.
+- {group: pxc.percona.com, kind: PerconaXtraDBCluster, path: spec.pxc, starts: unknown, imageField: image}
 
 # Kafka's topics have replicas that are no pods.
 - {group: kafka.strimzi.io, kind: KafkaTopic, path: spec, starts: nothing}
@@ -357,6 +478,17 @@
 - {<<: *talosManifests, when: [$.machine.type=controlplane|init, network.cni.urls], why: Talos downloads the manifests in network.cni.urls}
 
 # Delivery
+
+# Knative's operator has its components' manifests in its own image, under kodata.
+- &knative
+  group: operator.knative.dev
+  kind: KnativeServing
+  path: spec
+  starts: unknown
+  unless: [registry.override]
+  list: the YAML files of the same Knative release
+  why: they are in manifests inside the operator's image
+- {<<: *knative, kind: KnativeEventing}
 
 # Flux's operator: internal/builder. It takes the tags from an artifact, and refuses another registry without a variant, so the
 # field is read as another object's, and stays.
