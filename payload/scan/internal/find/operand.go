@@ -69,6 +69,9 @@ func (w *walker) addOperand(n *tree.Node, operand operator.Operand) {
 	}
 	origin := w.origin(at.Start(), place{role: payload.RoleImplied})
 	origin.Field, origin.Why = rules.Format(operand.Block), operand.Why
+	if operand.Field != nil {
+		origin.Field = rules.Format(operand.Field)
+	}
 	w.out.Matches = append(w.out.Matches, Match{Ref: ref, Origin: origin, segments: s, tagOnly: true})
 }
 

@@ -182,7 +182,7 @@
   unless: [configReloaderImage, configReloaderImageTag, $setting.VM_CONFIG_RELOADER_IMAGE, $setting.VM_CUSTOMCONFIGRELOADERIMAGE]
   why: the operator of VictoriaMetrics adds it to reload the configuration
   tables:
-    reloader: {v0.7*: config-reloader-}
+    reloader: {v0.67.*: config-reloader-, v0.68.*: config-reloader-, v0.69.*: config-reloader-, v0.7*: config-reloader-}
 - {<<: *victoriaReloader, kind: VMAlert}
 - {<<: *victoriaReloader, kind: VMAuth}
 - &victoriaCluster
