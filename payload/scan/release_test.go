@@ -84,6 +84,9 @@ func TestAccounting(t *testing.T) {
 		"no definition, and replicas":          {"", ledger("replicas: 3"), "warning "},
 		"an operator that may start anything":  {keeper(""), ledger("") + ledger("size: big"), "warning "},
 		"a version that no declared image has": {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:1.1'}]") + definitionOf(image), ledger("version: '2.0'"), "finding spec.image"},
+		"a gateway controller that no rule knows": {
+			strings.ReplaceAll(keeper(""), "ledger.example.com", "gateway.networking.k8s.io"), object("gateway.networking.k8s.io/v1", "GatewayClass", "controllerName: a.example/b"), "warning ",
+		},
 
 		"a version that a declared image has": {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:2.0-slim'}]") + definitionOf(image), ledger("version: v2.0"), ""},
 		"the operator has a default image":    {keeper("env: [{name: DEFAULT_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},

@@ -144,7 +144,7 @@ func lookUp(table map[string]string, tag string) string {
 		if key == tag {
 			return table[key]
 		}
-		if len(key) > len(best) && payload.Pattern(key).MatchText(tag) {
+		if len(key) > len(best) && (key == "*" || payload.Pattern(key).MatchText(tag)) {
 			best = key
 		}
 	}
@@ -154,7 +154,11 @@ func lookUp(table map[string]string, tag string) string {
 // applies reports whether the resource meets the rule's conditions, and does not name the image itself.
 func (s scope) applies() bool {
 	overridden := s.rule.ImageField != "" && s.holds(s.rule.ImageField)
-	return !overridden && !slices.ContainsFunc(s.rule.Unless, s.holds) && !slices.ContainsFunc(s.rule.When, func(c string) bool { return !s.holds(c) })
+	return !overridden && !slices.ContainsFunc(s.rule.Unless, s.holds) && s.isSelected()
+}
+
+func (s scope) isSelected() bool {
+	return !slices.ContainsFunc(s.rule.When, func(condition string) bool { return !s.holds(condition) })
 }
 
 // holds tests a condition: "NAME", or "NAME=ONE|OTHER".

@@ -50,7 +50,9 @@ func (r *release) weigh(o *Object) evidence {
 // unmetVersion returns the first of a resource's versions, unless one of them may be that of an available image.
 func unmetVersion(asked []string, available []knownImage) string {
 	met := slices.ContainsFunc(available, func(image knownImage) bool {
-		return image.tag == "" || slices.ContainsFunc(asked, func(version string) bool { return strings.Contains(image.tag, strings.TrimPrefix(version, "v")) })
+		return image.tag == "" || slices.ContainsFunc(asked, func(version string) bool {
+			return strings.Contains(image.tag, strings.TrimPrefix(version, "v")) || slices.Contains(image.words, version) // As in spilo-17.
+		})
 	})
 	if met || len(asked) == 0 {
 		return ""
@@ -68,7 +70,7 @@ func (r *release) judge(o *Object) []Gap {
 			return []Gap{gap}
 		}
 	}
-	if len(o.rules) > 0 || e.spec.isOff() {
+	if !isCustom(o.group) || r.isRuled(o) || e.spec.isOff() {
 		return nil
 	}
 	if f, severity := e.worstUnfilled(); severity > payload.Note {
@@ -80,6 +82,16 @@ func (r *release) judge(o *Object) []Gap {
 		return []Gap{r.gap(o, e.operator, payload.Warning, reason)}
 	}
 	return nil
+}
+
+// isRuled reports whether some rule is about o. One for another controller's GatewayClass is not.
+func (r *release) isRuled(o *Object) bool {
+	root := r.root(o)
+	return slices.ContainsFunc(o.rules, func(rule payload.Rule) bool {
+		return len(rule.When) == 0 || slices.ContainsFunc(root.find(rules.Keys(rule.Path)), func(at field) bool {
+			return scope{release: r, rule: rule, object: root, at: at, operator: r.operatorsFor(o, rule)[0]}.isSelected()
+		})
+	})
 }
 
 // isSpecific reports whether a rule has its own test for a missing image, so that no other image stands in for it.
@@ -209,7 +221,7 @@ func (r *release) suspicion(o *Object, e evidence) string {
 func (r *release) describesPods(group string) bool {
 	return slices.ContainsFunc(r.resources[group], func(o *Object) bool {
 		spec := r.root(o).get("spec")
-		return len(o.rules) > 0 || podSetting(spec) != "" || len(unfilledImages(spec)) > 0
+		return r.isRuled(o) || podSetting(spec) != "" || len(unfilledImages(spec)) > 0
 	})
 }
 

@@ -94,6 +94,24 @@
 - {<<: *minio, starts: "docker.io/minio/minio:{$unknown}", imageField: image, unless: [$setting.TENANT_MINIO_IMAGE]}
 - {<<: *minio, path: spec.kes, starts: "docker.io/minio/kes:{$unknown}", imageField: image, unless: [$setting.TENANT_KES_IMAGE]}
 
+# Trident: config/config.go. Under imageRegistry the sidecars lose their path, so the field is read as another object's, and stays.
+- &trident
+  group: trident.netapp.io
+  kind: TridentOrchestrator
+  path: spec
+  starts: "{$TridentOrchestrator.spec.imageRegistry|'registry.k8s.io/sig-storage'}/{$component}:{$unknown}"
+  components: [csi-provisioner, csi-attacher, csi-resizer, csi-snapshotter, csi-node-driver-registrar]
+  list: tridentctl images
+- <<: *trident
+  starts: "{$TridentOrchestrator.spec.imageRegistry|'docker.io/netapp'}/{$component}:{$unknown}"
+  components: [trident]
+  imageField: tridentImage
+- <<: *trident
+  starts: "{$TridentOrchestrator.spec.imageRegistry|'docker.io/netapp'}/{$component}:{$unknown}"
+  components: [trident-autosupport]
+  imageField: autosupportImage
+  unless: [excludeAutosupport]
+
 # Monitoring
 
 # The Prometheus operator: pkg/operator/defaults.go and image.go. The scanner joins a baseImage by itself.
@@ -374,6 +392,20 @@
       v1.9.0: v1.39.0}
 - {group: gateway.envoyproxy.io, path: spec, starts: nothing}
 
+# Contour's Gateway provisioner: cmd/contour/gatewayprovisioner.go. It also starts its own image.
+- group: gateway.networking.k8s.io
+  kind: GatewayClass
+  path: spec
+  operator: "*/projectcontour/contour"
+  when: [controllerName=projectcontour.io/gateway-controller]
+  unless: [$setting.envoy-image]
+  starts: "docker.io/envoyproxy/envoy:{$table.envoy}"
+  why: Contour's provisioner starts it for each Gateway of this class
+  tables:
+    envoy: {v1.32.0: v1.34.1, v1.32.1: v1.34.4, v1.32.2: v1.34.12, v1.32.3: v1.34.12, v1.32.4: v1.34.13, v1.32.5: v1.34.14,
+      v1.33.0: distroless-v1.35.2, v1.33.1: distroless-v1.35.8, v1.33.2: distroless-v1.35.8, v1.33.3: distroless-v1.35.9,
+      v1.33.4: distroless-v1.35.10, v1.33.5: distroless-v1.35.10, v1.33.6: distroless-v1.38.3}
+
 # Virtual machines and clusters
 
 # KubeVirt: pkg/virt-operator/util/config.go. The operator gives every component the tag of VIRT_OPERATOR_IMAGE, with any digest.
@@ -489,6 +521,17 @@
   list: the YAML files of the same Knative release
   why: they are in manifests inside the operator's image
 - {<<: *knative, kind: KnativeEventing}
+
+# So has Tekton's: docs/AirGapImageConfiguration.md. Its variables name only two helpers, unless the user adds the others.
+- &tekton
+  group: operator.tekton.dev
+  kind: TektonConfig
+  path: spec
+  starts: unknown
+  unless: [$setting.IMAGE_PIPELINES_TEKTON_PIPELINES_CONTROLLER]
+  list: release.yaml of each Tekton component
+  why: they are in manifests inside the operator's image
+- {<<: *tekton, kind: TektonPipeline}
 
 # Flux's operator: internal/builder. It takes the tags from an artifact, and refuses another registry without a variant, so the
 # field is read as another object's, and stays.
