@@ -89,6 +89,8 @@ func (a *app) helmFlags(f *pflag.FlagSet) {
 	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", appendTo(&h.Set))
 	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", setTo(&h.KubeVersion))
 	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commaSeparated(appendTo(&h.APIVersions)))
+	a.setting(f, "max-render-time", "longest rendering of one chart (`DURATION`, default 60s)", setTo(&a.settings.Limits.RenderTime))
+	a.setting(f, "max-render-memory", "most memory for one rendering (`SIZE`, default 1GiB)", setTo(&a.settings.Limits.RenderMemory))
 }
 
 func (a *app) valuesForFlag(f *pflag.FlagSet) {
@@ -115,6 +117,7 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", setTo(&s.Limits.FileSize))
 	a.setting(f, "max-depth", "most levels of embedding (`N`, default 16)", setTo(&s.Limits.Depth))
 	a.setting(f, "max-decoded-size", "most bytes from one embedded value (`SIZE`, default 256MiB)", setTo(&s.Limits.DecodedSize))
+	a.setting(f, "max-parse-memory", "most memory for what is parsed of a file at once (`SIZE`, default 1GiB)", setTo(&s.Limits.ParseMemory))
 }
 
 func (a *app) accessFlags(f *pflag.FlagSet) {

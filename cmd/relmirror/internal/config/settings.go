@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/relmirror/relmirror/mirror/release"
 	"github.com/relmirror/relmirror/payload"
@@ -126,16 +127,20 @@ type Transfer struct {
 
 // Limits raises or lowers the bounds on input. Zero keeps a default.
 type Limits struct {
-	FileSize     Size  `json:"fileSize"`
-	Depth        Count `json:"depth"`
-	DecodedSize  Size  `json:"decodedSize"`
-	ManifestSize Size  `json:"manifestSize"`
+	FileSize     Size     `json:"fileSize"`
+	Depth        Count    `json:"depth"`
+	DecodedSize  Size     `json:"decodedSize"`
+	ManifestSize Size     `json:"manifestSize"`
+	ParseMemory  Size     `json:"parseMemory"`
+	RenderTime   Duration `json:"renderTime"`
+	RenderMemory Size     `json:"renderMemory"`
 }
 
 // Effective returns the limits with their defaults filled in.
 func (l Limits) Effective() payload.Limits {
 	return payload.Limits{
 		FileSize: int64(l.FileSize), Depth: int(l.Depth),
-		DecodedSize: int64(l.DecodedSize), ManifestSize: int64(l.ManifestSize),
+		DecodedSize: int64(l.DecodedSize), ManifestSize: int64(l.ManifestSize), ParseMemory: int64(l.ParseMemory),
+		RenderTime: time.Duration(l.RenderTime), RenderMemory: int64(l.RenderMemory),
 	}.OrDefault()
 }
