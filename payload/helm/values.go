@@ -23,7 +23,7 @@ const valuesHeader = "# Written by relmirror. Install with this file alone: it i
 // settings. The same input gives the same bytes.
 //
 // The result is proved by rendering c with it. Each reference that no value reaches is a finding with
-// [CodeNoValue] (a warning, in a test hook), and any change to something else a warning with
+// [CodeNoValue] (a warning, in a test hook or for an operator's operand), and any change to something else a warning with
 // [CodeSideEffect]. Their origins are in the documents that [Render] returns.
 func Values(ctx context.Context, c payload.Chart, to *payload.Renamer, opts scan.Options) (values []byte, problems payload.Problems, err error) {
 	w := newWorker(opts.Limits)
@@ -166,6 +166,12 @@ const installRendered = "install from rendered/, and waive " + string(CodeNoValu
 
 func (u *use) finding(original, final *view) payload.Problem {
 	found := original.locations[u.location][u.index]
+	if found.origin.Role == payload.RoleImplied && final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
+		problem := finding(found, "an operator starts it, and no value of the chart sets the field that points the operator at the mirror",
+			"install from rendered/, or let the node configuration in config/ redirect it")
+		problem.Severity = payload.Warning
+		return problem
+	}
 	if !final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
 		return finding(found, "this template shares its values with other images, and with theirs it names one that the mirror lacks",
 			"use --layout path, or "+installRendered)

@@ -45,9 +45,11 @@ type view struct {
 	// unreadable counts, by file, the places that are not YAML or not a reference.
 	unreadable map[string]int
 	scan       *scan.Result
+	// hasOperands is set if some field of a custom resource could point its operator at the mirror.
+	hasOperands bool
 }
 
-// view renders and scans. Files that are the same as in known are not scanned again.
+// view renders and scans. Files that are the same as in known are not scanned again, unless operands may depend on them.
 func (r *renderer) view(ctx context.Context, values table, opts scan.Options, known *view) (*view, error) {
 	rendering, err := r.render(ctx, values, true)
 	if err != nil {
@@ -56,13 +58,13 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options, kn
 	v := &view{lines: linesOf(rendering.Documents), locations: map[location][]occurrence{}, unreadable: map[string]int{}}
 	var fresh []payload.Document
 	for _, document := range rendering.Documents {
-		if known != nil && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
+		if known != nil && !known.hasOperands && slices.Equal(known.lines[document.Path], v.lines[document.Path]) {
 			v.reuseFile(known, document.Path)
 		} else {
 			fresh = append(fresh, document)
 		}
 	}
-	if v.scan, err = scan.Scan(ctx, fresh, opts); err != nil {
+	if v.scan, err = scanRendering(ctx, fresh, opts, known == nil || known.hasOperands); err != nil {
 		return nil, err
 	}
 	for _, problem := range v.scan.Problems() {
@@ -73,7 +75,11 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options, kn
 		}
 	}
 	for reference := range v.scan.References() {
-		v.add(reference)
+		implied := reference.Origin.Role == payload.RoleImplied
+		if !implied || reference.Values > 0 {
+			v.add(reference)
+			v.hasOperands = v.hasOperands || implied
+		}
 	}
 	for _, occurrences := range v.locations {
 		slices.SortStableFunc(occurrences, func(a, b occurrence) int {
@@ -81,6 +87,18 @@ func (r *renderer) view(ctx context.Context, values table, opts scan.Options, kn
 		})
 	}
 	return v, nil
+}
+
+// scanRendering scans documents. To find operands, it must be given all of a rendering.
+func scanRendering(ctx context.Context, documents []payload.Document, opts scan.Options, withOperands bool) (*scan.Result, error) {
+	if !withOperands {
+		return scan.Scan(ctx, documents, opts)
+	}
+	results, _, err := scan.Release(ctx, opts, documents)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], nil
 }
 
 func (v *view) reuseFile(known *view, file string) {
