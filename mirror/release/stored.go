@@ -107,7 +107,7 @@ func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.R
 	} else {
 		rep.AddWaivers(inventory.WaivedUpstream(locked.Waivers)...)
 	}
-	rel := inventory.Select(gathered, scanned, env, rep)
+	rel := inventory.Select(gathered, scanned.AsWarnings(rep.Waives), env, rep)
 	if rel.Fetched = locked.Fetched; r.sources == nil {
 		rel.Dropped, rel.Substitutions = locked.Dropped, locked.Substitutions
 	}

@@ -56,7 +56,10 @@ func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *re
 	if err != nil {
 		return s, err
 	}
-	s.Manifests, s.Rendered, s.Unaccounted = results[0], results[1], unaccounted
+	s.Manifests, s.Rendered = results[0], results[1]
+	s.Unaccounted = slices.DeleteFunc(unaccounted, func(u scan.Unaccounted) bool {
+		return len(gathered.CountedProblems(payload.Problems{u.Problem})) == 0
+	})
 	var declared []payload.Image
 	for _, chart := range gathered.Charts {
 		declared = append(declared, chart.Rendering.Images...)

@@ -70,6 +70,11 @@ func Rewrite(ctx context.Context, rel inventory.Release, to Target, rep *report.
 		manifests[i].Path = manifestsDir + manifests[i].Path
 	}
 	out.Files = slices.Concat(manifests, rendered)
+	operandNotes, err := upstreamOperands(ctx, rel, renamer, out.Files)
+	if err != nil {
+		return out, err
+	}
+	out.report(rel.Gathered.CountedProblems(operandNotes), rep)
 	values, chartProblems, err := out.addCharts(ctx, rel, renamer)
 	if err != nil {
 		return out, err
