@@ -41,6 +41,8 @@ type request struct {
 	address  *url.URL
 	// chart and version are set for a chart of the repository at address.
 	chart, version string
+	// isArchive is set if address is that of a chart's archive.
+	isArchive bool
 }
 
 // A Fetcher is safe for concurrent use.
@@ -102,6 +104,15 @@ func (f *Fetcher) Artifact(ctx context.Context, a Artifact) (Download, error) {
 
 // File returns what is at an http or https address.
 func (f *Fetcher) File(ctx context.Context, location string) (Download, error) {
+	return f.download(ctx, location, false)
+}
+
+// ChartArchive returns the chart whose archive is at an http or https address.
+func (f *Fetcher) ChartArchive(ctx context.Context, location string) (Download, error) {
+	return f.download(ctx, location, true)
+}
+
+func (f *Fetcher) download(ctx context.Context, location string, isArchive bool) (Download, error) {
 	address, err := parseAddress(location)
 	if err != nil {
 		return Download{}, err
@@ -110,7 +121,7 @@ func (f *Fetcher) File(ctx context.Context, location string) (Download, error) {
 	if address.RawQuery != "" { // It may choose the file, and it may hold a token.
 		name += "?" + digest.FromString(address.RawQuery).Encoded()[:12]
 	}
-	return f.get(ctx, request{name: name, address: address})
+	return f.get(ctx, request{name: name, address: address, isArchive: isArchive})
 }
 
 func parseAddress(location string) (*url.URL, error) {

@@ -65,7 +65,7 @@ func (u *upstream) serve(ctx context.Context, r request) (d Download, err error)
 	case err != nil:
 	case r.address == nil:
 		return u.artifact(ctx, remote.Registry, r.artifact, pin)
-	case r.chart != "":
+	case r.chart != "" || r.isArchive:
 		d, err = webChart(ctx, remote, r, pin)
 	default:
 		d.Data, err = payload.Download(ctx, remote.Web, r.address.String(), "*/*", u.Limits.OrDefault().FileSize)
@@ -102,11 +102,14 @@ func Changed(pin payload.Fetched, got digest.Digest) payload.Problem {
 }
 
 func webChart(ctx context.Context, remote *helm.Fetcher, r request, pin payload.Fetched) (Download, error) {
-	address := r.address.JoinPath(r.chart)
-	address.Path += ":" + cmp.Or(strings.ReplaceAll(pin.Source.Tag, "_", "+"), r.version)
+	address, repository := r.address, r.address.JoinPath("..")
+	if !r.isArchive {
+		address, repository = r.address.JoinPath(r.chart), r.address
+		address.Path += ":" + cmp.Or(strings.ReplaceAll(pin.Source.Tag, "_", "+"), r.version)
+	}
 	chart, _, err := remote.Fetch(ctx, address.String())
 	// Two repositories may have a chart of one name and version.
-	chart.Source.Repo.Path = path.Join("charts", asRepoPath(r.address), chart.Name)
+	chart.Source.Repo.Path = path.Join("charts", asRepoPath(repository), chart.Name)
 	return Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, err
 }
 

@@ -3,6 +3,7 @@ package object
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"path"
 	"regexp"
 	"slices"
@@ -22,6 +23,8 @@ type Manifest struct {
 	payload.Document
 	// File is its name in the repository, if it is a file there.
 	File string
+	// Applied is set for a controller's copy of File, which counts even when the file as it stands does not.
+	Applied bool
 	// Entry is the folder of the repository in which following began. It tells one cluster from another.
 	Entry string
 	// Trace, for a build, says where each of its documents is written. It is called at most once.
@@ -143,6 +146,18 @@ func Keys(objects ...Object) string {
 		values = append(values, o.Value, Of(o.Entry))
 	}
 	return Key(values...)
+}
+
+// DataEntry returns the value under a key of a ConfigMap or a Secret, and its text.
+func (o Object) DataEntry(key string) (written, text Value) {
+	if plain := o.Get("stringData", key); plain.Exists() {
+		return plain, plain
+	}
+	written = o.Get("data", key)
+	if decoded, err := base64.StdEncoding.DecodeString(written.String()); err == nil && o.Kind == "Secret" && written.Exists() {
+		return written, Of(string(decoded))
+	}
+	return written, written
 }
 
 // Beside reports whether two objects are in one manifest.

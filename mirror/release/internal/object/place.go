@@ -98,6 +98,9 @@ func (v Value) Places() (all []Place) {
 			all = append(all, Place{p.file, p.path})
 		}
 	}
+	for _, part := range v.parts {
+		all = append(all, part.Places()...)
+	}
 	return all
 }
 

@@ -27,6 +27,8 @@ type Value struct {
 	// places are where it is written or could be: the object's own file first, then the patches that applied to it.
 	places []place
 	doc    *document
+	// parts, in a derived value, are the entries or items that may be written elsewhere.
+	parts map[string]Value
 }
 
 // A document is what the values of one document share.
@@ -105,6 +107,9 @@ func (v Value) Get(keys ...string) Value {
 }
 
 func (v Value) child(step string, data any) Value {
+	if part, isDerived := v.parts[step]; isDerived {
+		return part
+	}
 	child := Value{data: data, field: append(slices.Clip(v.field), step), doc: v.doc}
 	for _, p := range v.places {
 		if p, reaches := p.child(step); reaches {
@@ -214,6 +219,9 @@ func Key(values ...Value) string {
 func (v Value) addresses() (all []string) {
 	for _, p := range v.places {
 		all = append(all, address(p.file, p.path))
+	}
+	for _, part := range v.parts {
+		all = append(all, part.addresses()...)
 	}
 	if all == nil && v.doc != nil {
 		all = append(v.doc.patches.addresses(), v.doc.origin.File)

@@ -55,7 +55,12 @@ func (y *Yield) addRepository(env Env, files []File) {
 	if err != nil {
 		y.Report(payload.Problem{Severity: payload.BadInput, Code: report.CodeOutput, Message: err.Error(), Hint: fileHint})
 	}
-	y.Repo = &Repo{Tree: *tree, Downloads: env.Fetch.Served()}
+	y.Repo = &Repo{Tree: *tree, Downloads: env.Fetch.Served(), Charts: map[string]string{}}
+	for _, c := range y.Charts {
+		if c.Dir != "" {
+			y.Repo.Charts[c.Name] = y.Layout.Path(c.Dir)
+		}
+	}
 	for _, site := range env.FollowedSites() {
 		if slices.ContainsFunc(y.Charts, func(c Chart) bool { return c.Followed() && site.Selects(c.Selectors) }) {
 			y.Repo.Sites = append(y.Repo.Sites, site)

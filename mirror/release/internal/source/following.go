@@ -179,3 +179,10 @@ func NotEdited(at payload.Origin, why, hint string) payload.Problem {
 		Message: strings.TrimSpace(at.Object + " cannot be pointed at the mirror: " + why),
 	}
 }
+
+// Uneditable returns an editor that only reports [NotEdited].
+func Uneditable(at payload.Origin, why, hint string) Editor {
+	return func(Mirror) ([]object.Change, payload.Problems) {
+		return nil, payload.Problems{NotEdited(at, why, hint)}
+	}
+}

@@ -213,7 +213,7 @@ func withoutOverridden(yields []Yield) Yield {
 		}
 	}
 	consumed := setOf(all.Consumed)
-	all.Manifests = slices.DeleteFunc(all.Manifests, func(m *object.Manifest) bool { return applied[m.File] || consumed[m.File] })
+	all.Manifests = slices.DeleteFunc(all.Manifests, func(m *object.Manifest) bool { return !m.Applied && (applied[m.File] || consumed[m.File]) })
 	return all
 }
 

@@ -20,6 +20,8 @@ import (
 type Repo struct {
 	checkout.Tree
 	Downloads []fetch.Download `json:"downloads,omitempty"`
+	// Charts has the folder of each chart that no holder installs, by its name.
+	Charts map[string]string `json:"charts,omitempty"`
 	// Sites are the options that were given for followed charts.
 	Sites []Site `json:"sites,omitempty"`
 

@@ -92,6 +92,8 @@ type Chart struct {
 // An Install is one holder's use of a chart.
 type Install struct {
 	Holder payload.Origin
+	// NewValues is equal for installs that gain their values in one place.
+	NewValues string
 	// Changes returns what makes the holder's values equal to the given file.
 	Changes func(values []byte) ([]object.Change, error)
 }
@@ -102,6 +104,14 @@ func (c Chart) Followed() bool { return len(c.Installs) > 0 }
 // HasHolders reports whether the release has something to follow, whether or not that could be done.
 func (y Yield) HasHolders() bool {
 	return len(y.Holders) > 0 || slices.ContainsFunc(y.Problems, func(p payload.Problem) bool { return p.Code == CodeNotFollowed })
+}
+
+// RendersHolders reports whether a chart that no holder installs has holders in its output, as an app of apps does.
+func (y Yield) RendersHolders(c Chart) bool {
+	return slices.ContainsFunc(y.Holders, func(holder object.Value) bool {
+		file := holder.Origin().File
+		return checkout.Contains(RenderedDir+c.Name, file) || (c.Dir != "" && checkout.Contains(c.Dir, file))
+	})
 }
 
 // Report adds problems.

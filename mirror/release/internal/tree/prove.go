@@ -2,12 +2,14 @@ package tree
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan"
 	"github.com/relmirror/relmirror/rewrite"
@@ -61,7 +63,11 @@ func follow(ctx context.Context, rel inventory.Release, files []payload.Document
 		repo.Sites[i].Values, repo.Sites[i].Set = nil, nil
 	}
 	env.Stored, env.Sites, env.Fetch = &repo, nil, fetch.Mirrored(repo.Downloads, to)
-	return source.Gather(ctx, env, repo.Source())
+	roots := []source.Source{repo.Source()}
+	for _, name := range slices.Sorted(maps.Keys(repo.Charts)) {
+		roots = append(roots, chart.InTree{Name: name, Dir: "/" + repo.Charts[name]})
+	}
+	return source.Gather(ctx, env, roots...)
 }
 
 // newProblems returns what keeps the tree from being followed, where the original had no such problem.

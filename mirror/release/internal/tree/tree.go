@@ -87,9 +87,10 @@ func SharedCharts(read source.Yield) map[string]bool {
 	shared, first := map[string]bool{}, map[string]string{}
 	for _, chart := range read.Charts {
 		for _, install := range chart.Installs {
-			at := install.Holder.String()
-			if first[at] = cmp.Or(first[at], chart.Name); first[at] != chart.Name {
-				shared[first[at]], shared[chart.Name] = true, true
+			for _, at := range []string{install.Holder.String(), install.NewValues} {
+				if first[at] = cmp.Or(first[at], chart.Name); first[at] != chart.Name {
+					shared[first[at]], shared[chart.Name] = true, true
+				}
 			}
 		}
 	}

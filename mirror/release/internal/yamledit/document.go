@@ -70,8 +70,14 @@ func Split(text string) []Document {
 func (d Document) Parse() (*yaml.Node, error) {
 	var doc yaml.Node
 	// The library refuses bytes that are not UTF-8. One U+FFFD for each keeps the columns.
-	if err := yaml.Unmarshal([]byte(string([]rune(d.Text))), &doc); err != nil || len(doc.Content) == 0 {
-		return nil, err
+	text := string([]rune(d.Text))
+	if !unquotedAction.MatchString(text) || parseTemplate(text, &doc) != nil {
+		if err := yaml.Unmarshal([]byte(text), &doc); err != nil {
+			return nil, err
+		}
+	}
+	if len(doc.Content) == 0 {
+		return nil, nil
 	}
 	if root := doc.Content[0]; !isEmpty(root) {
 		return root, nil

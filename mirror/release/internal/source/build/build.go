@@ -34,6 +34,8 @@ type Build struct {
 	Dir    string
 	// Resources are built if Dir has no kustomization file. They are paths from Dir.
 	Resources []string
+	// Input, if it has data, is a file that Dir gains, and that is a resource even if the kustomization does not name it.
+	Input payload.Document
 	// RootOnly keeps a kustomization from reading files outside its own folder, as the kustomize command does.
 	RootOnly bool
 	Overlay
@@ -48,6 +50,8 @@ type Overlay struct {
 	// Patches and Images are lists as in a kustomization file. They may be absent. If they are part of a holder,
 	// they gain the entries for what cannot be edited where it is written.
 	Patches, Images object.Value
+	// ImagesAsText is set if the entries of Images are arguments of "kustomize edit set image".
+	ImagesAsText bool
 }
 
 // Output is what a build made.

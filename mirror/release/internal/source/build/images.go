@@ -19,11 +19,17 @@ import (
 type image struct {
 	entry, list                   object.Value
 	name, newName, newTag, digest string
+	// asText is set if the entry is a string.
+	asText bool
 }
 
 func imagesOf(list object.Value) (images []image) {
 	for _, e := range list.Items() {
-		images = append(images, image{e, list, e.Get("name").String(), e.Get("newName").String(), e.Get("newTag").String(), e.Get("digest").String()})
+		if e.String() != "" {
+			images = append(images, imageOfText(e, list))
+			continue
+		}
+		images = append(images, image{e, list, e.Get("name").String(), e.Get("newName").String(), e.Get("newTag").String(), e.Get("digest").String(), false})
 	}
 	return images
 }
@@ -34,16 +40,20 @@ func (i image) data() map[string]any {
 	return data
 }
 
-// override adds a controller's entry. It takes the place of the file's own entry for that name, but for what it leaves out.
+// override adds a controller's entry. It takes the place of the file's own entry for that name, but for what it
+// leaves out or, as text, asks to keep.
 func (k *kustomization) override(with image) {
 	at := slices.IndexFunc(k.images, func(own image) bool { return own.name == with.name })
 	if at < 0 {
+		with = with.keeping(image{})
 		k.images = append(k.images, with)
 		k.append("images", with.data())
 		return
 	}
 	own := k.images[at]
-	if with.newName = cmp.Or(with.newName, own.newName); with.newTag+with.digest == "" {
+	if with.asText {
+		with = with.keeping(own)
+	} else if with.newName = cmp.Or(with.newName, own.newName); with.newTag+with.digest == "" {
 		with.newTag, with.digest = own.newTag, own.digest
 	}
 	k.images[at], k.list("images")[at], k.changed = with, with.data(), true
@@ -108,16 +118,24 @@ func (i image) pointAt(to source.Mirror, arrive map[payload.Repo]bool) (changes 
 	if renamed {
 		result, _ := payload.ParseRepo(cmp.Or(i.newName, i.name))
 		arrive[result] = true
-		changes = i.entry.Get("newName").Set(changed.newName)
+		changes = i.changeTo(changed)
 	}
+	if changed.name = mirrorName; needsSecond && (changed.newName != mirrorName || changed.newTag+changed.digest != "") {
+		changes = append(changes, i.list.Append(changed.written()))
+	}
+	return changes
+}
+
+func (i image) changeTo(changed image) []object.Change {
+	if i.asText {
+		return i.entry.Set(changed.written())
+	}
+	changes := i.entry.Get("newName").Set(changed.newName)
 	if changed.newTag != i.newTag {
 		changes = append(changes, i.entry.Get("newTag").Set(changed.newTag)...)
 	}
 	if changed.digest != i.digest {
 		changes = append(changes, i.entry.Get("digest").Set(changed.digest)...)
-	}
-	if changed.name = mirrorName; needsSecond && (changed.newName != mirrorName || changed.newTag+changed.digest != "") {
-		changes = append(changes, i.list.Append(changed.data()))
 	}
 	return changes
 }
@@ -129,7 +147,7 @@ func (i image) renamed(to source.Mirror) (image, bool) {
 	if target, known := to.Rename(ref); err == nil && known && i.newTag+i.digest != "" {
 		i.newName = target.Repo.String()
 		// A tag from a variable may differ between clusters, and so cannot have one digest.
-		if !i.entry.Get("newTag").HasVariable() {
+		if !i.entry.Get("newTag").HasVariable() && !i.entry.HasVariable() {
 			i.newTag, i.digest = cmp.Or(target.Tag, i.newTag), target.Digest.String()
 		}
 		return i, true
@@ -156,7 +174,7 @@ func (l *loader) addImages(built []byte) {
 	l.yield.Edit(func(to source.Mirror) (changes []object.Change) {
 		for _, name := range names {
 			if target, known := to.RenameName(name); known {
-				changes = append(changes, l.Images.Append(image{name: name, newName: target}.data()))
+				changes = append(changes, l.Images.Append(image{name: name, newName: target, asText: l.ImagesAsText}.written()))
 			}
 		}
 		return changes

@@ -110,6 +110,12 @@ func (l *loader) loadTop(ctx context.Context) (*kustomization, error) {
 			k.append("resources", "./"+resource)
 		}
 	}
+	if len(l.Input.Data) > 0 {
+		l.files.made[path.Join(dir, l.Input.Path)] = l.Input.Data
+		if !slices.Contains(k.list("resources"), any(l.Input.Path)) {
+			k.append("resources", l.Input.Path)
+		}
+	}
 	l.Overlay.addTo(k)
 	l.load(ctx, k)
 	return k, nil
@@ -153,7 +159,7 @@ func (l *loader) loadEntries(ctx context.Context, k *kustomization, field string
 	written, entries := k.value.Get(field).Items(), slices.Clone(k.list(field))
 	for i, entry := range entries {
 		text, _ := entry.(string)
-		if i < len(written) && isRemote(text) && !l.files.Exists(path.Join(k.dir, text)) {
+		if i < len(written) && IsRemote(text) && !l.files.Exists(path.Join(k.dir, text)) {
 			text = l.loadRemote(ctx, k, written[i])
 			entries[i] = text
 			k.set(field, slices.DeleteFunc(slices.Clone(entries), func(entry any) bool { return entry == "" }))

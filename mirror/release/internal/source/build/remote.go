@@ -18,8 +18,8 @@ import (
 const vendorDir = "vendored"
 
 var (
-	// isRemote matches what Kustomize downloads or clones: a URL, git's user@host form, or a path on GitHub.
-	isRemote = regexp.MustCompile(`(?i)^(git::)?((https?|ssh|file)://|[a-z][a-z0-9-]*@\S+$|github\.com[/:])`).MatchString
+	// IsRemote matches what Kustomize downloads or clones: a URL, git's user@host form, or a path on GitHub.
+	IsRemote = regexp.MustCompile(`(?i)^(git::)?((https?|ssh|file)://|[a-z][a-z0-9-]*@\S+$|github\.com[/:])`).MatchString
 	// gitAddresses split an address into a repository and a folder, by the rules that Kustomize tries in turn.
 	gitAddresses = []*regexp.Regexp{
 		regexp.MustCompile(`^(.*/_git/[^/]+)/*(.*)$`),
@@ -42,7 +42,7 @@ func (l *loader) loadRemote(ctx context.Context, k *kustomization, entry object.
 	if manifestURL.MatchString(address) || (strings.HasPrefix(address, "http") && !gitOnly.MatchString(address)) {
 		return l.download(ctx, k, entry)
 	}
-	request := gitRequest(address)
+	request := GitRequest(address)
 	request.From = l.Entry
 	folder, ok := l.yield.Repository(l.env, entry.Origin(), request)
 	if !ok {
@@ -51,7 +51,8 @@ func (l *loader) loadRemote(ctx context.Context, k *kustomization, entry object.
 	return path.Join(strings.Repeat("../", strings.Count(k.dir, "/")), l.files.mount(folder), path.Join("/", request.Path))
 }
 
-func gitRequest(address string) checkout.Request {
+// GitRequest returns the repository and the folder that a remote base names.
+func GitRequest(address string) checkout.Request {
 	address, rawQuery, _ := strings.Cut(strings.TrimPrefix(address, "git::"), "?")
 	query, _ := url.ParseQuery(rawQuery) // What parses is enough.
 	request := checkout.Request{Ref: cmp.Or(query.Get("ref"), query.Get("version")), Own: checkout.Other}

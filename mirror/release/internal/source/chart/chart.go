@@ -54,22 +54,19 @@ func (s Source) Read(ctx context.Context, env source.Env) (y source.Yield, _ err
 	}
 	if err != nil {
 		y.Report(report.UnreadableAt(s.place(), err)...)
-		return s.standing(y), nil
+		return s.standing(env, y), nil
 	}
 	origin := payload.Origin{File: "charts/" + chart.Name, Role: payload.RoleChart}
 	y.Images = []payload.Image{{Source: chart.Source, Kind: payload.KindChart, Digest: pinned, Origins: []payload.Origin{origin}}}
 	chart.Name = cmp.Or(s.Name, chart.Name)
 	y = source.Join(y, render(ctx, env, chart, s.place(), env.ReadSite("", s.Options)))
-	return s.standing(y), nil
+	return s.standing(env, y), nil
 }
 
 // standing marks what a folder yields with no options of its own, since a holder may install it with others.
-func (s Source) standing(y source.Yield) source.Yield {
+func (s Source) standing(env source.Env, y source.Yield) source.Yield {
 	if chartFile := filepath.Join(s.Location, "Chart.yaml"); s.Name == "" && s.Options.IsZero() && files.Exists(chartFile) {
-		y.Standing = checkout.Name(chartFile)
-		for i := range y.Charts {
-			y.Charts[i].Dir = checkout.Name(s.Location)
-		}
+		return inRepository(env, y, checkout.Name(s.Location))
 	}
 	return y
 }
@@ -168,7 +165,11 @@ func (s Stored) Key() string { return s.Name }
 
 // Read implements [source.Source].
 func (s Stored) Read(ctx context.Context, env source.Env) (source.Yield, error) {
-	return render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.Site{}), nil
+	y := render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.Site{})
+	if env.Stored != nil && env.Stored.Charts[s.Name] != "" {
+		y = inRepository(env, y, "/"+env.Stored.Charts[s.Name])
+	}
+	return y, nil
 }
 
 func render(ctx context.Context, env source.Env, chart payload.Chart, place string, own source.Site) (y source.Yield) {

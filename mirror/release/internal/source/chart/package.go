@@ -22,6 +22,8 @@ type Package struct {
 	// name is set for a chart of a repository, and files are the names of its files there.
 	name  string
 	files []string
+	// templates are those files by their paths in the chart. Their own paths are names.
+	templates map[string]payload.Document
 }
 
 // Downloaded returns the chart that a fetcher gave.
@@ -34,10 +36,10 @@ func InFolder(folder checkout.Folder, at string) (p Package, err error) {
 		return p, err
 	}
 	chart, err := helm.LoadFiles(at, files)
-	p = Package{Download: fetch.Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, name: chart.Name}
+	p = Package{Download: fetch.Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, name: chart.Name, templates: map[string]payload.Document{}}
 	for _, f := range files {
 		if name := folder.Name(path.Join(at, f.Path)); name != "" {
-			p.files = append(p.files, name)
+			p.files, p.templates[f.Path] = append(p.files, name), payload.Document{Path: name, Data: f.Data}
 		}
 	}
 	return p, err
@@ -65,18 +67,35 @@ func unpack(archive []byte) (files []payload.Document, err error) {
 	return files, nil
 }
 
-// Values returns a values file that is packaged with the chart. The error for one that is not wraps [fs.ErrNotExist].
-func (p Package) Values(file string) ([]Layer, error) {
+// File returns a file that is packaged with the chart. The error for one that is not wraps [fs.ErrNotExist].
+func (p Package) File(file string) ([]byte, error) {
 	files, err := unpack(p.Data)
 	if err != nil {
 		return nil, err
 	}
 	for _, f := range files {
 		if f.Path == path.Clean(file) {
-			return Layers(object.Parse("", f.Data))
+			return f.Data, nil
 		}
 	}
 	return nil, fmt.Errorf("%s in the chart: %w", file, fs.ErrNotExist)
+}
+
+// Values returns the layers of a values file that is packaged with the chart.
+func (p Package) Values(file string) ([]Layer, error) {
+	data, err := p.File(file)
+	if err != nil {
+		return nil, err
+	}
+	return Layers(object.Parse("", data))
+}
+
+// traced lets the objects that a template of the repository rendered be edited in that template.
+func (p Package) traced(m *object.Manifest, template string) *object.Manifest {
+	if written, found := p.templates[template]; found {
+		m.Trace = func() []object.Written { return object.InTemplate(written.Path, written.Data, m.Data) }
+	}
+	return m
 }
 
 // An Address is how a holder names a chart in a registry.
@@ -88,17 +107,25 @@ type Address struct {
 // PointAtMirror returns the editor for a holder that names the chart by a repository, a name and a version or range.
 // It calls changes with the chart's address in the mirror, unless the chart stays where it is.
 func (p Package) PointAtMirror(name, version object.Value, changes func(Address, source.Mirror) []object.Change) source.Editor {
+	return p.PointAddressAtMirror(name, version, func(at Address, to source.Mirror) []object.Change {
+		return append(changes(at, to), name.Set(at.Name)...)
+	})
+}
+
+// PointAddressAtMirror is [Package.PointAtMirror] for a holder whose name for the chart is part of an address, which
+// is for changes to set.
+func (p Package) PointAddressAtMirror(address, version object.Value, changes func(Address, source.Mirror) []object.Change) source.Editor {
 	return func(to source.Mirror) ([]object.Change, payload.Problems) {
 		target, moved := to.RenameByTag(p.Source)
 		if !moved {
 			return nil, nil
 		}
 		if target.Tag != p.Source.Tag {
-			return nil, payload.Problems{source.NotEdited(name.Origin(), "Helm finds a chart by its name and version, which the flat layout does not keep",
+			return nil, payload.Problems{source.NotEdited(address.Origin(), "Helm finds a chart by its name and version, which the flat layout does not keep",
 				fmt.Sprintf("use another --layout, or add to relmirror.yaml: map: [{source: %s, target: charts}]", path.Dir(p.Source.Repo.String())))}
 		}
 		at := Address{Repository: "oci://" + path.Dir(target.Repo.String()), Name: path.Base(target.Repo.Path), Version: p.VersionInRegistry(version.String())}
-		all := append(changes(at, to), name.Set(at.Name)...)
+		all := changes(at, to)
 		if at.Version != version.String() {
 			all = append(all, version.Set(at.Version)...)
 		}

@@ -68,7 +68,10 @@ func (r Release) Install(ctx context.Context, env source.Env, y *source.Yield) (
 		y.Report(source.NotFollowed(at, err, "check its values; if the chart asks about the cluster, describe that with --kube-version and --api-versions"))
 		return nil, false
 	}
-	c.Installs = []source.Install{{Holder: at, Changes: func(wanted []byte) ([]object.Change, error) { return r.changes(merged, wanted) }}}
+	c.Installs = []source.Install{{
+		Holder: at, NewValues: object.Key(r.NewValues),
+		Changes: func(wanted []byte) ([]object.Change, error) { return r.changes(merged, wanted) },
+	}}
 	transformed = r.add(c, *rendering, y)
 	r.addPackage(c.Chart, y)
 	for _, l := range r.Values {
@@ -120,7 +123,7 @@ func (r Release) add(c source.Chart, rendering helm.Rendering, y *source.Yield) 
 			transformed = append(append(transformed, "\n---\n"...), doc.Data...)
 			y.Covered = append(y.Covered, object.Span{Path: source.RenderedDir + doc.Path})
 		} else {
-			y.Manifests = append(y.Manifests, manifestOf(doc, r.Entry))
+			y.Manifests = append(y.Manifests, r.Chart.traced(manifestOf(doc, r.Entry), strings.TrimPrefix(doc.Path, name+"/")))
 		}
 	}
 	y.Charts = append(y.Charts, c)

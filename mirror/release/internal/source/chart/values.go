@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
@@ -24,6 +26,18 @@ type Layer struct {
 	// Text, if set, takes the place of Value's, for a controller that escapes or trims it.
 	Text string
 }
+
+var escapeSetting = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
+
+// Literal returns the layer that sets a key to a text, whatever characters that has.
+func Literal(key string, text object.Value) Layer {
+	return Layer{Key: key, Value: text, Text: escapeSetting.Replace(text.String()), AsString: true}
+}
+
+var comma = regexp.MustCompile(`\\?,`)
+
+// EscapeCommas keeps the commas in a setting's text from starting another setting.
+func EscapeCommas(text string) string { return comma.ReplaceAllLiteralString(text, `\,`) }
 
 // Layers returns a layer for each document, and passes an error on: Layers(value.Documents()).
 func Layers(docs []object.Value, err error) ([]Layer, error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 )
 
@@ -22,10 +21,10 @@ const (
 // Kind finds Flux's objects in manifests, builds and rendered charts.
 var Kind = source.Kind{
 	Follow: func(read source.Yield) []source.Source {
-		return append(newFinder(read).each(kustomizeGroup, "Kustomization", kustomizationOf), operatorObjects(read)...)
+		return append(source.NewFinder(read).Each(kustomizeGroup, "Kustomization", kustomizationOf), operatorObjects(read)...)
 	},
 	Install: func(read source.Yield) []source.Source {
-		return append(newFinder(read).each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read)...)
+		return append(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read)...)
 	},
 }
 
@@ -59,8 +58,4 @@ func operatorObjects(read source.Yield) (sources []source.Source) {
 		}
 	}
 	return sources
-}
-
-func unparsed(o object.Object) source.Source {
-	return source.Unfollowed(source.NotFollowed(o.Origin(), fmt.Errorf("it is not valid YAML: %w", o.Err), "if it is a template, give relmirror the rendered file"))
 }

@@ -26,12 +26,12 @@ type kustomization struct {
 	substituteFrom []link
 }
 
-func kustomizationOf(f *finder, o object.Object) source.Source {
+func kustomizationOf(f *source.Finder, o object.Object) source.Source {
 	ref := o.Get("spec", "sourceRef")
 	if !ref.Exists() {
 		return nil
 	}
-	return kustomization{o, f.link(o, ref), f.links(o, o.Get("spec", "postBuild", "substituteFrom"))}
+	return kustomization{o, linkOf(f, o, ref), linksOf(f, o, o.Get("spec", "postBuild", "substituteFrom"))}
 }
 
 func (k kustomization) Key() string {
@@ -95,7 +95,7 @@ func resourcesIn(folder checkout.Folder, dir, ignore string) (resources []string
 		case isYAML:
 			// A file with no object would fail the controller's build. Here it is left to be scanned as it stands.
 			doc, err := folder.Read(file)
-			if text := payload.Text(doc.Data); bytes.Contains(text, []byte("apiVersion")) && bytes.Contains(text, []byte("kind")) {
+			if build.HoldsObject(doc.Data) {
 				resources = append(resources, strings.TrimPrefix(file, dir+"/"))
 			}
 			return err

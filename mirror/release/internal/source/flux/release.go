@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"strings"
 
@@ -24,7 +23,7 @@ type helmRelease struct {
 	valuesFrom []link
 }
 
-func releaseOf(f *finder, o object.Object) source.Source {
+func releaseOf(f *source.Finder, o object.Object) source.Source {
 	ref := o.Get("spec", "chartRef")
 	if !ref.Exists() {
 		ref = o.Get("spec", "chart", "spec", "sourceRef")
@@ -32,7 +31,7 @@ func releaseOf(f *finder, o object.Object) source.Source {
 	if !ref.Exists() {
 		return nil
 	}
-	return helmRelease{o, f.link(o, ref), f.links(o, o.Get("spec", "valuesFrom"))}
+	return helmRelease{o, linkOf(f, o, ref), linksOf(f, o, o.Get("spec", "valuesFrom"))}
 }
 
 func (h helmRelease) Key() string { return keyOf(h.Object, append([]link{h.from}, h.valuesFrom...)...) }
@@ -136,46 +135,25 @@ func (r *reading) chartInRepository(ctx context.Context, from link, spec object.
 func (r *reading) values(valuesFrom []link) []chart.Layer {
 	var files, settings []chart.Layer
 	for _, from := range valuesFrom {
-		key := cmp.Or(from.ref.Get("valuesKey").String(), "values.yaml")
-		written, text := from.entry(key)
-		if !written.Exists() {
-			r.missingValues(from, key)
-			continue
+		ref := chart.ValuesRef{
+			Ref: from.ref, Name: from.String(), Target: from.target,
+			Key: cmp.Or(from.ref.Get("valuesKey").String(), "values.yaml"), Optional: from.ref.Get("optional").IsTrue(),
 		}
-		r.Covered = append(r.Covered, from.target.Span("data", key), from.target.Span("stringData", key))
-		r.Kept = append(r.Kept, written.Places()...)
-		if from.ref.Get("targetPath").Exists() {
+		if !from.ref.Get("targetPath").Exists() {
+			files = append(files, ref.Layers(&r.Yield)...)
+		} else if text, ok := ref.Text(&r.Yield); ok {
 			settings = append(settings, setting(from.ref, text))
-		} else if layers, err := chart.Layers(text.Documents()); err != nil {
-			r.fail(fmt.Errorf("%s of %s: %w", key, from, err), "correct the values")
-		} else {
-			files = append(files, layers...)
 		}
 	}
 	return append(append(files, chart.Layer{Value: r.holder.Get("spec", "values")}), settings...)
 }
-
-func (r *reading) missingValues(from link, key string) {
-	const hint = "add it to the sources; a copy with made-up passwords is enough"
-	what := from.String()
-	if from.target.Exists() {
-		what = key + " in " + what
-	}
-	if at := from.ref.Origin(); from.ref.Get("optional").IsTrue() {
-		r.Report(source.Assumed(at, fmt.Sprintf("%s takes optional values from %s, which the sources do not have; it is taken to be absent", at.Object, what), hint))
-	} else {
-		r.Report(source.NotFollowed(at, fmt.Errorf("it takes values from %s, which the sources do not have, and these may name images or turn on components", what), hint))
-	}
-}
-
-var escapeSetting = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
 
 // setting returns the layer for an entry of valuesFrom that has a targetPath.
 func setting(ref, value object.Value) chart.Layer {
 	layer, text := chart.Layer{Value: value, Key: ref.Get("targetPath").String()}, value.String()
 	switch {
 	case ref.Get("literal").IsTrue():
-		layer.Text, layer.AsString = escapeSetting.Replace(text), true
+		return chart.Literal(layer.Key, value)
 	case len(text) > 1 && text[0] == text[len(text)-1] && strings.Contains(`"'`, text[:1]):
 		layer.Text, layer.AsString = strings.Trim(text, `"'`), true
 	}

@@ -35,7 +35,7 @@ func (k kustomization) variables(given map[string]string) variables {
 			v.absent = append(v.absent, from.String())
 		}
 		for _, name := range slices.Concat(from.target.Get("data").Keys(), from.target.Get("stringData").Keys()) {
-			_, text := from.entry(name)
+			_, text := from.target.DataEntry(name)
 			v.set(name, text.String())
 		}
 	}
