@@ -2,6 +2,7 @@ package release
 
 import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/argocd"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/flux"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
@@ -14,6 +15,7 @@ var kinds = []source.Kind{
 	chart.Kind,
 	kustomization.Kind,
 	flux.Kind,
+	argocd.Kind,
 }
 
 // renderingKinds are those of an audit, which checks the files that it is given and follows no holder.

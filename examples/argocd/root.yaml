@@ -1,0 +1,13 @@
+# The app of apps: the one object that is applied by hand.
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: root
+  namespace: argocd
+spec:
+  project: default
+  destination: {server: https://kubernetes.default.svc, namespace: argocd}
+  source:
+    repoURL: https://git.example/shop/platform.git
+    targetRevision: HEAD
+    path: apps
