@@ -168,3 +168,30 @@ func TestACatalogInAnOCILayout(t *testing.T) {
 	o.offers("mirror.test/ibm/index:v2", "1.1.0")
 	o.check(o.mirror.AllWhole("mirror.test/ibm/index:v2", "mirror.test/demo/bundle:1.1.0"))
 }
+
+func TestARefreshLeavesAnUpdatePath(t *testing.T) {
+	o := newOCPLab(t)
+	run := func(command string) { o.Want(0, strings.Fields(command+" --catalog "+operatorIndex)...) }
+	refresh := func(night string, versions ...string) {
+		o.putOperators(operatorIndex, operator{name: "demo", versions: versions})
+		run("sync --to mirror.test/plain")
+		run("sync --to mirror.test/published --out out-" + night + " --publish " + night)
+	}
+	refresh("n1", "1.0.0")
+	run("pack --media disk")
+	refresh("n2", "1.0.0", "1.1.0", "1.2.0")
+	run("sync --to mirror.test/plain")
+	run("sync --to mirror.test/locked --out locked --lock relmirror-out/lock.json")
+	run("pack --media disk")
+	run("pack --media delta --since out-n1/lock.json")
+	o.Want(0, "sync", "--media", "disk", "--to", "mirror.test/carried", "--out", "carried")
+	for _, mirror := range []string{"plain", "published", "locked", "carried"} {
+		o.offers("mirror.test/"+mirror+"/ops/index:v4.20", "1.1.0,1.2.0")
+	}
+	o.contains(o.Want(0, "list", "--lock", "delta").Stdout, "demo/bundle:1.1.0")
+
+	// Without records, only the last run is known.
+	refresh("n3", "1.0.0", "1.1.0", "1.2.0", "1.3.0")
+	o.offers("mirror.test/plain/ops/index:v4.20", "1.3.0")
+	o.offers("mirror.test/published/ops/index:v4.20", "1.1.0,1.2.0,1.3.0")
+}

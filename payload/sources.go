@@ -106,4 +106,6 @@ type CatalogPackage struct {
 	DefaultChannel string `json:"defaultChannel"`
 	// Channels holds the names of each channel's bundles.
 	Channels map[string][]string `json:"channels"`
+	// UpdatesFrom holds, for a channel, the heads of earlier runs for whose updates it has further bundles.
+	UpdatesFrom map[string][]string `json:"updatesFrom,omitempty"`
 }

@@ -75,6 +75,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	}
 	env := s.sourceEnv(opts.Input, to, opts.KeyFile)
 	env.Skip = slices.Concat(env.Skip, opts.Since, []string{opts.Dir})
+	env.EarlierLocks = func() []*payload.Lock { return append(s.lockIn(ctx, opts.Dir), write.Since.Locks...) }
 	if opts.Repair {
 		var whole *storedRelease
 		if opts.From, whole, err = opts.repairInput(s); err != nil {

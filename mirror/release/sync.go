@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // SyncOptions are the options of [Sync].
@@ -64,6 +65,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	// Gather and find.
 	env := s.sourceEnv(opts.Input, dst.to)
 	env.Out, env.Previous = string(dst.out.Dir), dst.previous
+	env.EarlierLocks = func() []*payload.Lock { return dst.earlierLocks(ctx, s) }
 	if !opts.Repair {
 		env.Connect = dst.readingMirrorFirst(env.Connect)
 	}

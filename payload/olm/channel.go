@@ -10,9 +10,10 @@ import (
 )
 
 type entry struct {
-	Name     string   `json:"name"`
-	Replaces string   `json:"replaces"`
-	Skips    []string `json:"skips"`
+	Name      string   `json:"name"`
+	Replaces  string   `json:"replaces"`
+	Skips     []string `json:"skips"`
+	SkipRange string   `json:"skipRange"`
 }
 
 type channel struct {

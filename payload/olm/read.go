@@ -49,6 +49,8 @@ type Options struct {
 	Origin payload.Origin
 	// As, if set, is the name under which the mirror serves the catalog, so that one catalog can be filtered in several ways.
 	As payload.Ref
+	// Earlier are what earlier runs took from this catalog. [Read] keeps an update path from each head that they offered.
+	Earlier []payload.Catalog
 }
 
 // A Result is the chosen part of one catalog. Close it when its artifact has been copied.
@@ -205,7 +207,7 @@ func (run *catalogReader) choose(ctx context.Context) (*choice, error) {
 	if err != nil {
 		return nil, err
 	}
-	ch := choose(c, run.sel)
+	ch := choose(c, run.sel, run.opts.Earlier)
 	for _, p := range ch.problems {
 		run.Problems = append(run.Problems, run.image.Problem(p.Severity, p.Code, p.Message, p.Hint))
 	}

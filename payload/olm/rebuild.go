@@ -42,7 +42,15 @@ func (ch *choice) packages() map[string]payload.CatalogPackage {
 		packages[name] = payload.CatalogPackage{DefaultChannel: defaultChannel, Channels: map[string][]string{}}
 	}
 	for c, kept := range ch.kept {
-		packages[c.pkg.name].Channels[c.name] = sortedKeys(kept)
+		pkg := packages[c.pkg.name]
+		pkg.Channels[c.name] = sortedKeys(kept)
+		if heads := ch.updatesFrom[c]; len(heads) > 0 {
+			if pkg.UpdatesFrom == nil {
+				pkg.UpdatesFrom = map[string][]string{}
+			}
+			pkg.UpdatesFrom[c.name] = heads
+		}
+		packages[c.pkg.name] = pkg
 	}
 	return packages
 }

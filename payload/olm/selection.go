@@ -67,10 +67,13 @@ type choice struct {
 	// defaults holds the default channel of each kept package.
 	defaults map[string]string
 	// ranges are those that the user gave for each channel, and leftOut the entries that could not be kept within them.
-	ranges   map[*channel][]versions.Range
-	leftOut  map[candidate]bool
-	unmet    []unmetRequirement
-	problems payload.Problems
+	ranges  map[*channel][]versions.Range
+	leftOut map[candidate]bool
+	// earlier is as in [Options], and updatesFrom as in [payload.CatalogPackage].
+	earlier     []payload.Catalog
+	updatesFrom map[*channel][]string
+	unmet       []unmetRequirement
+	problems    payload.Problems
 }
 
 type nameSet map[string]bool
@@ -82,12 +85,13 @@ func (ch *choice) report(severity payload.Severity, code payload.Code, hint, for
 func newChoice(c *catalog) *choice {
 	return &choice{
 		catalog: c, kept: map[*channel]nameSet{}, defaults: map[string]string{},
-		ranges: map[*channel][]versions.Range{}, leftOut: map[candidate]bool{},
+		ranges: map[*channel][]versions.Range{}, leftOut: map[candidate]bool{}, updatesFrom: map[*channel][]string{},
 	}
 }
 
-func choose(c *catalog, sel Selection) *choice {
+func choose(c *catalog, sel Selection, earlier []payload.Catalog) *choice {
 	ch := newChoice(c)
+	ch.earlier = earlier
 	wanted := sel.Packages
 	if len(wanted) == 0 {
 		for _, name := range sortedKeys(c.packages) {
@@ -110,6 +114,7 @@ func choose(c *catalog, sel Selection) *choice {
 		ch.followRequirements(unmet)
 	}
 	ch.chooseDefaults(wanted)
+	ch.warnOfLostChannels()
 	return ch
 }
 
@@ -204,20 +209,27 @@ func (ch *choice) mayTake(c *channel, name string) bool {
 	return !ch.leftOut[candidate{c, b}] && (ch.ranges[c] == nil || slices.ContainsFunc(ch.ranges[c], belowMax))
 }
 
-// connect makes each kept channel a valid one, with one head. It adds bundles or, where only one above maxVersion would
-// do, leaves some out. It never invents a replaces edge, since nobody has tested that update.
+// connect makes each kept channel a valid one, which operators from earlier runs can update into.
 func (ch *choice) connect() {
 	for _, c := range ch.channels() {
-		mayTake := func(name string) bool { return ch.mayTake(c, name) }
-		linking := c.linkingBundles(ch.kept[c])
-		if slices.ContainsFunc(linking, func(name string) bool { return !mayTake(name) }) {
-			linking = ch.narrow(c, c.connectedPart(ch.kept[c], mayTake))
-		}
-		for _, name := range linking {
-			ch.keep(c, name)
-			ch.report(payload.Warning, CodeWidened, "", "package %s, channel %s: also taking %s, which joins the chosen versions into one update graph",
-				c.pkg.name, c.name, name)
-		}
+		ch.joinHeads(c)
+		ch.keepUpdatePaths(c)
+		ch.joinHeads(c)
+	}
+}
+
+// joinHeads gives a channel one head. It adds bundles or, where only one above maxVersion would do, leaves some out.
+// It never invents a replaces edge, since nobody has tested that update.
+func (ch *choice) joinHeads(c *channel) {
+	mayTake := func(name string) bool { return ch.mayTake(c, name) }
+	linking := c.linkingBundles(ch.kept[c])
+	if slices.ContainsFunc(linking, func(name string) bool { return !mayTake(name) }) {
+		linking = ch.narrow(c, c.connectedPart(ch.kept[c], mayTake))
+	}
+	for _, name := range linking {
+		ch.keep(c, name)
+		ch.report(payload.Warning, CodeWidened, "", "package %s, channel %s: also taking %s, which joins the chosen versions into one update graph",
+			c.pkg.name, c.name, name)
 	}
 }
 

@@ -111,6 +111,14 @@ func (in *interner[T]) intern(values []T, key func(T) digest.Digest) []T {
 	return shared
 }
 
+// Locks returns the locks of the releases that [Publisher.ReadEarlier] found.
+func (p *Publisher) Locks() (locks []*payload.Lock) {
+	for _, r := range p.earlier {
+		locks = append(locks, r.Lock)
+	}
+	return locks
+}
+
 // A PlacedImage is an image of a lock, with its names in the mirror.
 type PlacedImage struct {
 	payload.Image

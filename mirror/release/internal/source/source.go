@@ -69,6 +69,8 @@ type Env struct {
 	InMirror func(payload.Repo) bool
 	// Previous returns the images of the last run to the same place.
 	Previous func() []payload.Image
+	// EarlierLocks, if set, returns the locks of the earlier runs to the same place that clusters may have installed from.
+	EarlierLocks func() []*payload.Lock
 	// CloseLater keeps the temporary files behind an artifact until the run ends.
 	CloseLater func(io.Closer)
 
