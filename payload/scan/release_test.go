@@ -264,6 +264,13 @@ func TestVariableWithoutRoomForADigest(t *testing.T) {
 	}
 }
 
+func TestUntaggedContainerImageOfAServiceVersion(t *testing.T) {
+	const csv = "{apiVersion: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion, metadata: {annotations: {containerImage: %s}}}"
+	for image, want := range map[string]string{"quay.io/acme/keeper": "", "quay.io/acme/keeper:v2": "quay.io/acme/keeper:v2\n"} {
+		sameText(t, image, names(mustScan(t, file("csv.yaml", fmt.Sprintf(csv, image)), scan.Options{})), want)
+	}
+}
+
 func TestSettledBy(t *testing.T) {
 	_, unknownName := scanRelease(t, keeper("")+definitionOf("image: {type: string}"), ledger("version: '5.2'"), "")
 	_, unknownTag := scanRelease(t, keeper(""), ledger(""), `[{kind: Ledger, path: spec, starts: "ghcr.io/x/{$component}:{$unknown}", components: [a, b]}]`)

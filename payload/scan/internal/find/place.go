@@ -111,6 +111,8 @@ func (w *walker) fieldPlace(n *tree.Node, key string, value *tree.Node, outer pl
 		p.evidence, p.role, p.why = required, payload.RoleImageStream, "it is named with kind DockerImage"
 	case key == "name" && strings.HasPrefix(n.Str("kind"), "ImageStream"), key == "name" && outer.role == payload.RoleRelatedImage:
 		p.excluded = true
+	case key == "containerImage" && w.object.kind == "ClusterServiceVersion":
+		p.label.NameOnly = true // It describes the operator, and without a tag it does not mean :latest.
 	case key == "alm-examples" || key == "operatorframework.io/initialization-resource":
 		p.sample = true
 	}
