@@ -66,6 +66,9 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	settings, err := config.Load(slices.DeleteFunc(a.configFiles, func(name string) bool { return name == "" })...)
 	a.settings, problems = settings, slices.Concat(problems, settings.Notes, usageProblems(err))
 	// --from and --media replace the file's sources, so that one file can serve on both sides of an air gap.
+	if cmd.Flags().Changed("from") || len(a.media.Dirs) > 0 {
+		problems = append(problems, a.settings.KeepChartOptions()...)
+	}
 	if cmd.Flags().Changed("from") {
 		a.settings.Inputs, a.settings.Lock = config.Inputs{}, ""
 	}

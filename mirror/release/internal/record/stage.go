@@ -96,7 +96,7 @@ func (p *Publisher) Republishes() bool { return p.existing != nil && !p.Force }
 // CheckSameContent refuses a release that differs from the one that it republishes.
 func (p *Publisher) CheckSameContent(lock *payload.Lock, sources *payload.Sources) error {
 	d, err := newDraft(lock, sources)
-	if err == nil && d.content != p.existing.content {
+	if err == nil && !d.matches(p.existing) {
 		return alreadyPublished(p.existing, payload.BadInput)
 	}
 	return err
@@ -115,7 +115,7 @@ func (p *Publisher) Stage(ctx context.Context, lock *payload.Lock, sources *payl
 	// Another run may have published the version while this one copied.
 	switch r, err = p.store.release(ctx, p.to.Owner, p.Version); {
 	case err != nil:
-	case r != nil && r.content == d.content:
+	case r != nil && d.matches(r):
 	case r != nil && !p.Force:
 		err = alreadyPublished(r, payload.BadInput)
 	default:
@@ -143,6 +143,20 @@ type draft struct {
 	lock    *payload.Lock
 	sources []byte
 	content digest.Digest
+	// unencoded is what sources was made from.
+	unencoded payload.Sources
+}
+
+// matches reports whether r is a record of the same release. One in version 1 of the sources archive does not
+// hold a Kustomize tree's own files, so it is compared without them.
+func (d draft) matches(r *Record) bool {
+	if r.content == d.content {
+		return true
+	}
+	older := d.unencoded
+	older.Followed = nil
+	other, err := newDraft(d.lock, &older)
+	return err == nil && r.content == other.content
 }
 
 func newDraft(lock *payload.Lock, sources *payload.Sources) (draft, error) {
@@ -161,7 +175,7 @@ func newDraft(lock *payload.Lock, sources *payload.Sources) (draft, error) {
 		identity.Images[img.Source.String()] = img.Digest
 	}
 	data, err := json.Marshal(identity)
-	return draft{lock, archive, digest.FromBytes(data)}, err
+	return draft{lock, archive, digest.FromBytes(data), *sources}, err
 }
 
 func (p *Publisher) putStaged(ctx context.Context, d draft) (*Record, error) {

@@ -26,11 +26,11 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 		return nil, false, err
 	}
 	docs := slices.Concat(source.Documents(again.Files), again.Rendered())
-	found, err := scan.Scan(ctx, docs, rel.ScanOptions)
+	found, _, err := scan.Release(ctx, rel.ScanOptions, docs)
 	if err != nil {
 		return nil, false, err
 	}
-	needed := again.CountedImages(found.Images())
+	needed := again.CountedImages(found[0].Images())
 	// A problem of one check would show again in the later ones, so the first that finds any is the last.
 	for _, check := range []func() payload.Problems{
 		func() payload.Problems { return newProblems(rel.Gathered, again) },

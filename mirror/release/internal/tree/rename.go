@@ -37,10 +37,12 @@ func renamed(ctx context.Context, rel inventory.Release, files []payload.Documen
 			filled[i].Data = encode(source.FillLines(text, fill))
 		}
 	}
-	found, err := scan.Scan(ctx, filled, rel.ScanOptions)
+	// What was rendered may hold the operator, or the definition, that gives a resource in the files its images.
+	results, _, err := scan.Release(ctx, rel.ScanOptions, filled, read.Rendered())
 	if err != nil {
 		return nil, err
 	}
+	found := results[0]
 	pinned, _ := found.Rewrite(ctx, to.Renamer)
 	byTag := pinned
 	if len(fills) > 0 {
