@@ -90,6 +90,10 @@ func (it *item) explainLookup(err error) error {
 		it.drop("only an operator's sample or description names it, and it cannot be had, so it is not mirrored: "+p.Message,
 			"to silence this, pass --exclude "+it.image.Source.Repo.String())
 		return nil
+	case isOptional(it.image) && !it.inMirror && (notFound || errors.Is(err, payload.ErrDenied)):
+		it.drop("nothing pulls it until it is turned on, and it cannot be had, so it is not mirrored: "+p.Message,
+			"to silence this, pass --exclude "+it.image.Source.Repo.String())
+		return nil
 	case notFound && it.image.Guess():
 		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is no image, silence this with --exclude")
 		return nil
@@ -108,6 +112,10 @@ func (it *item) drop(message, hint string) {
 	it.outcome = OutcomeDropped
 	it.image.Digest, it.image.UpstreamDigest = "", ""
 	it.warn(codeDropped, message, hint)
+}
+
+func isOptional(img payload.Image) bool {
+	return img.Guess() && !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleOptional })
 }
 
 // isSample reports whether img is named only by what OLM shows and never pulls: alm-examples, or any other annotation of

@@ -23,6 +23,8 @@ const (
 	RoleParameter          Role = "parameter"
 	RoleImageStream        Role = "imageStream"
 	RoleRelatedImage       Role = "relatedImage"
+	RoleOptional           Role = "optional"   // a place that nothing pulls from until it is turned on, such as a disabled component
+	RoleDependency         Role = "dependency" // a Crossplane package that another depends on
 	RolePause              Role = "pause"
 	RoleListed             Role = "listed" // in an image list, a flag or the configuration file
 	RoleChart              Role = "chart"

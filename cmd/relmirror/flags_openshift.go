@@ -154,4 +154,5 @@ func (a *app) deepFlag(f *pflag.FlagSet) {
 		return flag.Set(value)
 	})
 	f.Lookup("deep").NoOptDefVal = bare
+	a.boolSetting(f, "no-deep", "do not look into an operator whose resources' images are not known", &a.settings.NoDeep)
 }

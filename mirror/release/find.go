@@ -61,7 +61,9 @@ func Resolve(ctx context.Context, opts ResolveOptions) (_ *payload.Lock, err err
 	s := begin(opts.Env, opts.Options)
 	defer s.end(&err)
 	to, _ := opts.Target.Mirror() // It is optional.
-	rel, content, err := opts.load(ctx, s, s.sourceEnv(opts.Input, to))
+	env := s.sourceEnv(opts.Input, to)
+	env.Resolves = true
+	rel, content, err := opts.load(ctx, s, env)
 	if err != nil {
 		return nil, err
 	}

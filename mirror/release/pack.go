@@ -74,7 +74,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 		return nil, err
 	}
 	env := s.sourceEnv(opts.Input, to, opts.KeyFile)
-	env.Skip = slices.Concat(env.Skip, opts.Since, []string{opts.Dir})
+	env.Skip, env.Resolves = slices.Concat(env.Skip, opts.Since, []string{opts.Dir}), true
 	env.EarlierLocks = func() []*payload.Lock { return append(s.lockIn(ctx, opts.Dir), write.Since.Locks...) }
 	if opts.Repair {
 		var whole *storedRelease
@@ -212,7 +212,7 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 	if err = cmp.Or(err, w.Err()); err != nil {
 		return nil, err
 	}
-	rel = rel.Resolved(copied, s.report)
+	rel = rel.Resolved(ctx, copied, s.report)
 	content, err := prove(rel)
 	result := &PackResult{Media: dir, DryRun: opts.DryRun, Totals: totals(rel, copied.Stats, s.report.Waivers(), func(payload.Ref) string { return "" })}
 	if err == nil && opts.DryRun {

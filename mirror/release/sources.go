@@ -17,6 +17,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source/live"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/local"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/ocp"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/packages"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/olm"
 	"github.com/relmirror/relmirror/payload/openshift"
@@ -44,6 +45,8 @@ type Sources struct {
 	// images that match a pattern.
 	DeepOperators bool
 	Deep          []payload.Pattern
+	// NoDeep keeps [Sync], [Pack] and [Resolve] from looking into an operator whose resources' images are not known.
+	NoDeep bool
 	// Lock, if set, gives tags the digests that they had in an earlier run.
 	Lock Lock
 }
@@ -123,6 +126,8 @@ type Catalog struct {
 
 func (src Sources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	switch {
+	case src.NoDeep && src.searches():
+		return inventory.Release{}, nil, report.Usagef("--deep and --no-deep contradict each other: remove one, here or in relmirror.yaml")
 	case len(src.roots(s.env)) > 0:
 	case src.searches():
 		return inventory.Release{}, nil, report.Usagef("--deep looks into the images of other sources, and none was named; a lock, a record or media already has what it found")
@@ -152,8 +157,8 @@ func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel in
 	if err != nil {
 		return rel, nil, err
 	}
-	if src.searches() && !gathered.Partial {
-		inside, err := source.Gather(ctx, env, deep.Search{Operators: src.DeepOperators, Patterns: src.Deep, InText: scanned.InText, Sources: *gathered.Stored()})
+	if inImages := src.insideImages(gathered, scanned, env); len(inImages) > 0 && !gathered.Partial {
+		inside, err := source.Gather(ctx, env, inImages...)
 		if err != nil {
 			return rel, nil, err
 		}
@@ -165,6 +170,18 @@ func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel in
 	inventory.WarnOfEmptyFiles(gathered, scanned, s.report)
 	artifacts := gathered.Artifacts
 	return rel.Pinned(env.InMirror, s.report), func(context.Context) (transfer, error) { return s.fromUpstream(artifacts) }, nil
+}
+
+// insideImages returns the sources that look into the images which the other sources name.
+func (src Sources) insideImages(gathered source.Yield, scanned inventory.Scanned, env source.Env) []source.Source {
+	sources := packages.In(scanned.InText)
+	unasked := len(scanned.Unaccounted) > 0 && (src.searches() || env.Resolves && !src.NoDeep)
+	if !src.searches() && !unasked {
+		return sources
+	}
+	return append(sources, deep.Search{
+		Operators: src.DeepOperators, Patterns: src.Deep, InText: scanned.InText, Sources: *gathered.Stored(), Unaccounted: scanned.Unaccounted,
+	})
 }
 
 // roots returns the sources that are named directly.

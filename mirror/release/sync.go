@@ -64,7 +64,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 
 	// Gather and find.
 	env := s.sourceEnv(opts.Input, dst.to)
-	env.Out, env.Previous = string(dst.out.Dir), dst.previous
+	env.Out, env.Previous, env.Resolves = string(dst.out.Dir), dst.previous, true
 	env.EarlierLocks = func() []*payload.Lock { return dst.earlierLocks(ctx, s) }
 	if !opts.Repair {
 		env.Connect = dst.readingMirrorFirst(env.Connect)
@@ -96,7 +96,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	if err != nil {
 		return nil, err
 	}
-	rel = rel.Resolved(copied, s.report)
+	rel = rel.Resolved(ctx, copied, s.report)
 	if opts.DryRun {
 		result.Repositories = dst.repositories(rel.Images, opts.Publish.Version != "")
 	}

@@ -66,7 +66,7 @@ func (t transfer) resolve(ctx context.Context, rel inventory.Release, rep *repor
 	if err != nil {
 		return rel, err
 	}
-	return rel.Resolved(result, rep), nil
+	return rel.Resolved(ctx, result, rep), nil
 }
 
 // preflight decides whether the input is good enough to start copying. If it is not, the images are still

@@ -23,8 +23,9 @@ import (
 	"github.com/relmirror/relmirror/payload/helm/internal/worker"
 )
 
-// defaultKubeVersion is that of the Helm release that is linked in.
-const defaultKubeVersion = "1.37.0"
+// DefaultKubeVersion is the Kubernetes version that is assumed for a chart that is given none. It is that of
+// the Helm release that is linked in.
+const DefaultKubeVersion = "1.37.0"
 
 // A renderer renders one chart with many sets of values, all of which enable the same subcharts.
 type renderer struct {
@@ -51,9 +52,9 @@ func newRenderer(w *worker.Worker, c payload.Chart, values table) (*renderer, er
 	if loaded.Metadata.Type == "library" {
 		return nil, badInput(name, errors.New("a library chart cannot be installed"), "name the chart that uses it")
 	}
-	kubeVersion := cmp.Or(c.KubeVersion, defaultKubeVersion)
+	kubeVersion := cmp.Or(c.KubeVersion, DefaultKubeVersion)
 	if err := checkKubeVersion(kubeVersion, loaded.Metadata); err != nil {
-		return nil, badInput(name, err, "give the cluster's version with --kube-version, such as "+defaultKubeVersion)
+		return nil, badInput(name, err, "give the cluster's version with --kube-version, such as "+DefaultKubeVersion)
 	}
 	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
 		return nil, badInput(name, err, "")

@@ -158,7 +158,7 @@ func (u Unaccounted) showsTestInstall(img payload.Image) bool {
 func supplies(images []payload.Image, repo payload.Repo) bool {
 	return slices.ContainsFunc(images, func(img payload.Image) bool {
 		return img.Source.Repo == repo && slices.ContainsFunc(img.Origins, func(o payload.Origin) bool {
-			return o.File == clusterFile || !slices.Contains([]payload.Role{payload.RoleField, payload.RoleContainer, payload.RoleInitContainer, payload.RoleImplied, payload.RoleAnnotation}, o.Role)
+			return o.File == clusterFile || !slices.Contains([]payload.Role{payload.RoleField, payload.RoleContainer, payload.RoleInitContainer, payload.RoleImplied, payload.RoleAnnotation, payload.RoleOptional}, o.Role)
 		})
 	})
 }

@@ -38,7 +38,7 @@ func All(locks []*payload.Lock, opts Options) ([]payload.Document, payload.Probl
 	out := &output{problems: problems}
 	for _, format := range []func(*plan, *output){
 		mapping, certificate, mirrorSets, contentSourcePolicy, installConfig, trustedCA, signatures, catalogs, updateService,
-		registriesConf, containerd, k3s, talos, docker,
+		registriesConf, containerd, k3s, talos, docker, crossplane,
 	} {
 		format(p, out)
 	}

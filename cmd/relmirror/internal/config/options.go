@@ -103,6 +103,7 @@ func (s Settings) sources() release.Sources {
 	for _, c := range s.Catalogs {
 		src.Catalogs = append(src.Catalogs, release.Catalog(c))
 	}
+	src.NoDeep = s.NoDeep
 	for _, d := range s.Deep {
 		if src.DeepOperators = src.DeepOperators || d.Operators; d.Pattern != "" {
 			src.Deep = append(src.Deep, d.Pattern)

@@ -32,6 +32,8 @@ type Settings struct {
 	// Float are the tags that follow each published release.
 	Float          []string `json:"float"`
 	IncludeSecrets bool     `json:"includeSecrets"`
+	// NoDeep keeps sync, pack and lock from looking into an operator whose resources' images are not known.
+	NoDeep bool `json:"noDeep"`
 	// Helm applies to every chart, after the chart's own options.
 	Helm HelmOptions `json:"helm"`
 	// Kubernetes chooses the cluster that Cluster reads.

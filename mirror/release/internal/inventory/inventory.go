@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -60,13 +61,15 @@ func Scan(ctx context.Context, gathered source.Yield, opts scan.Options, rep *re
 	s.Unaccounted = slices.DeleteFunc(unaccounted, func(u scan.Unaccounted) bool {
 		return len(gathered.CountedProblems(payload.Problems{u.Problem})) == 0
 	})
+	patches := findUnusedPatches(gathered)
 	var declared []payload.Image
 	for _, chart := range gathered.Charts {
 		declared = append(declared, chart.Rendering.Images...)
 	}
-	s.InText = payload.Merge(declared, gathered.Installed, gathered.CountedImages(s.Manifests.Images()), gathered.CountedImages(s.Rendered.Images()))
+	s.InText = payload.Merge(declared, gathered.Installed, gathered.CountedImages(patches.images(s.Manifests.Images())), gathered.CountedImages(s.Rendered.Images()))
+	s.InText = withOverriddenAsOptional(s.InText)
 	rep.Add(assumedDefaults(gathered, s.InText, opts.Vars)...)
-	problems := gathered.CountedProblems(slices.Concat(s.Manifests.Problems(), s.Rendered.Problems()))
+	problems := gathered.CountedProblems(slices.Concat(patches.problems(s.Manifests.Problems()), s.Rendered.Problems()))
 	rep.Add(WithoutUntagged(problems, hasKnownTags(slices.Concat(gathered.Images, s.InText)))...)
 	return s, nil
 }
@@ -126,8 +129,8 @@ func Select(gathered source.Yield, scanned Scanned, env source.Env, rep *report.
 func warnIfEmpty(rel Release, rep *report.Report) {
 	for _, chart := range rel.Charts {
 		// A repository has many charts of CRDs and settings alone.
-		followed := slices.ContainsFunc(rel.Gathered.Charts, func(c source.Chart) bool { return c.Name == chart.Name && c.Followed() })
-		if !followed && !slices.ContainsFunc(rel.Images, func(img payload.Image) bool { return fromChart(img, chart) }) {
+		expected := slices.ContainsFunc(rel.Gathered.Charts, func(c source.Chart) bool { return c.Name == chart.Name && (c.Followed() || needsNoImage(c)) })
+		if !expected && !slices.ContainsFunc(rel.Images, func(img payload.Image) bool { return fromChart(img, chart) }) {
 			rep.Add(report.At("charts/"+chart.Name, payload.Warning, report.CodeNoImage, "the chart yields no image with these values",
 				"turn its components on with --values or --set"))
 		}
@@ -135,6 +138,16 @@ func warnIfEmpty(rel Release, rep *report.Report) {
 	if len(rel.Images) == 0 && !rep.Blocks() {
 		rep.Add(payload.Problem{Severity: payload.Warning, Code: report.CodeNoImage, Message: "the sources name no image"})
 	}
+}
+
+// installed matches a definition, and a container whose image an injector fills in.
+var installed = regexp.MustCompile(`(?m)^kind: "?CustomResourceDefinition|^[ -]+image: "?auto"?$`)
+
+// needsNoImage reports whether a chart's templates install something useful that has no image.
+func needsNoImage(c source.Chart) bool {
+	return slices.ContainsFunc(c.Rendering.Documents, func(doc payload.Document) bool {
+		return strings.Contains(doc.Path, "/templates/") && installed.Match(doc.Data)
+	})
 }
 
 func fromChart(img payload.Image, chart payload.Chart) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/packages"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/olm"
 	"github.com/relmirror/relmirror/payload/openshift"
@@ -93,7 +94,7 @@ func WaivedUpstream(waivers []payload.Waiver) []payload.Waiver {
 		if w.Code == payload.CodeInvalid {
 			return !slices.ContainsFunc(w.Origins, payload.Origin.InImage)
 		}
-		return !slices.Contains([]payload.Code{openshift.CodeUnsigned, openshift.CodeBadSignature, olm.CodeUnmet}, w.Code)
+		return !slices.Contains([]payload.Code{openshift.CodeUnsigned, openshift.CodeBadSignature, olm.CodeUnmet, packages.CodeNested}, w.Code)
 	})
 }
 

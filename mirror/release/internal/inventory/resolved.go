@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -13,8 +14,8 @@ import (
 
 // Resolved returns the release with its images as a copy or a lookup found them. An image that could not be had
 // stays unresolved, unless that was waived, so that the proof does not report it a second time.
-func (rel Release) Resolved(result *mirror.Result, rep *report.Report) Release {
-	rep.Add(catalog.ExplainMissing(result.Problems, rel.Images)...)
+func (rel Release) Resolved(ctx context.Context, result *mirror.Result, rep *report.Report) Release {
+	rep.Add(catalog.ExplainMissing(rel.explainAssumedTags(ctx, result.Problems), rel.Images)...)
 	resolved, gone := source.ByName(result.Images), map[string]bool{}
 	for _, img := range result.Dropped {
 		gone[img.Source.String()] = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,6 +13,25 @@ import (
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/helm"
 )
+
+// withOptionalAsNotes makes a note of each reference that no value changes, if nothing pulls from its place.
+func withOptionalAsNotes(problems payload.Problems, images []payload.Image) payload.Problems {
+	for i, p := range problems {
+		origins := p.Origins
+		if at := slices.IndexFunc(images, func(img payload.Image) bool { return img.Source.String() == p.Image }); at >= 0 && !isOptional(origins) {
+			origins = images[at].Origins // Only the whole release shows that a default is overridden.
+		}
+		if p.Code == helm.CodeNoValue && isOptional(origins) {
+			problems[i].Severity = payload.Note
+			problems[i].Hint = "this release does not pull it from there; if you turn it on, the node configuration in config/ redirects it"
+		}
+	}
+	return problems
+}
+
+func isOptional(origins []payload.Origin) bool {
+	return !slices.ContainsFunc(origins, func(o payload.Origin) bool { return o.Role != payload.RoleOptional })
+}
 
 // addCharts adds charts/, and returns each chart's values by its name.
 func (o *Output) addCharts(ctx context.Context, rel inventory.Release, to *payload.Renamer) (map[string][]byte, payload.Problems, error) {
@@ -39,7 +59,7 @@ func (o *Output) addCharts(ctx context.Context, rel inventory.Release, to *paylo
 	for i, chart := range rel.Charts {
 		archiveName, valuesName := chartFiles(chart)
 		o.Files = append(o.Files, payload.Document{Path: archiveName, Data: chart.Archive}, payload.Document{Path: valuesName, Mode: valuesMode(chart), Data: values[i]})
-		byName[chart.Name], all = values[i], append(all, inRendered(chart, problems[i])...)
+		byName[chart.Name], all = values[i], append(all, inRendered(chart, withOptionalAsNotes(problems[i], rel.Images))...)
 	}
 	return byName, all, nil
 }

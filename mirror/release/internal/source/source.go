@@ -63,6 +63,8 @@ type Env struct {
 
 	// Connect is called only by a source that needs the network, so that local work needs no credentials.
 	Connect func() (Remote, error)
+	// Resolves is set if the verb pins the release's images, and so must know them all.
+	Resolves bool
 	// Pins is nil unless a lock says what tags mean.
 	Pins *Pins
 	// InMirror reports whether a repository is in the mirror that the run is for.

@@ -229,6 +229,9 @@ func (w *walker) add(ref payload.Ref, s segments, at splice.Span, n *tree.Node, 
 	}
 	origin := w.origin(at, p)
 	origin.Guess, origin.Why = !certain || p.sample, why
+	if w.optional != "" {
+		makeOptional(&origin, w.optional)
+	}
 	// A reference of several segments gets no digest, which would end up in a value that other things may use.
 	w.out.Matches = append(w.out.Matches, Match{Ref: ref, Origin: origin, segments: s, tagOnly: p.tagOnly || len(s) > 1, node: n})
 }
@@ -297,11 +300,14 @@ func (w *walker) report(at splice.Span, n *tree.Node, p place, problem payload.P
 		return
 	}
 	switch {
-	case p.sample:
+	case p.sample, w.optional != "" && !w.runTime:
 		problem.Severity = payload.Note
 	case w.runTime && shape.IsTemplate(problem.Image):
 		problem.Severity, problem.Message = payload.Warning, "a controller fills in this template at run time"
 		problem.Hint = "check that its settings name a mirrored image"
+		if w.optional != "" {
+			problem.Severity = payload.Note
+		}
 	}
 	problem.Image = strings.Clone(problem.Image[:min(len(problem.Image), maxReference)])
 	problem.Origins = []payload.Origin{w.origin(at, p)}
@@ -310,5 +316,5 @@ func (w *walker) report(at splice.Span, n *tree.Node, p place, problem payload.P
 		w.out.Problems = append(w.out.Problems, problem)
 		return
 	}
-	w.document.problems = append(w.document.problems, pending{problem, n})
+	w.document.problems = append(w.document.problems, pending{problem, n, w.runTime})
 }

@@ -1,6 +1,7 @@
 package find
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -39,6 +40,8 @@ type walker struct {
 	// inTemplate is set when the top-level document is a template. runTime is set within a Go template
 	// that a finished manifest carries for a controller to render, as Istio's injector does.
 	inTemplate, runTime bool
+	// optional, unless it is empty, says why nothing pulls from the current place.
+	optional string
 
 	document documentState
 }
@@ -69,6 +72,8 @@ type visit struct {
 type pending struct {
 	payload.Problem
 	node *tree.Node
+	// runTime is set if it is in a template that a controller renders.
+	runTime bool
 }
 
 type parent struct {
@@ -128,7 +133,7 @@ func (w *walker) topLevel(roots []*tree.Node) {
 			kept[i].releaseNodes()
 		}
 		w.out.Matches = w.out.Matches[:first+len(kept)]
-		for _, p := range d.problems {
+		for _, p := range withoutFilledIn(d.problems, kept) {
 			if !d.defining[p.node] && !d.inherited[p.node] {
 				w.out.Problems = append(w.out.Problems, p.Problem)
 			}
@@ -205,6 +210,10 @@ func (w *walker) mapping(n *tree.Node, p place) {
 		}
 	}
 	w.parents = append(w.parents, parent{node: n})
+	outer := w.optional
+	defer func() { w.optional = outer }()
+	own := cmp.Or(outer, w.disabledBecause(n))
+	w.optional = own
 	var handled []*tree.Node
 	if !p.excluded {
 		handled = w.multiFieldRefs(n, p)
@@ -215,6 +224,7 @@ func (w *walker) mapping(n *tree.Node, p place) {
 		case key == "openAPIV3Schema" || key == "openAPISchema":
 			w.schema(key, value, "")
 		default:
+			w.optional = cmp.Or(own, w.optInBecause(n, key))
 			w.enter(keyStep(key), value, w.fieldPlace(n, key, value, p))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/compiled"
 	"github.com/relmirror/relmirror/payload/openshift"
+	"github.com/relmirror/relmirror/payload/scan"
 )
 
 // A Search looks into some images of a release, and then into those of their images that it also selects.
@@ -22,6 +23,9 @@ type Search struct {
 	// The release's images are those that a scan found InText, and those of its Sources.
 	InText  []payload.Image
 	Sources payload.Sources
+	// Unaccounted are the resources whose images are not known. Their operators are searched too, but cautiously unless
+	// Operators or Patterns select them.
+	Unaccounted []scan.Unaccounted
 }
 
 // Key implements [source.Source].
@@ -30,32 +34,71 @@ func (s Search) Key() string { return fmt.Sprint(s.Operators, s.Patterns) }
 // Read implements [source.Source].
 func (s Search) Read(ctx context.Context, env source.Env) (y source.Yield, _ error) {
 	tried := map[payload.Ref]bool{}
-	for {
+	opts := compiled.Options{Scan: env.Scan(), Jobs: env.Jobs, Resources: s.resources(env)}
+	for !opts.Cautious {
 		// The images that will run are searched, not those that they replace.
 		images, _, _ := openshift.Substitute(s.InText, &s.Sources, env.Options.Substitute)
-		chosen := s.choose(env, images, tried)
+		chosen := choose(env, images, tried, s.selects)
 		if len(chosen) == 0 {
 			y.Report(s.unmatched(images)...)
-			return y, nil
+			opts.Cautious = true
+			chosen = choose(env, images, tried, func(img payload.Image) bool { return opts.Resources[img.Source] != nil })
+		}
+		if len(chosen) == 0 {
+			break
 		}
 		remote, err := env.Connect()
 		if err != nil {
 			return y, err
 		}
-		opts := compiled.Options{Known: knownNames(env, slices.Concat(s.InText, images)), Scan: env.Scan(), Jobs: env.Jobs}
-		result, err := compiled.Find(ctx, remote.Images, chosen, opts)
+		opts.Known = knownNames(env, slices.Concat(s.InText, images))
+		result, err := compiled.Find(ctx, asLocked(remote.Images, env.Pins, s.Unaccounted), chosen, opts)
 		if err != nil {
 			return y, err
 		}
-		y = source.Join(y, source.Yield{Images: result.Images, Digests: result.Digests, Problems: result.Problems})
+		y = source.Join(y, source.Yield{Images: result.Images, Digests: result.Digests, Problems: withUnansweredAsFindings(result.Problems, env)})
 		s.Sources.Images = payload.Merge(s.Sources.Images, result.Images)
 	}
+	return y, nil
 }
 
-// choose returns the images to search that are not yet in tried, and adds them to it.
-func (s Search) choose(env source.Env, images []payload.Image, tried map[payload.Ref]bool) (chosen []payload.Image) {
+// resources returns the unaccounted resources that no source settles, by the image that runs as their operator.
+func (s Search) resources(env source.Env) map[payload.Ref][]compiled.Resource {
+	resources := map[payload.Ref][]compiled.Resource{}
+	if len(s.Unaccounted) == 0 {
+		return resources
+	}
+	_, substitutions, _ := openshift.Substitute(s.InText, &s.Sources, env.Options.Substitute)
+	known := slices.Concat(s.InText, s.Sources.Images)
+	for _, u := range s.Unaccounted {
+		if u.SettledBy(known) {
+			continue
+		}
+		for _, operator := range u.Operators {
+			if i := slices.IndexFunc(substitutions, func(sub payload.Substitution) bool { return sub.Image == operator }); i >= 0 {
+				operator = substitutions[i].With
+			}
+			resources[operator] = append(resources[operator], compiled.Resource{Kind: u.Kind, Versions: u.Versions, Repositories: u.Repositories})
+		}
+	}
+	return resources
+}
+
+// withUnansweredAsFindings keeps a run from passing without an operand only because its registry was down.
+func withUnansweredAsFindings(problems payload.Problems, env source.Env) payload.Problems {
+	for i, p := range problems {
+		if env.Resolves && p.Code == payload.CodeUnreachable && len(p.Origins) > 0 && p.Origins[0].Role == payload.RoleCompiledIn {
+			problems[i].Severity = payload.Finding
+			problems[i].Hint = fmt.Sprintf("run again when the registry answers; or, if the cluster does not pull it, add to relmirror.yaml: waive: [{code: %s, image: %q}]", p.Code, p.Image)
+		}
+	}
+	return problems
+}
+
+// choose returns the selected images that are not yet in tried, and adds them to it.
+func choose(env source.Env, images []payload.Image, tried map[payload.Ref]bool, selects func(payload.Image) bool) (chosen []payload.Image) {
 	for _, img := range images {
-		if _, excluded := payload.MatchAny(env.Options.Exclude, img.Source); excluded || tried[img.Source] || !s.selects(img) {
+		if _, excluded := payload.MatchAny(env.Options.Exclude, img.Source); excluded || tried[img.Source] || !selects(img) {
 			continue
 		}
 		tried[img.Source] = true
