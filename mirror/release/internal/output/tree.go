@@ -30,13 +30,14 @@ func (o *Output) addTree(ctx context.Context, rel inventory.Release, to source.M
 		}
 		problems = append(problems, proved...)
 	}
+	o.treeProved = problems.Worst() < payload.Finding
 	// Plain Kustomize trees can be installed from rendered/, so the release holds even if its tree does not.
 	for i, p := range problems {
 		if !rel.Gathered.HasHolders() {
 			problems[i].Severity = min(p.Severity, payload.Warning)
 		}
 	}
-	o.Files, o.treeProved = append(o.Files, files...), !slices.ContainsFunc(problems, func(p payload.Problem) bool { return p.Code != source.CodeAssumed })
+	o.Files = append(o.Files, files...)
 	o.report(problems, rep)
 	return nil
 }

@@ -19,8 +19,9 @@ const editHint = "make the repository name it in a plain value, a chart's values
 
 // Prove follows the rewritten files as the controllers will, with nothing but the mirror in reach. It reports what
 // they cannot install from there, and each image that differs from the release's. told has the images of which the
-// user was told already, or that were waived. excused is set if the tree needs one of those from upstream.
-func Prove(ctx context.Context, rel inventory.Release, files []payload.Document, to *payload.Renamer, told map[string]bool) (_ payload.Problems, excused bool, _ error) {
+// user was told already, or that were waived. excused is set if the tree needs one of those from upstream,
+// or one that is only warned of.
+func Prove(ctx context.Context, rel inventory.Release, files []payload.Document, to *payload.Renamer, told map[string]bool) (problems payload.Problems, excused bool, _ error) {
 	again, err := follow(ctx, rel, files, to)
 	if err != nil {
 		return nil, false, err
@@ -31,7 +32,7 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 		return nil, false, err
 	}
 	needed := again.CountedImages(found[0].Images())
-	// A problem of one check would show again in the later ones, so the first that finds any is the last.
+	// A problem of one check would show again in the later ones, so the first with a finding is the last.
 	for _, check := range []func() payload.Problems{
 		func() payload.Problems { return newProblems(rel.Gathered, again) },
 		func() payload.Problems { return unmirrored(rel, needed, to) },
@@ -40,20 +41,20 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 			return again.CountedProblems(rewrite.Prove(ctx, docs, &rel.Inventory, to.Mirror(), rel.ScanOptions.Limits))
 		},
 	} {
-		var problems payload.Problems
 		for _, p := range check() {
-			if p.Severity >= payload.Finding && told[p.Image] {
+			if p.Severity >= payload.Warning && (told[p.Image] || p.Severity == payload.Warning) {
 				excused = true
-			} else if p.Severity >= payload.Finding {
+			}
+			if p.Severity >= payload.Warning && !told[p.Image] {
 				p.Message = "in the rewritten tree: " + p.Message
 				problems = append(problems, p)
 			}
 		}
-		if problems != nil {
-			return distinct(problems), excused, ctx.Err()
+		if problems.Worst() >= payload.Finding {
+			break
 		}
 	}
-	return nil, excused, ctx.Err()
+	return distinct(problems), excused, ctx.Err()
 }
 
 func follow(ctx context.Context, rel inventory.Release, files []payload.Document, to *payload.Renamer) (source.Yield, error) {
@@ -109,6 +110,9 @@ func unmirrored(rel inventory.Release, needed []payload.Image, to *payload.Renam
 	}
 	for _, img := range needed {
 		switch _, isUpstream := to.Rename(img.Source); {
+		case isUpstream && !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleImplied }):
+			problems = append(problems, img.Problem(payload.Warning, scan.CodeImplied, "an operator will pull it under its upstream name",
+				"set the nodes up from config/, which redirects it to the mirror"))
 		case isUpstream:
 			problems = append(problems, img.Problem(payload.Finding, payload.CodeUpstream, "it still names upstream", editHint))
 		case !img.Guess() && !slices.ContainsFunc(held[img.Source.Repo], func(target payload.Ref) bool { return names(img.Source, target) }):
