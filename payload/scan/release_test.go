@@ -26,7 +26,7 @@ func definitionOf(properties string) string {
 
 // running returns an operator's Deployment. container has further fields of its container.
 func running(image, container string) string {
-	return object("apps/v1", "Deployment", "template: {spec: {serviceAccountName: robot, containers: [{name: main, image: '"+image+"', "+container+"}]}}")
+	return object("apps/v1", "Deployment", "template: {spec: {serviceAccountName: robot, containers: [{name: manager, image: '"+image+"', "+container+"}]}}")
 }
 
 // mayCreate returns the roles with which the operator owns ledgers, and may create some resource.
@@ -89,6 +89,7 @@ func TestAccounting(t *testing.T) {
 		},
 
 		"a version that a declared image has": {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:2.0-slim'}]") + definitionOf(image), ledger("version: v2.0"), ""},
+		"a variable pins the image by digest": {keeper("env: [{name: RELATED_IMAGE_LEDGER, value: 'quay.io/acme/db@sha256:"+strings.Repeat("a", 64)+"'}]") + definitionOf(image), ledger("version: '2.0'"), ""},
 		"the operator has a default image":    {keeper("env: [{name: DEFAULT_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},
 		"a resource configures the operator":  {keeper("") + definitionOf(image), ledger("") + object("ledger.example.com/v1", "OperatorConfiguration", "docker_image: 'quay.io/acme/db:1'"), ""},
 		"the resource names its image":        {keeper("") + definitionOf(image), ledger(named), ""},

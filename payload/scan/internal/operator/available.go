@@ -90,10 +90,13 @@ func (w *workload) settingFor(m Mention) string {
 	if m.Origin.Role == payload.RoleConfig {
 		return lastKey(m.Origin.Field)
 	}
-	first := ""
-	for name, value := range w.settings {
-		if strings.Contains(value, path.Base(m.Ref.Repo.Path)+":"+m.Ref.Tag) && (first == "" || name < first) {
-			first = name
+	name, first := path.Base(m.Ref.Repo.Path)+":"+m.Ref.Tag, ""
+	if m.Ref.Tag == "" {
+		name = m.Ref.Digest.String()
+	}
+	for setting, value := range w.settings {
+		if strings.Contains(value, name) && (first == "" || setting < first) {
+			first = setting
 		}
 	}
 	return first

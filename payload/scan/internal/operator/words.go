@@ -10,7 +10,7 @@ import (
 var (
 	// commonWords do not tell one operator, resource or image from another.
 	commonWords = strings.Fields(`api app apps base cloud cluster com config configuration container controller default deployment dev docker image images
-		img instance io k8s kube kubernetes library manager name net operator org related repo repository server service set sigs spec
+		img instance io k8s kube kubernetes library manager name net openshift operator org related repo repository server service set sigs spec
 		system tag template value version x`)
 	// helperWords name what runs beside an operand, and is not the operand itself.
 	helperWords = strings.Fields(`agent alpine backup bash busybox certgen cleanup curl exporter fluent fluentbit hook init kubectl

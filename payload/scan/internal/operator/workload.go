@@ -36,7 +36,7 @@ type binding struct {
 func readWorkload(spec *tree.Node, name string, o *Object) []*workload {
 	pod := spec.Get("template", "spec")
 	account := cmp.Or(pod.Str("serviceAccountName"), pod.Str("serviceAccount"))
-	if account == "" && !strings.Contains(name, "operator") && !strings.Contains(name, "controller") {
+	if !hasOperatorWord(name) && !hasOperatorWord(account) && !slices.ContainsFunc(pod.Get("containers").Items(), mayBeOperator) {
 		return nil
 	}
 	w := &workload{object: o, name: name, account: cmp.Or(account, "default"), settings: map[string]string{}}
@@ -61,6 +61,21 @@ func readWorkload(spec *tree.Node, name string, o *Object) []*workload {
 		return nil
 	}
 	return []*workload{w}
+}
+
+// operatorWords are in the names or the settings of nearly every operator. Workloads without any are not kept, which saves
+// most of the memory that a large input would need.
+var operatorWords = strings.Fields("operator controller manager provisioner gateway image namespace leader webhook")
+
+func hasOperatorWord(text string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(operatorWords, func(word string) bool { return strings.Contains(text, word) })
+}
+
+func mayBeOperator(container *tree.Node) bool {
+	settings := slices.Concat(container.Get("command").Items(), container.Get("args").Items(), container.Get("env").Items())
+	return hasOperatorWord(container.Str("name")) || hasOperatorWord(container.Str("image")) ||
+		slices.ContainsFunc(settings, func(n *tree.Node) bool { return hasOperatorWord(cmp.Or(n.Value, n.Str("name"))) })
 }
 
 func (w *workload) readSettings(container *tree.Node) {
