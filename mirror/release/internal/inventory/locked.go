@@ -91,6 +91,9 @@ func omitsImage(w payload.Waiver) bool {
 // stored sources cannot make again.
 func WaivedUpstream(waivers []payload.Waiver) []payload.Waiver {
 	return slices.DeleteFunc(slices.Clone(waivers), func(w payload.Waiver) bool {
+		if w.Code == source.CodeNotFollowed {
+			return w.Image == "" // Only that of a package names an image.
+		}
 		if w.Code == payload.CodeInvalid {
 			return !slices.ContainsFunc(w.Origins, payload.Origin.InImage)
 		}

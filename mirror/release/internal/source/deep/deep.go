@@ -56,7 +56,10 @@ func (s Search) Read(ctx context.Context, env source.Env) (y source.Yield, _ err
 		if err != nil {
 			return y, err
 		}
-		y = source.Join(y, source.Yield{Images: result.Images, Digests: result.Digests, Problems: withUnansweredAsFindings(result.Problems, env)})
+		if opts.Cautious && env.Resolves {
+			result.Problems = withUnansweredAsFindings(result.Problems)
+		}
+		y = source.Join(y, source.Yield{Images: result.Images, Digests: result.Digests, Problems: result.Problems})
 		s.Sources.Images = payload.Merge(s.Sources.Images, result.Images)
 	}
 	return y, nil
@@ -85,9 +88,9 @@ func (s Search) resources(env source.Env) map[payload.Ref][]compiled.Resource {
 }
 
 // withUnansweredAsFindings keeps a run from passing without an operand only because its registry was down.
-func withUnansweredAsFindings(problems payload.Problems, env source.Env) payload.Problems {
+func withUnansweredAsFindings(problems payload.Problems) payload.Problems {
 	for i, p := range problems {
-		if env.Resolves && p.Code == payload.CodeUnreachable && len(p.Origins) > 0 && p.Origins[0].Role == payload.RoleCompiledIn {
+		if p.Code == payload.CodeUnreachable && len(p.Origins) > 0 && p.Origins[0].Role == payload.RoleCompiledIn {
 			problems[i].Severity = payload.Finding
 			problems[i].Hint = fmt.Sprintf("run again when the registry answers; or, if the cluster does not pull it, add to relmirror.yaml: waive: [{code: %s, image: %q}]", p.Code, p.Image)
 		}
