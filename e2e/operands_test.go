@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -85,4 +86,14 @@ func TestAnAccountedOperatorCostsNoRequest(t *testing.T) {
 	if log := o.Upstream.Log().String(); strings.Contains(log, "/blobs/") || strings.Contains(log, "backup") {
 		t.Errorf("the operator was looked into:\n%s", log)
 	}
+}
+
+func TestAnOperandWhoseRegistryFailsIsAFinding(t *testing.T) {
+	o := newOCPLab(t)
+	o.putStoreOperator()
+	o.Upstream.Inject(lab.Is("", lab.KindManifest).About("0.9.1"), lab.Refuse(http.StatusBadRequest, "UNSUPPORTED"))
+	const waiver = `waive: [{code: unreachable, image: "quay.io/acme/backup"}]`
+	o.contains(o.Want(3, "lock", "in").Stderr, "its registry could not be asked", waiver)
+	o.Write("waive.yaml", waiver)
+	o.contains(o.Want(0, "lock", "in", "-c", "waive.yaml").Stdout, "store:v7.2.5-ubi9", "!backup:0.9.1")
 }
