@@ -42,10 +42,12 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 		},
 	} {
 		for _, p := range check() {
-			if p.Severity >= payload.Warning && (told[p.Image] || p.Severity == payload.Warning) {
+			ref, _ := payload.ParseRef(p.Image) // The token search gives a name as it is written, perhaps without a tag.
+			known := told[p.Image] || told[ref.String()]
+			if p.Severity >= payload.Warning && (known || p.Severity == payload.Warning) {
 				excused = true
 			}
-			if p.Severity >= payload.Warning && !told[p.Image] {
+			if p.Severity >= payload.Warning && !known {
 				p.Message = "in the rewritten tree: " + p.Message
 				problems = append(problems, p)
 			}
