@@ -19,22 +19,21 @@ const CodeImplied payload.Code = "implied-images"
 // and the defaults of definitions tell. It also returns the resources whose images remain unknown.
 func Release(ctx context.Context, opts Options, sets ...[]payload.Document) ([]*Result, []Unaccounted, error) {
 	var results []*Result
-	var objects []*operator.Object
 	for _, docs := range sets {
 		r, err := scanSet(ctx, docs, opts, true)
 		if err != nil {
 			return nil, nil, err
 		}
 		results = append(results, r)
-		for _, p := range r.parts {
-			for _, number := range slices.Sorted(maps.Keys(p.objects)) {
-				objects = append(objects, p.objects[number])
-			}
-		}
 	}
 	var unaccounted []Unaccounted
-	if operator.HasResources(objects) {
-		for _, gap := range operator.Account(objects, mentions(results), opts.Vars) {
+	if slices.ContainsFunc(objectsOf(results), (*operator.Object).IsResource) {
+		for _, r := range results {
+			if err := r.collectWorkloads(ctx); err != nil {
+				return nil, nil, err
+			}
+		}
+		for _, gap := range operator.Account(objectsOf(results), mentions(results), opts.Vars) {
 			unaccounted = append(unaccounted, describe(gap))
 		}
 	}
@@ -44,6 +43,24 @@ func Release(ctx context.Context, opts Options, sets ...[]payload.Document) ([]*
 		}
 	}
 	return results, unaccounted, nil
+}
+
+// objectsOf returns the objects that were collected, in the order of the documents.
+func objectsOf(results []*Result) (objects []*operator.Object) {
+	for _, r := range results {
+		for _, p := range r.parts {
+			for _, number := range slices.Sorted(maps.Keys(p.objects)) {
+				objects = append(objects, p.objects[number])
+			}
+		}
+	}
+	return objects
+}
+
+// collectWorkloads scans the parts again that have workloads. A release without custom resources is spared their memory.
+func (r *Result) collectWorkloads(ctx context.Context) error {
+	r.cfg.CollectWorkloads = true
+	return r.each(ctx, slices.DeleteFunc(slices.Clone(r.parts), func(p *part) bool { return !p.omitsWorkloads }), (*part).record)
 }
 
 // mentions returns the places that name an image, and those where the scan already reports that one is missing.

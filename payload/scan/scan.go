@@ -54,12 +54,13 @@ type Result struct {
 // A part is a section of a file and what was found in it. Its parsed tree is not kept.
 type part struct {
 	find.Part
-	file        int
-	occurrences []occurrence
-	problems    payload.Problems
-	secrets     []payload.Origin
-	needsList   bool
-	objects     map[int]*operator.Object
+	file           int
+	occurrences    []occurrence
+	problems       payload.Problems
+	secrets        []payload.Origin
+	needsList      bool
+	objects        map[int]*operator.Object
+	omitsWorkloads bool
 }
 
 // An occurrence is one place that names an image or a base. A large input has very many, so equal values share a pointer.
@@ -173,7 +174,8 @@ func (p *part) record(found *find.Findings) {
 		field.Origin.Object, field.Origin.Line = "", 0
 		p.occurrences[i] = occurrence{intern(refs, m.Ref), intern(fields, field), m.Origin.Object, m.Origin.Line}
 	}
-	p.problems, p.secrets, p.needsList, p.objects = found.Problems, found.Secrets, found.NeedsList, found.Objects
+	p.problems, p.secrets, p.needsList = found.Problems, found.Secrets, found.NeedsList
+	p.objects, p.omitsWorkloads = found.Objects, found.OmitsWorkloads
 }
 
 func (r *Result) listed() []payload.Ref {

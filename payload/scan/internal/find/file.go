@@ -33,8 +33,8 @@ type Config struct {
 	LastKeyWins bool
 	// Listed are the images of the set's image lists.
 	Listed []payload.Ref
-	// CollectObjects fills [Findings.Objects].
-	CollectObjects bool
+	// CollectObjects fills [Findings.Objects]. Workloads are many, and are among them only with CollectWorkloads.
+	CollectObjects, CollectWorkloads bool
 }
 
 type form uint8
@@ -181,6 +181,8 @@ type Findings struct {
 	NeedsList bool
 	// Objects are those that bear on operators, by their number within the part.
 	Objects map[int]*operator.Object
+	// OmitsWorkloads is set when Objects lacks some for want of [Config.CollectWorkloads].
+	OmitsWorkloads bool
 
 	root    *splice.Text
 	isLarge bool

@@ -24,7 +24,11 @@ func (w *walker) installedObject(n *tree.Node) {
 	if !w.cfg.CollectObjects {
 		return
 	}
-	if o := operator.Read(n, w.object.rules, w.filledText); o != nil {
+	switch o := operator.Read(n, w.object.rules, w.filledText); {
+	case o == nil:
+	case o.IsWorkload() && !w.cfg.CollectWorkloads:
+		w.out.OmitsWorkloads = true
+	default:
 		o.Origin = w.origin(n.Start(), place{})
 		if w.out.Objects == nil {
 			w.out.Objects = map[int]*operator.Object{}

@@ -52,11 +52,6 @@ type place struct{ file, object string }
 
 func placeOf(o payload.Origin) place { return place{o.File, o.Object} }
 
-// HasResources reports whether any of objects is a custom resource. If none is, [Account] has nothing to do.
-func HasResources(objects []*Object) bool {
-	return slices.ContainsFunc(objects, func(o *Object) bool { return o.resource != nil })
-}
-
 // Account sets the operands of the custom resources among objects, and returns the gaps that remain.
 func Account(objects []*Object, mentions []Mention, vars map[string]string) (gaps []Gap) {
 	r := index(objects, mentions, vars)

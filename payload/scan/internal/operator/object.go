@@ -61,6 +61,12 @@ func Read(n *tree.Node, set *rules.Set, text func(*tree.Node) string) *Object {
 	return o
 }
 
+// IsResource reports whether o is a custom resource, or a document that a rule describes.
+func (o *Object) IsResource() bool { return o.resource != nil }
+
+// IsWorkload reports whether o may run an operator.
+func (o *Object) IsWorkload() bool { return o.workloads != nil }
+
 func isCustom(group string) bool {
 	return strings.Contains(group, ".") && (!strings.HasSuffix(group, ".k8s.io") || group == "gateway.networking.k8s.io")
 }

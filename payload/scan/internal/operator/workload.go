@@ -64,7 +64,7 @@ func readWorkload(spec *tree.Node, name string, o *Object) []*workload {
 }
 
 // operatorWords are in the names or the settings of nearly every operator. Workloads without any are not kept, which saves
-// most of the memory that a large input would need.
+// time and memory on a large input.
 var operatorWords = strings.Fields("operator controller manager provisioner gateway image namespace leader webhook")
 
 func hasOperatorWord(text string) bool {
