@@ -141,7 +141,8 @@ func warnIfEmpty(rel Release, rep *report.Report) {
 }
 
 // installed matches a definition, and a container whose image an injector fills in.
-var installed = regexp.MustCompile(`(?m)^kind: "?CustomResourceDefinition|^[ -]+image: "?auto"?$`)
+// It also matches the holders in an app of apps.
+var installed = regexp.MustCompile(`(?m)^kind: "?(CustomResourceDefinition|Application|HelmRelease|HelmChart)|^[ -]+image: "?auto"?$`)
 
 // needsNoImage reports whether a chart's templates install something useful that has no image.
 func needsNoImage(c source.Chart) bool {

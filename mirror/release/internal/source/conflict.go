@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
@@ -24,10 +26,39 @@ func withoutPathConflicts(y Yield) Yield {
 			}
 		}
 	}
+	y.separateNamesakes()
 	y.Charts = o.distinct(y.Charts)
 	y.Report(o.problems...)
 	y.Report(ambiguousImages(y.Images)...)
 	return y
+}
+
+// separateNamesakes moves a chart that a controller reads from the repository to a folder of its own in the mirror,
+// if another chart has its name and version. Controllers tell such charts apart by their paths.
+func (y *Yield) separateNamesakes() {
+	charts := slices.Clone(y.Charts)
+	for i, c := range charts {
+		isNamesake := func(other Chart) bool { return other.Source == c.Source && !slices.Equal(other.Archive, c.Archive) }
+		if !c.Followed() || c.Source.Repo.Host != payload.LocalHost || !slices.ContainsFunc(charts, isNamesake) {
+			continue
+		}
+		content := digest.FromBytes(c.Archive)
+		folder, name := path.Split(c.Source.Repo.Path)
+		y.Charts[i].Source.Repo.Path = path.Join(folder, content.Encoded()[:12], name)
+		if at := slices.IndexFunc(y.Artifacts, func(a payload.Artifact) bool { return a.Source == c.Source && a.Content[content] != nil }); at >= 0 {
+			y.Artifacts[at].Source = y.Charts[i].Source
+		}
+		y.moveInstalled(c, y.Charts[i].Source)
+	}
+}
+
+func (y *Yield) moveInstalled(c Chart, to payload.Ref) {
+	for i, img := range y.Installed {
+		if img.Source == c.Source && img.Origins[0].String() == moveOrigins([]payload.Origin{c.Installs[0].Holder}, y.Final)[0].String() {
+			y.Installed[i].Source = to
+			return
+		}
+	}
 }
 
 // ambiguousImages reports each name under which archives hold two different images.

@@ -106,14 +106,6 @@ func (y Yield) HasHolders() bool {
 	return len(y.Holders) > 0 || slices.ContainsFunc(y.Problems, func(p payload.Problem) bool { return p.Code == CodeNotFollowed })
 }
 
-// RendersHolders reports whether a chart that no holder installs has holders in its output, as an app of apps does.
-func (y Yield) RendersHolders(c Chart) bool {
-	return slices.ContainsFunc(y.Holders, func(holder object.Value) bool {
-		file := holder.Origin().File
-		return checkout.Contains(RenderedDir+c.Name, file) || (c.Dir != "" && checkout.Contains(c.Dir, file))
-	})
-}
-
 // Report adds problems.
 func (y *Yield) Report(problems ...payload.Problem) { y.Problems = append(y.Problems, problems...) }
 

@@ -22,30 +22,20 @@ import (
 )
 
 // repository returns the checkout of a git repository, in which one of the wanted paths is expected.
-//
-// A revision may be a branch, a tag or a commit. The user's checkout stands for the default branch, and with a
-// warning for another branch, but never for a version or a commit.
+// The user's checkout never stands for a version or a commit, since it may be at any other.
 func repository(env source.Env, y *source.Yield, entry string, address object.Value, revision string, wanted ...string) (checkout.Folder, bool) {
-	request := checkout.Request{URL: address.String(), Ref: revision, Path: wanted[0], From: entry, Own: checkout.Other}
-	isFound := func(r checkout.Request) bool {
-		_, _, err := env.Checkouts.Repository(r)
-		return err == nil
+	request := checkout.Request{URL: address.String(), Ref: strings.TrimPrefix(revision, "refs/heads/"), From: entry}
+	if request.Ref == "HEAD" {
+		request.Ref = ""
+	} else if fixedRevision.MatchString(revision) {
+		request.Own = checkout.Other
 	}
-	if isFound(request) || fixedRevision.MatchString(revision) {
-		return y.Repository(env, address.Origin(), request)
-	}
-	request.Own = checkout.Unknown
 	for _, request.Path = range wanted {
-		if isFound(request) {
+		if _, _, err := env.Checkouts.Repository(request); err == nil {
 			break
 		}
 	}
-	folder, ok := y.Repository(env, address.Origin(), request)
-	if ok && !slices.Contains([]string{"", "HEAD", "main", "master"}, strings.TrimPrefix(revision, "refs/heads/")) {
-		y.Report(source.Assumed(address.Origin(), fmt.Sprintf("%s follows the revision %s, which is taken to be what is checked out", address.Origin().Object, revision),
-			fmt.Sprintf("say where that revision is checked out with --repo '%s#%s=DIR'", checkout.Canonical(request.URL), revision)))
-	}
-	return folder, ok
+	return y.Repository(env, address.Origin(), request)
 }
 
 // fixedRevision matches a commit, a tag, a version and a range of versions.
