@@ -7,6 +7,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source/flux"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/kustomization"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/rancher"
 )
 
 // kinds are the kinds of source that are recognised among paths, and in what other sources yield.
@@ -16,6 +17,7 @@ var kinds = []source.Kind{
 	kustomization.Kind,
 	flux.Kind,
 	argocd.Kind,
+	rancher.Kind,
 }
 
 // renderingKinds are those of an audit, which checks the files that it is given and follows no holder.

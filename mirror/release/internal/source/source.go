@@ -34,6 +34,8 @@ type Source interface {
 type Kind struct {
 	// Open returns the source that a local file or folder is, or nil. The path is then not read as files.
 	Open func(path string, info fs.FileInfo) Source
+	// Beside are the names of files that are read even in a folder which Open takes for another source.
+	Beside []string
 	// Follow returns all the sources that are named in what was read so far. It is called again whenever that
 	// changes, and what a source yielded no longer counts once Follow stops returning it.
 	Follow func(read Yield) []Source

@@ -82,6 +82,7 @@ func (w *walker) visit(ctx context.Context, e entry, info fs.FileInfo, parents [
 	case !info.IsDir() && !info.Mode().IsRegular():
 		w.file(e, 0)
 	case w.open(e.name, info):
+		w.filesBeside(e)
 	case info.IsDir():
 		w.directory(ctx, e, append(parents, info))
 	default:
@@ -101,6 +102,18 @@ func (w *walker) open(name string, info fs.FileInfo) bool {
 		}
 	}
 	return false
+}
+
+// filesBeside reads the files that a kind asks for in a folder that is another source, such as a chart.
+func (w *walker) filesBeside(dir entry) {
+	for _, kind := range w.env.Kinds {
+		for _, name := range kind.Beside {
+			e := entry{name: filepath.Join(dir.name, name), path: path.Join(dir.path, name)}
+			if info, err := os.Stat(e.name); err == nil && info.Mode().IsRegular() && !w.env.Credentials.Include(info) {
+				w.file(e, info.Mode().Perm())
+			}
+		}
+	}
 }
 
 func (w *walker) file(e entry, mode fs.FileMode) {
