@@ -3,7 +3,6 @@ package flux
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
@@ -21,7 +20,7 @@ const (
 // Kind finds Flux's objects in manifests, builds and rendered charts.
 var Kind = source.Kind{
 	Follow: func(read source.Yield) []source.Source {
-		return append(source.NewFinder(read).Each(kustomizeGroup, "Kustomization", kustomizationOf), operatorObjects(read)...)
+		return append(source.NewFinder(read).Each(kustomizeGroup, "Kustomization", kustomizationOf), resourceSets(read)...)
 	},
 	Install: func(read source.Yield) []source.Source {
 		return append(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read)...)
@@ -46,16 +45,11 @@ func unusedRepositories(read source.Yield) (sources []source.Source) {
 	return sources
 }
 
-// operatorObjects reports the Flux Operator's objects, which it expands in the cluster.
-func operatorObjects(read source.Yield) (sources []source.Source) {
-	for _, kind := range []struct{ name, why, command string }{
-		{"FluxInstance", "the Flux Operator chooses the images of Flux's controllers in the cluster", "flux-operator build instance"},
-		{"ResourceSet", "the Flux Operator expands its templates in the cluster", "flux-operator build resourceset"},
-	} {
-		for _, o := range read.Objects(operatorGroup, kind.name) {
-			sources = append(sources, source.Unfollowed(source.NotFollowed(o.Origin(), errors.New(kind.why),
-				fmt.Sprintf("add the output of %q to the sources", kind.command))))
-		}
+// resourceSets reports the Flux Operator's ResourceSets, which it expands in the cluster.
+func resourceSets(read source.Yield) (sources []source.Source) {
+	for _, o := range read.Objects(operatorGroup, "ResourceSet") {
+		sources = append(sources, source.Unfollowed(source.NotFollowed(o.Origin(), errors.New("the Flux Operator expands its templates in the cluster"),
+			`add the output of "flux-operator build resourceset" to the sources, and waive this`)))
 	}
 	return sources
 }
