@@ -33,6 +33,8 @@ type item struct {
 	findAttachments bool
 
 	resolved bool
+	// verified is set once this run has checked its signature.
+	verified bool
 	outcome  Outcome
 
 	mu sync.Mutex

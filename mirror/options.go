@@ -29,6 +29,9 @@ type Options struct {
 	NoAttachments bool
 	// Keys, if there are any, refuses every image that none of them signed with cosign. See [ParseKey].
 	Keys []crypto.PublicKey
+	// Policy, if set, says in place of Keys who must have signed each image. A nil result accepts the image unchecked,
+	// and an error refuses it. It is called concurrently.
+	Policy func(payload.Image) (*Signers, error)
 	// OverwriteTags moves an existing tag whoever wrote it, and whatever platforms it loses.
 	OverwriteTags bool
 	// Repair checks every blob, even under a manifest that the destination has.

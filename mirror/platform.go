@@ -24,8 +24,8 @@ func (r *resolver) mayTrim(it *item) bool {
 
 // trim returns the root that holds the chosen platforms of the manifest upstream.
 func (r *resolver) trim(ctx context.Context, it *item, upstream digest.Digest) (payload.Manifest, error) {
-	// A signature covers upstream's index, so with keys the trimmed one is made anew instead of taken from a lock.
-	if d, ok := r.known.trims[trimKey{upstream, r.platforms.String()}]; ok && len(r.keys) == 0 {
+	// A signature covers upstream's index, so where signatures are checked the trimmed one is made anew instead of taken from a lock.
+	if d, ok := r.known.trims[trimKey{upstream, r.platforms.String()}]; ok && r.policy == nil {
 		return r.markTrimmed(r.known.manifests[d]), nil
 	}
 	body, err := r.content.manifest(ctx, it, upstream)

@@ -15,7 +15,6 @@ const (
 	codeDropped        payload.Code = "dropped-guess"
 	codeSchema1        payload.Code = "schema-1"
 	codeNoPlatform     payload.Code = "no-platform"
-	codeUnsigned       payload.Code = "unsigned"
 	codeTagConflict    payload.Code = "tag-conflict"
 	codeTagMoved       payload.Code = "tag-moved"
 	codeExpires        payload.Code = "expires"

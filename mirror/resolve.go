@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"crypto"
 	"errors"
 	"fmt"
 
@@ -55,7 +54,8 @@ type resolver struct {
 	known     *known
 	artifacts map[payload.Ref]*payload.Artifact
 	platforms manifest.Selection
-	keys      []crypto.PublicKey
+	// policy is nil if no signature is checked.
+	policy func(payload.Image) (*Signers, error)
 	// stored and noAttachments are as in [Options].
 	stored, noAttachments bool
 
@@ -75,7 +75,7 @@ func newResolver(src Source, opts Options) (*resolver, error) {
 		src:     newEndpoint(src, sourceSide, jobsOrDefault(opts.Jobs)),
 		content: newContentReader(opts.Artifacts, opts.Limits.OrDefault().ManifestSize),
 		known:   newKnown(opts.Known), artifacts: map[payload.Ref]*payload.Artifact{},
-		platforms: platforms, keys: opts.Keys, stored: opts.Stored, noAttachments: opts.NoAttachments,
+		platforms: platforms, policy: opts.policy(), stored: opts.Stored, noAttachments: opts.NoAttachments,
 	}
 	for _, a := range opts.Artifacts {
 		r.artifacts[a.Source] = &a
@@ -110,7 +110,7 @@ func (r *resolver) resolve(ctx context.Context, it *item) error {
 		}
 	}
 	it.resolved = true
-	return signatureCheck{r, it}.run(ctx)
+	return r.checkSignature(ctx, it)
 }
 
 // root returns the manifest that an item's name stands for, and the digest that it was made from or has upstream.

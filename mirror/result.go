@@ -48,6 +48,8 @@ type Stats struct {
 	// TagsCreated includes keep tags. TagsToMove are the tags that are left to [Result.Commit].
 	TagsCreated int `json:"tagsCreated"`
 	TagsToMove  int `json:"tagsToMove"`
+	// Verified are the images whose signature this run checked. Others may have Signers from an earlier run.
+	Verified []payload.Ref `json:"verified,omitempty"`
 	// Outcomes has every image that was given, in order.
 	Outcomes []ImageOutcome `json:"outcomes,omitempty"`
 }
@@ -87,6 +89,9 @@ func (r *Result) add(it *item, bytes int64) {
 		r.Stats.ImagesPresent++
 	case outcome == OutcomeDropped:
 		r.Dropped = append(r.Dropped, it.image)
+	}
+	if it.verified {
+		r.Stats.Verified = append(r.Stats.Verified, it.image.Source)
 	}
 	if it.resolved {
 		r.Images = append(r.Images, it.image)

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
 	"github.com/relmirror/relmirror/payload"
@@ -42,37 +44,73 @@ func ParseKey(data []byte) (crypto.PublicKey, error) {
 // errUnverified marks every way for a signature check to fail, since each of them stops the whole run.
 var errUnverified = errors.New("its signature could not be checked")
 
-// A signatureCheck looks for a signature of one resolved image by one of the resolver's keys.
+// CodeUnsigned marks an image that lacks the signature that it must have.
+const CodeUnsigned payload.Code = "unsigned"
+
+// Signers are those who may have signed an image.
+type Signers struct {
+	// Names names them for a message.
+	Names string
+	// Verify returns which of them signed subject, or why none did. layer is a layer under cosign's .sig tag, or a
+	// Sigstore bundle, and data its bytes. It is called concurrently.
+	Verify func(subject digest.Digest, layer ocispec.Descriptor, data []byte) (payload.Signer, error)
+}
+
+func (o Options) policy() func(payload.Image) (*Signers, error) {
+	if o.Policy != nil || len(o.Keys) == 0 {
+		return o.Policy
+	}
+	holders := &Signers{Names: "one of the given keys", Verify: func(subject digest.Digest, layer ocispec.Descriptor, data []byte) (payload.Signer, error) {
+		return cosign.SignerOf(o.Keys, subject, layer, data)
+	}}
+	return func(payload.Image) (*Signers, error) { return holders, nil }
+}
+
+// A signatureCheck looks for a signature of one resolved image.
 type signatureCheck struct {
 	resolver *resolver
 	item     *item
+	accepted *Signers
+	// signers made the signatures that held, and refusals say why others did not.
+	signers  []payload.Signer
+	refusals []string
 }
 
-// run returns nil if there are no keys, or if one of them signed the image as upstream has it, or each child that is
-// kept of its index.
-func (c signatureCheck) run(ctx context.Context) error {
-	if len(c.resolver.keys) == 0 {
+// checkSignature returns nil if the image needs no signature, or if an accepted signer signed it as upstream has it,
+// or each child that is kept of its index.
+func (r *resolver) checkSignature(ctx context.Context, it *item) error {
+	if r.policy == nil {
 		return nil
 	}
-	img := c.item.image
+	img, c := it.image, &signatureCheck{resolver: r, item: it}
 	if cmp.Or(img.From, img.Source).Repo.Host == payload.LocalHost || (c.item.artifact != nil && c.item.artifact.UpstreamDigest == "") {
 		return nil // It was made here, from the user's own files.
 	}
-	signed, err := c.signed(ctx)
-	switch {
+	var err error
+	if c.accepted, err = r.policy(img); err != nil {
+		refused := problemOf(img, err)
+		refused.Err = errors.Join(errUnverified, refused.Err)
+		return refused
+	}
+	if c.accepted == nil {
+		return nil
+	}
+	switch signed, err := c.signed(ctx); {
 	case err != nil:
 		return fmt.Errorf("%w: %w", errUnverified, err)
 	case signed:
+		it.image.Signers, it.verified = distinct(c.signers, func(s payload.Signer) payload.Signer { return s }), true
 		return nil
 	}
+	found := cmp.Or(strings.Join(distinct(c.refusals, strings.TrimSpace), "; "), "it has no signature")
 	return payload.Problem{
-		Severity: payload.Failure, Code: codeUnsigned, Err: errUnverified,
-		Message: fmt.Sprintf("no key given to --verify-key signed %s, so no manifest is written", cmp.Or(img.UpstreamDigest, img.Digest)),
-		Hint:    "add the key of its publisher with --verify-key, or leave the image out with --exclude",
+		Severity: payload.Failure, Code: CodeUnsigned, Err: errUnverified,
+		Message: fmt.Sprintf("%s must be signed by %s, but %s; so nothing is copied", cmp.Or(img.UpstreamDigest, img.Digest), c.accepted.Names, found),
+		Hint:    "accept its publisher with --verify-key, or with a rule under signatures in relmirror.yaml; or leave the image out with --exclude",
 	}
 }
 
-func (c signatureCheck) signed(ctx context.Context) (bool, error) {
+func (c *signatureCheck) signed(ctx context.Context) (bool, error) {
 	upstream := cmp.Or(c.item.image.UpstreamDigest, c.item.image.Digest)
 	if c.item.artifact != nil {
 		return c.treeSigned(ctx, upstream)
@@ -87,7 +125,7 @@ func (c signatureCheck) signed(ctx context.Context) (bool, error) {
 }
 
 // treeSigned reports whether subject is signed, or is an index whose children all are, as Red Hat's are.
-func (c signatureCheck) treeSigned(ctx context.Context, subject digest.Digest) (bool, error) {
+func (c *signatureCheck) treeSigned(ctx context.Context, subject digest.Digest) (bool, error) {
 	if ok, err := c.manifestSigned(ctx, subject); ok || err != nil {
 		return ok, err
 	}
@@ -104,7 +142,7 @@ func (c signatureCheck) treeSigned(ctx context.Context, subject digest.Digest) (
 	return doc.IsIndex() && len(doc.Manifests) > 0, nil
 }
 
-func (c signatureCheck) manifestSigned(ctx context.Context, subject digest.Digest) (bool, error) {
+func (c *signatureCheck) manifestSigned(ctx context.Context, subject digest.Digest) (bool, error) {
 	if ok, err := c.anySigns(ctx, subject, c.item.image.Attachments); ok || err != nil {
 		return ok, err
 	}
@@ -115,7 +153,7 @@ func (c signatureCheck) manifestSigned(ctx context.Context, subject digest.Diges
 	return c.anySigns(ctx, subject, found)
 }
 
-func (c signatureCheck) anySigns(ctx context.Context, subject digest.Digest, attachments []payload.Attachment) (bool, error) {
+func (c *signatureCheck) anySigns(ctx context.Context, subject digest.Digest, attachments []payload.Attachment) (bool, error) {
 	for _, a := range attachments {
 		if a.Subject != subject || !slices.ContainsFunc(a.Manifests[0].Blobs, cosign.IsSignature) {
 			continue
@@ -132,9 +170,12 @@ func (c signatureCheck) anySigns(ctx context.Context, subject digest.Digest, att
 			if err != nil {
 				return false, err
 			}
-			if cosign.Signs(c.resolver.keys, subject, layer, data) {
+			signer, refusal := c.accepted.Verify(subject, layer, data)
+			if refusal == nil {
+				c.signers = append(c.signers, signer)
 				return true, nil
 			}
+			c.refusals = append(c.refusals, refusal.Error())
 		}
 	}
 	return false, nil

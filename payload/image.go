@@ -39,6 +39,8 @@ type Image struct {
 	// Manifests holds the root first, then everything that it reaches, each once.
 	Manifests   []Manifest   `json:"manifests,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
+	// Signers are those whose signature of the image was verified, by the last run that checked it.
+	Signers []Signer `json:"signers,omitempty"`
 }
 
 // A Manifest describes an image manifest or an index, and what it refers to.
@@ -130,7 +132,7 @@ func (img *Image) mergeFrom(other Image) {
 	}
 	if img.Digest == "" {
 		img.Digest, img.UpstreamDigest = other.Digest, other.UpstreamDigest
-		img.Manifests, img.Attachments = other.Manifests, other.Attachments
+		img.Manifests, img.Attachments, img.Signers = other.Manifests, other.Attachments, other.Signers
 	}
 }
 

@@ -1,6 +1,10 @@
 package payload
 
-import "github.com/opencontainers/go-digest"
+import (
+	"encoding/json"
+
+	"github.com/opencontainers/go-digest"
+)
 
 // An Inventory is what a release needs. It does not depend on any mirror.
 type Inventory struct {
@@ -16,6 +20,8 @@ type Inventory struct {
 	// Fetched are the charts, artifacts and URLs that were downloaded to find the images, sorted by request.
 	Fetched []Fetched `json:"fetched,omitempty"`
 	Options Options   `json:"options,omitzero"`
+	// TrustedRoot is the Sigstore trusted_root.json that keyless signatures were checked against.
+	TrustedRoot json.RawMessage `json:"trustedRoot,omitempty"`
 }
 
 // Fetched records what a request for a chart, an artifact or a URL gave.

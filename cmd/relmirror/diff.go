@@ -107,21 +107,22 @@ func printDiffTable(w io.Writer, d *release.DiffResult) {
 	printTable(w, []string{"CHANGE", "IMAGE", "OLD", "NEW", "COMMITS"}, rows)
 }
 
+// markdownCode returns text as code for a table cell. Text from images must not break out of its cell.
+func markdownCode(text string) string {
+	if text = strings.NewReplacer("`", "", "|", "", "\n", " ").Replace(text); text == "" {
+		return ""
+	}
+	return "`" + ui.Printable(text) + "`"
+}
+
 var githubComparison = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/compare/\w+\.\.\.\w+$`)
 
 func printDiffMarkdown(w io.Writer, d *release.DiffResult) {
-	// Names come from labels in images, and must not break out of their cell.
-	code := func(text string) string {
-		if text = strings.NewReplacer("`", "", "|", "", "\n", " ").Replace(text); text == "" {
-			return ""
-		}
-		return "`" + ui.Printable(text) + "`"
-	}
 	fmt.Fprintf(w, "## Image changes\n\n%s.\n", describeDiff(d))
 	if older, newer := describeOpenShift(d); older != newer {
-		fmt.Fprintf(w, "\nOpenShift: from %s to %s.\n", code(older), code(newer))
+		fmt.Fprintf(w, "\nOpenShift: from %s to %s.\n", markdownCode(older), markdownCode(newer))
 	} else if newer != "" {
-		fmt.Fprintf(w, "\nOpenShift: %s in both.\n", code(newer))
+		fmt.Fprintf(w, "\nOpenShift: %s in both.\n", markdownCode(newer))
 	}
 	if len(d.Changes) > 0 {
 		fmt.Fprint(w, "\n| Change | Image | Old | New | Commits |\n|---|---|---|---|---|\n")
@@ -129,12 +130,12 @@ func printDiffMarkdown(w io.Writer, d *release.DiffResult) {
 	for _, c := range d.Changes {
 		span := ""
 		if older, newer, ok := commits(c); ok {
-			span = code(fmt.Sprintf("%.12s..%.12s", older, newer))
+			span = markdownCode(fmt.Sprintf("%.12s..%.12s", older, newer))
 			link := fmt.Sprintf("%s/compare/%s...%s", strings.TrimSuffix(c.New.Repository, ".git"), older, newer)
 			if c.Old.Repository == c.New.Repository && githubComparison.MatchString(link) {
 				span = "[" + span + "](" + link + ")"
 			}
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", c.Kind, code(c.Name), code(describeVersion(c.Old)), code(describeVersion(c.New)), span)
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", c.Kind, markdownCode(c.Name), markdownCode(describeVersion(c.Old)), markdownCode(describeVersion(c.New)), span)
 	}
 }

@@ -166,7 +166,7 @@ func (a *app) resolveFlags(f *pflag.FlagSet) {
 	s := &a.settings
 	a.setting(f, "platform", "keep only this `PLATFORM`, such as linux/amd64, of images named by tag alone (repeatable)", commaSeparated(replaceList(&s.Platforms)))
 	a.boolSetting(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
-	a.setting(f, "verify-key", "refuse images that the cosign public key in `FILE` did not sign (repeatable: any one suffices)", replaceList(&s.VerifyKeys))
+	a.signatureFlags(f)
 }
 
 func (a *app) transferFlags(f *pflag.FlagSet) {

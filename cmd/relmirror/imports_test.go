@@ -24,6 +24,7 @@ func TestImportDirections(t *testing.T) {
 		"helm.sh/":                              {"payload/helm", verbs, "cmd/"},
 		"sigs.k8s.io/kustomize/":                {"payload/kustomize", verbs, "cmd/"},
 		"k8s.io/client-go/":                     {"payload/helm", "payload/cluster", verbs, "cmd/"},
+		"github.com/sigstore/sigstore-go/":      {verbs, "cmd/"},
 		"github.com/distribution/distribution/": {},
 	}
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`,

@@ -40,6 +40,7 @@ copy, see the same images; or to diff, to see what a refresh would change.`,
 				print: func(w io.Writer, _ *payload.Lock) { _, _ = w.Write(encoded) },
 				summary: func(c *ui.Console, lock *payload.Lock, _ exitStatus) {
 					sayWaivers(c, lock.Content.Waivers)
+					sayLockedSigners(c, lock)
 					c.Say("locked %s, %s in all", ui.Count(len(lock.Content.Images), "image"), ui.Bytes(payload.Size(lock.Content.Images)))
 				},
 			})

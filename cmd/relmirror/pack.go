@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -81,6 +83,7 @@ func printPacked(w io.Writer, p *release.PackResult) {
 
 func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 	sayWaivers(c, p.Waivers)
+	saySigners(c, slices.Collect(maps.Values(p.Signers)), len(p.Images))
 	totals := describeTotals(p.Totals, p.Media, p.DryRun, end)
 	size := ui.Bytes(p.Size)
 	if p.Volumes > 0 {

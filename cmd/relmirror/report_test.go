@@ -20,6 +20,7 @@ var results = map[string]reflect.Type{
 	"rewrite":  reflect.TypeFor[rewriteReport](),
 	"pack":     reflect.TypeFor[release.PackResult](),
 	"serve":    reflect.TypeFor[release.ServeResult](),
+	"report":   reflect.TypeFor[release.ReportResult](),
 	"verify":   reflect.TypeFor[release.VerifyResult](),
 	"audit":    reflect.TypeFor[release.AuditResult](),
 	"diff":     reflect.TypeFor[release.DiffResult](),

@@ -62,6 +62,7 @@ the file given to --config.
 		a.packCommand(),
 		a.serveCommand(),
 		a.verifyCommand(),
+		a.reportCommand(),
 		a.auditCommand(),
 		a.diffCommand(),
 		a.releasesCommand(),

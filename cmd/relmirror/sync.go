@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -142,6 +143,7 @@ func sayMovedTags(c *ui.Console, s *release.SyncResult) {
 
 func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end exitStatus) {
 	sayWaivers(c, s.Waivers)
+	saySigners(c, slices.Collect(maps.Values(s.Signers)), len(s.Images))
 	totals := describeTotals(s.Totals, s.Mirror, s.DryRun, end)
 	switch {
 	case s.Missing != "":

@@ -20,10 +20,11 @@ and name the images that each missing or damaged piece affects.
 
 The lock says which mirror; --to checks another. sync --repair fixes it.
 
-With --media, hash every file of air-gap media. pack --repair fixes that.`,
+With --media, hash every file of air-gap media. pack --repair fixes that.
+Add --media-key to check who packed it, and --strict to find added files.`,
 		Example: `  relmirror verify --lock relmirror-out/lock.json
   relmirror verify --lock relmirror-out/lock.json --rehash
-  relmirror verify --media /mnt/usb/shop`,
+  relmirror verify --media /mnt/usb/shop --media-key media.pub --strict`,
 		Args: noArgs("name a lock with --lock, or media with --media"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.VerifyResult]{
@@ -47,6 +48,7 @@ With --media, hash every file of air-gap media. pack --repair fixes that.`,
 	a.transferFlags(f)
 	a.outputFlag(f)
 	f.BoolVar(&opts.Rehash, "rehash", false, "read and hash every byte in the registry")
+	f.BoolVar(&opts.Strict, "strict", false, "report every file on the media that its images do not need")
 	return cmd
 }
 
@@ -60,6 +62,9 @@ func printAffected(w io.Writer, v *release.VerifyResult) {
 
 func summariseVerify(c *ui.Console, v *release.VerifyResult, end exitStatus) {
 	what := ui.Count(v.Images, "image") + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
+	if v.Signature != nil && v.Signature.Verified {
+		c.Say("the media's signature is valid: it was made with %s", v.Signature.Signer)
+	}
 	switch {
 	case len(v.Defects) > 0:
 		c.Say("checked %s: %s", what, ui.Count(len(v.Defects), "defect"))

@@ -41,6 +41,8 @@ func (m *Media) Check() []Damage {
 type VerifyOptions struct {
 	// Progress is told the bytes hashed so far, several times a second and never concurrently.
 	Progress func(mirror.Progress)
+	// Strict also reports each file that the release does not need, such as one that somebody added.
+	Strict bool
 }
 
 // Verify hashes everything that the release needs, and what earlier releases have left on the media.
@@ -60,6 +62,11 @@ func (m *Media) Verify(ctx context.Context, opts VerifyOptions) ([]Damage, error
 		for _, d := range slices.Concat(damage, dir.verifyMetadata()) {
 			affected := slices.DeleteFunc(d.Affects, func(d digest.Digest) bool { return m.holder(d) != dir })
 			found.add(faultProblem(dir.path, d.Fault), affected...)
+		}
+		if opts.Strict {
+			if err := dir.addStrays(found); err != nil {
+				return nil, fmt.Errorf("listing the files of %s: %w", dir.path, err)
+			}
 		}
 	}
 	return m.report(found), nil

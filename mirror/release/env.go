@@ -144,7 +144,7 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		Skip: slices.Concat(env.SettingsFiles, in.valuesFiles()),
 		Credentials: secrets.Files{
 			Secret:      slices.Concat(env.AuthFiles, keychain.UsualFiles(), env.Kubernetes.CredentialFiles(), keyFiles),
-			MaybeSecret: slices.Concat(env.CAFiles, env.SettingsFiles, in.VerifyKeys, []string{os.Getenv("SSL_CERT_FILE")}),
+			MaybeSecret: slices.Concat(env.CAFiles, env.SettingsFiles, in.keyFiles(), []string{os.Getenv("SSL_CERT_FILE")}),
 			CertDirs:    env.CertDirs,
 		}.Identify(),
 		Connect: func() (source.Remote, error) {

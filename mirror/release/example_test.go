@@ -290,3 +290,20 @@ func ExamplePrune() {
 	// dropped v1 and retained v2
 	// deleted k8s/shop/web [1.0]
 }
+
+func ExampleReport() {
+	site := newSite()
+	defer site.close()
+
+	result, err := release.Report(context.Background(), release.ReportOptions{Lock: site.publish("v2"), Since: []release.Lock{site.publish("v1")}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, image := range result.Images {
+		fmt.Println(image.Source, "has", len(image.Attachments), "attachments")
+	}
+	fmt.Println(result.Unchanged, "unchanged")
+	// Output:
+	// quay.io/shop/web:2.0 has 0 attachments
+	// 1 unchanged
+}

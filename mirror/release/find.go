@@ -67,7 +67,7 @@ func Resolve(ctx context.Context, opts ResolveOptions) (_ *payload.Lock, err err
 	if err != nil {
 		return nil, err
 	}
-	t, err := content.transfer(ctx, s.env, rel, opts.VerifyKeys)
+	t, err := content.transfer(ctx, s, rel, opts.Input)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,8 @@ type Input struct {
 	// VerifyKeys are files with cosign public keys. If there are any, a verb that resolves images refuses
 	// each that none of them signed.
 	VerifyKeys []string
+	// Signatures accepts keyless signers too, and other signers for some images.
+	Signatures SignaturePolicy
 }
 
 // HelmOptions shape the rendering of a chart, as helm's flags of the same names do.

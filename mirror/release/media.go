@@ -45,11 +45,24 @@ func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.
 		return nil, inventory.Release{}, problems
 	}
 	rel, err := storedRelease{name: m.Dir(), lock: m.Lock(), sources: m.Sources()}.replay(ctx, env, s.report)
-	return m, rel, err
+	return m.Media, rel, err
+}
+
+// A MediaSignature says whether media is signed, and whether that was checked.
+type MediaSignature struct {
+	Signed bool `json:"signed"`
+	// Verified is set if the key in [Media.KeyFile] made the signature. Signer is then that key.
+	Verified bool `json:"verified"`
+	Signer payload.Signer `json:"signer,omitzero"`
+}
+
+type openMedia struct {
+	*media.Media
+	signature MediaSignature
 }
 
 // open returns the media, which stays open until the session ends.
-func (in Media) open(s *session) (*media.Media, error) {
+func (in Media) open(s *session) (*openMedia, error) {
 	if len(in.Dirs) == 0 {
 		return nil, report.Usagef("no media was named: add --media DIR")
 	}
@@ -69,10 +82,13 @@ func (in Media) open(s *session) (*media.Media, error) {
 	if len(in.Dirs) > 1 {
 		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "this is the release; the other media serve as its bases", ""))
 	}
-	if m.Signed() && key == nil {
+	signature := MediaSignature{Signed: m.Signed()}
+	if key != nil {
+		signature.Verified, signature.Signer = true, payload.KeySigner(key)
+	} else if m.Signed() {
 		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "it is signed, and the signature was not checked", "give the public key as --media-key"))
 	}
-	return m, nil
+	return &openMedia{m, signature}, nil
 }
 
 // listFirstFew names the first few images.

@@ -98,7 +98,7 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	}
 	to = placingReleases(to, rel.Releases)
 	rel, inMirror := withoutMirrored(rel, to, s.report)
-	t, err := content.transfer(ctx, s.env, rel, opts.VerifyKeys)
+	t, err := content.transfer(ctx, s, rel, opts.Input)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +212,7 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 	if err = cmp.Or(err, w.Err()); err != nil {
 		return nil, err
 	}
-	rel = rel.Resolved(ctx, copied, s.report)
+	rel = t.resolved(ctx, rel, copied, s.report)
 	content, err := prove(rel)
 	result := &PackResult{Media: dir, DryRun: opts.DryRun, Totals: totals(rel, copied.Stats, s.report.Waivers(), func(payload.Ref) string { return "" })}
 	if err == nil && opts.DryRun {

@@ -64,7 +64,7 @@ func restore(ctx context.Context, s *session, env source.Env, opts PackOptions, 
 	if err := warnOfSecrets(ctx, rel.Gathered.Searched(), env, s.report); err != nil {
 		return nil, err
 	}
-	t, err := lockedContent(s, env, rel).transfer(ctx, s.env, rel, opts.VerifyKeys)
+	t, err := lockedContent(s, env, rel).transfer(ctx, s, rel, opts.Input)
 	if err != nil {
 		return nil, err
 	}

@@ -63,17 +63,21 @@ func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inve
 	if placement == nil {
 		return rel, nil, report.Usagef("%s names no mirror to read from: use --lock to read its images from upstream", r)
 	}
-	// Repositories are looked up in the lock's targets, and not derived from the layout: a reference that already
-	// named the original mirror was not mapped again.
+	rel, err = stored.replay(ctx, env, s.report)
+	return rel, func(context.Context) (transfer, error) {
+		upstream, err := s.upstream()
+		return fromCopy(placedIn(upstream, placement)), err
+	}, err
+}
+
+// placedIn reads images under their upstream names from the mirror that they were copied to. Repositories are looked up
+// in the lock's targets, and not derived from the layout: a reference that already named that mirror was not mapped again.
+func placedIn(registries mirror.Source, placement *payload.Placement) mirror.Source {
 	placed := map[payload.Repo]payload.Repo{}
 	for _, t := range placement.Targets {
 		placed[t.Source.Repo] = t.Repo
 	}
-	rel, err = stored.replay(ctx, env, s.report)
-	return rel, func(context.Context) (transfer, error) {
-		upstream, err := s.upstream()
-		return fromCopy(mirror.Relocate(upstream, func(repo payload.Repo) payload.Repo { return cmp.Or(placed[repo], placement.Mirror.Repo(repo)) })), err
-	}, err
+	return mirror.Relocate(registries, func(repo payload.Repo) payload.Repo { return cmp.Or(placed[repo], placement.Mirror.Repo(repo)) })
 }
 
 // A storedRelease is what an earlier run left.

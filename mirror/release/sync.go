@@ -75,7 +75,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	}
 	dst.to = dst.adopted.Place(dst.to, rel.Releases)
 	dst.warnOfOtherLayout(ctx, rel, s.env.Logger, s.report)
-	t, err := content.transfer(ctx, s.env, rel, opts.VerifyKeys)
+	t, err := content.transfer(ctx, s, rel, opts.Input)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	if err != nil {
 		return nil, err
 	}
-	rel = rel.Resolved(ctx, copied, s.report)
+	rel = t.resolved(ctx, rel, copied, s.report)
 	if opts.DryRun {
 		result.Repositories = dst.repositories(rel.Images, opts.Publish.Version != "")
 	}

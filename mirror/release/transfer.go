@@ -8,7 +8,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/mirror"
-	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
@@ -19,28 +18,35 @@ import (
 type transfer struct {
 	source mirror.Source
 	opts   mirror.Options
+	// trustedRoot is for the lock.
+	trustedRoot []byte
 }
 
 func (s *session) fromUpstream(artifacts []payload.Artifact) (transfer, error) {
 	upstream, err := s.upstream()
-	return transfer{upstream, mirror.Options{Artifacts: artifacts}}, err
+	return transfer{source: upstream, opts: mirror.Options{Artifacts: artifacts}}, err
 }
 
 // fromCopy reads from an earlier copy, which holds every image under its upstream name.
-func fromCopy(store mirror.Source) transfer { return transfer{store, mirror.Options{Stored: true}} }
+func fromCopy(store mirror.Source) transfer {
+	return transfer{source: store, opts: mirror.Options{Stored: true}}
+}
 
 // transfer opens the content of rel, with the options that all verbs share.
-func (open openContent) transfer(ctx context.Context, env Env, rel inventory.Release, verifyKeys []string) (transfer, error) {
-	keys, err := files.ParseAll("--verify-key", verifyKeys, mirror.ParseKey)
+func (open openContent) transfer(ctx context.Context, s *session, rel inventory.Release, in Input) (transfer, error) {
+	var locked payload.Inventory
+	if rel.Pins != nil {
+		locked = rel.Pins.Content
+	}
+	check, err := loadSignatureCheck(ctx, s, in, locked.TrustedRoot)
 	if err != nil {
 		return transfer{}, err
 	}
 	t, err := open(ctx)
-	t.opts.Keys, t.opts.Platforms, t.opts.NoAttachments = keys, rel.Options.Platforms, rel.Options.NoAttachments
-	t.opts.Jobs, t.opts.Limits, t.opts.Progress = env.Connections, env.Limits, env.Progress
-	if rel.Pins != nil {
-		t.opts.Known = slices.Clone(rel.Pins.Content.Images)
-	}
+	t.opts.Policy, t.trustedRoot = check.policy(), check.trustedRoot
+	t.opts.Platforms, t.opts.NoAttachments = rel.Options.Platforms, rel.Options.NoAttachments
+	t.opts.Jobs, t.opts.Limits, t.opts.Progress = s.env.Connections, s.env.Limits, s.env.Progress
+	t.opts.Known = slices.Clone(locked.Images)
 	return t, err
 }
 
@@ -66,7 +72,12 @@ func (t transfer) resolve(ctx context.Context, rel inventory.Release, rep *repor
 	if err != nil {
 		return rel, err
 	}
-	return rel.Resolved(ctx, result, rep), nil
+	return t.resolved(ctx, rel, result, rep), nil
+}
+
+func (t transfer) resolved(ctx context.Context, rel inventory.Release, result *mirror.Result, rep *report.Report) inventory.Release {
+	rel.TrustedRoot = t.trustedRoot
+	return rel.Resolved(ctx, result, rep)
 }
 
 // preflight decides whether the input is good enough to start copying. If it is not, the images are still
@@ -98,6 +109,8 @@ type Totals struct {
 
 	Images  []ImageOutcome   `json:"images"`
 	Waivers []payload.Waiver `json:"waivers,omitempty"`
+	// Signers has, for each image whose signature this run verified, who made it.
+	Signers map[payload.Ref][]payload.Signer `json:"signers,omitempty"`
 }
 
 // An ImageOutcome is what became of one image.
@@ -118,6 +131,10 @@ func totals(rel inventory.Release, stats mirror.Stats, waivers []payload.Waiver,
 		BytesCopied: stats.BytesFetched, BytesPresent: stats.BytesPresent, Images: []ImageOutcome{}, Waivers: waivers,
 	}
 	images := source.ByName(rel.Images)
+	t.Signers = map[payload.Ref][]payload.Signer{}
+	for _, ref := range stats.Verified {
+		t.Signers[ref] = images[ref].Signers
+	}
 	var failed []payload.Image
 	for _, o := range stats.Outcomes {
 		img, needed := images[o.Source]

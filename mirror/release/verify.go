@@ -20,6 +20,8 @@ type VerifyOptions struct {
 	// Rehash reads and hashes every byte in the mirror. Media is always hashed.
 	Rehash bool
 	Media  Media
+	// Strict also reports each file on the media that the release does not need.
+	Strict bool
 }
 
 // A VerifyResult says what [Verify] checked.
@@ -29,6 +31,8 @@ type VerifyResult struct {
 	Images int    `json:"images"`
 	Bytes  int64  `json:"bytes"`
 	Hashed bool   `json:"hashed"`
+	// Signature is set for media.
+	Signature *MediaSignature `json:"signature,omitempty"`
 	// Defects are the findings among the run's problems.
 	Defects payload.Problems `json:"-"`
 }
@@ -41,7 +45,9 @@ func Verify(ctx context.Context, opts VerifyOptions) (_ *VerifyResult, err error
 	case isMedia && opts.Lock != "":
 		return nil, report.Usagef("verify checks one thing at a time: give --lock or --media")
 	case isMedia:
-		return verifyMedia(ctx, s, opts.Media)
+		return verifyMedia(ctx, s, opts.Media, opts.Strict)
+	case opts.Strict:
+		return nil, report.Usagef("--strict looks for added files on media: give it with --media DIR")
 	case opts.Lock == "":
 		return nil, report.Usagef("nothing to verify: add --lock LOCK or --media DIR")
 	}
@@ -65,12 +71,12 @@ func Verify(ctx context.Context, opts VerifyOptions) (_ *VerifyResult, err error
 	return verified(placement.Mirror.String(), stored.lock.Content, opts.Rehash, problems, s.report), nil
 }
 
-func verifyMedia(ctx context.Context, s *session, in Media) (*VerifyResult, error) {
+func verifyMedia(ctx context.Context, s *session, in Media, strict bool) (*VerifyResult, error) {
 	m, err := in.open(s)
 	if err != nil {
 		return nil, err
 	}
-	found, err := m.Verify(ctx, media.VerifyOptions{Progress: s.env.Progress})
+	found, err := m.Verify(ctx, media.VerifyOptions{Progress: s.env.Progress, Strict: strict})
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +93,7 @@ func verifyMedia(ctx context.Context, s *session, in Media) (*VerifyResult, erro
 		}
 	}
 	result := verified(m.Dir(), m.Lock().Content, true, problems, s.report)
+	result.Signature = &m.signature
 	blobs, size := m.Omitted()
 	if result.Bytes -= size; blobs > 0 && len(in.Dirs) == 1 {
 		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, fmt.Sprintf("it is a delta: the blobs that it leaves out (%d) were not checked", blobs),

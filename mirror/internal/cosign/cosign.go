@@ -11,21 +11,27 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 const (
-	simpleSigningLayer  = "application/vnd.dev.cosign.simplesigning.v1+json"
-	simpleSigningType   = "cosign container image signature"
-	signatureAnnotation = "dev.cosignproject.cosign/signature"
-	bundleLayerPrefix   = "application/vnd.dev.sigstore.bundle"
-	statementType       = "application/vnd.in-toto+json"
-	signaturePredicate  = "https://sigstore.dev/cosign/sign/v1"
+	simpleSigningLayer = "application/vnd.dev.cosign.simplesigning.v1+json"
+	simpleSigningType  = "cosign container image signature"
+	bundleLayerPrefix  = "application/vnd.dev.sigstore.bundle"
+	statementType      = "application/vnd.in-toto+json"
+
+	// SignatureAnnotation holds the signature of a layer under a .sig tag.
+	SignatureAnnotation = "dev.cosignproject.cosign/signature"
+	// SignaturePredicate is the predicate type that tells a signature in a bundle from an attestation.
+	SignaturePredicate = "https://sigstore.dev/cosign/sign/v1"
 )
 
 // Tags returns the tags under which cosign stores the signatures, attestations and SBOM of subject.
@@ -60,7 +66,22 @@ func Supports(key crypto.PublicKey) bool {
 
 // IsSignature reports whether a layer is worth passing to [Signs].
 func IsSignature(layer ocispec.Descriptor) bool {
-	return layer.MediaType == simpleSigningLayer || strings.HasPrefix(layer.MediaType, bundleLayerPrefix)
+	return layer.MediaType == simpleSigningLayer || IsBundle(layer)
+}
+
+// IsBundle reports whether a layer is a Sigstore bundle.
+func IsBundle(layer ocispec.Descriptor) bool {
+	return strings.HasPrefix(layer.MediaType, bundleLayerPrefix)
+}
+
+// SignerOf returns the one of keys by which the layer, whose bytes are data, is a signature of subject.
+func SignerOf(keys []crypto.PublicKey, subject digest.Digest, layer ocispec.Descriptor, data []byte) (payload.Signer, error) {
+	for i, key := range keys {
+		if Signs(keys[i:i+1], subject, layer, data) {
+			return payload.KeySigner(key), nil
+		}
+	}
+	return payload.Signer{}, errors.New("it is signed by somebody else")
 }
 
 // Signs reports whether the layer, whose bytes are data, is a signature of subject by one of keys.
@@ -68,10 +89,12 @@ func Signs(keys []crypto.PublicKey, subject digest.Digest, layer ocispec.Descrip
 	if layer.MediaType != simpleSigningLayer {
 		return bundleSigns(keys, subject, data)
 	}
-	signature, err := base64.StdEncoding.DecodeString(layer.Annotations[signatureAnnotation])
-	if err != nil || !verifies(keys, data, signature) {
-		return false
-	}
+	signature, err := base64.StdEncoding.DecodeString(layer.Annotations[SignatureAnnotation])
+	return err == nil && verifies(keys, data, signature) && Claims(subject, data)
+}
+
+// Claims reports whether data, the text of a signature under a .sig tag, is about subject.
+func Claims(subject digest.Digest, data []byte) bool {
 	var claim struct {
 		Critical struct {
 			Type  string
@@ -111,7 +134,7 @@ func statementSigns(subject digest.Digest, data []byte) bool {
 		PredicateType string
 		Subject       []named
 	}
-	if json.Unmarshal(data, &statement) != nil || statement.PredicateType != signaturePredicate {
+	if json.Unmarshal(data, &statement) != nil || statement.PredicateType != SignaturePredicate {
 		return false
 	}
 	return slices.ContainsFunc(statement.Subject, func(s named) bool { return s.Digest[subject.Algorithm()] == subject.Encoded() })

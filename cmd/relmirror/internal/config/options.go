@@ -52,7 +52,7 @@ func Usagef(format string, args ...any) error {
 
 // Input returns the release that the settings or media name. It refuses two ways of naming one.
 func (s Settings) Input(media release.Media) (release.Input, error) {
-	in := release.Input{Options: s.Options, Helm: s.Helm.Options(), VerifyKeys: Strings(s.VerifyKeys)}
+	in := release.Input{Options: s.Options, Helm: s.Helm.Options(), VerifyKeys: Strings(s.VerifyKeys), Signatures: s.policy()}
 	s.addTo(&in)
 	hasSources := !reflect.ValueOf(s.Inputs).IsZero()
 	onlyDeep := len(s.Deep) > 0 && reflect.DeepEqual(s.Inputs, Inputs{Deep: s.Deep})

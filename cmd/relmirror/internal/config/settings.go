@@ -21,6 +21,7 @@ type Settings struct {
 	Naming
 	Access
 	Transfer
+	Verification
 	OpenShift
 
 	Out Path `json:"out"`
@@ -121,10 +122,9 @@ type Access struct {
 
 // Transfer shapes the copy.
 type Transfer struct {
-	Jobs          Count  `json:"jobs"`
-	LimitRate     Size   `json:"limitRate"`
-	VerifyKeys    []Path `json:"verifyKeys"`
-	OverwriteTags bool   `json:"overwriteTags"`
+	Jobs          Count `json:"jobs"`
+	LimitRate     Size  `json:"limitRate"`
+	OverwriteTags bool  `json:"overwriteTags"`
 }
 
 // Limits raises or lowers the bounds on input. Zero keeps a default.
