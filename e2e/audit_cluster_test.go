@@ -189,7 +189,7 @@ func (c *auditedCluster) isASource(t *testing.T) {
 	wantMatches(t, u.Want(0, "sync", "--media", "media", "--to", "mirror.test/gap", "--out", "gap").Stderr, "2 images")
 	u.Want(0, append([]string{"sync", "--to", "mirror.test"}, source...)...)
 	audit := []string{"audit", "--cluster", "--lock", "relmirror-out/lock.json", "--check-mirror"}
-	wantMatches(t, u.Want(0, audit...).Stderr, ": 2 redirected", "stray:1: the lock covers it, and none of the mirror sets does")
+	wantMatches(t, u.Want(0, audit...).Stderr, ": 2 redirected", "stray:1: the image is in the lock, but no OpenShift mirror set .* redirects it")
 
 	// The guide's loop: what audit prints goes to sync, until it prints nothing.
 	c.MustKubectl(t, "", "run", "late", "--image", "quay.io/acme/late:1")

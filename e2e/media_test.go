@@ -146,7 +146,7 @@ func TestPackKilled(t *testing.T) {
 		resume("1")
 
 		kill("2")
-		g.wantSaid(g.Want(0, "verify", "--media", "usb"), "a later pack into it did not finish")
+		g.wantSaid(g.Want(0, "verify", "--media", "usb"), "the last pack to this media did not finish")
 		g.wantImport("1")
 		resume("2")
 		g.wantImport("2")

@@ -109,7 +109,7 @@ func TestCatalogMistakesWriteNothing(t *testing.T) {
 		"not an operator catalog": "--catalog registry.test/ops/db-operand:v1",
 		"catalog is under --to":   "--catalog mirror.test/own/index:v1 --package db",
 		"named by its image":      "--release 4.20.2",
-		"none was named":          "--deep --lock lock.json",
+		"no source was named":     "--deep --lock lock.json",
 		"deploy/ is no file":      "--catalog INDEX --deep deploy/",
 	} {
 		o.contains(o.Want(2, strings.Fields("sync --to mirror.test "+strings.ReplaceAll(flags, "INDEX", operatorIndex))...).Stderr, want)

@@ -123,7 +123,7 @@ func TestReleaseIsMirroredWholeWithItsSignatures(t *testing.T) {
 
 	o.putRelease("4.20.1", nil)
 	source[1] = ocpRelease + ":4.20.1-multi"
-	o.contains(o.Want(3, append([]string{"sync", "--to", "mirror.test"}, source...)...).Stderr, "the release is not verified")
+	o.contains(o.Want(3, append([]string{"sync", "--to", "mirror.test"}, source...)...).Stderr, "the OpenShift release is not verified")
 	if o.mirror.Digest("mirror.test/ocp/release:4.20.1-multi") != "" {
 		t.Error("a release that lacks the required signature got its tag")
 	}
@@ -139,7 +139,7 @@ func TestForeignImageInAPayload(t *testing.T) {
 	o.contains(stderr, "0000_50_debug.yaml:6: "+foreign+": foreign image")
 
 	o.Write("relmirror.yaml", o.suggestion(stderr))
-	o.contains(o.Want(0, append(sync, "-c", "relmirror.yaml")...).Stderr, "waived: ", "the release is not verified")
+	o.contains(o.Want(0, append(sync, "-c", "relmirror.yaml")...).Stderr, "waived: ", "the OpenShift release is not verified")
 	o.holds("mirror.test/tools/debug:v1", upstream)
 	o.contains(o.Read("relmirror-out/config/openshift/itms.yaml"), "source: ci.test/tools/debug")
 }

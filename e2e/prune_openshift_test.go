@@ -41,7 +41,7 @@ func TestOpenShiftVersionsAreNamedAndOneReleaseIsDropped(t *testing.T) {
 	o.contains(o.Want(2, "prune", "--release", "n4", "--yes").Stderr, "--float latest=VERSION")
 	o.contains(o.Want(2, "prune", "--release", "4.20.2", "--yes").Stderr, "that is an OpenShift version")
 	o.contains(o.Want(2, "releases", "--float", "latest=n9").Stderr, `the version "n9"`)
-	o.contains(o.Want(2, "releases", "--float", "n1=n2").Stderr, "is a version, and so cannot float")
+	o.contains(o.Want(2, "releases", "--float", "n1=n2").Stderr, "is a version, and so cannot also be a floating tag")
 
 	catalog := o.mirror.Digest("mirror.test/ops/index:v4.20")
 	o.Upstream.Stop()

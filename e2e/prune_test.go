@@ -319,7 +319,7 @@ func TestALaterPruneStopsAnEarlierOne(t *testing.T) {
 	h.prune("red", 1)
 	h.publish("blue", old, "web:1")
 	close(resume)
-	if result := slow.Want(1); !strings.Contains(result.Stderr, "a later prune of this name has taken the work over") {
+	if result := slow.Want(1); !strings.Contains(result.Stderr, "another prune with the same --name started later and has taken the work over") {
 		t.Error(result)
 	}
 	h.check(true)

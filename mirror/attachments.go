@@ -57,7 +57,7 @@ func (r *resolver) addAttachments(ctx context.Context, it *item) error {
 func (r *resolver) attachmentsOf(ctx context.Context, it *item, subject digest.Digest) ([]payload.Attachment, error) {
 	roots, err := r.attached.Do(it.at(subject), func() ([]attachmentRoot, error) { return r.lookForAttachments(ctx, it, subject) })
 	if err != nil {
-		return nil, fmt.Errorf("looking for its signatures (--no-attachments does not): %w", err)
+		return nil, fmt.Errorf("looking for its signatures (--no-attachments skips this): %w", err)
 	}
 	var attachments []payload.Attachment
 	for _, root := range roots {

@@ -88,5 +88,5 @@ func (c tagChange) problem(why string) payload.Problem {
 		verb = "may have moved"
 	}
 	return c.job.image.Problem(payload.Failure, codeTagMoved, fmt.Sprintf("%s %s from %s to %s, and %s", c.Tag, verb, c.From, c.To, why),
-		"the mirror's tags are now of two releases: run the command again to move the rest")
+		"some tags in the mirror point to the new release and some to the old one: run the command again to move the rest")
 }

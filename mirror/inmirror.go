@@ -22,7 +22,7 @@ func incomplete(what string, d digest.Digest) error {
 	return payload.Problem{
 		Severity: payload.Failure, Code: payload.CodeMissing, Err: errIncomplete,
 		Message: fmt.Sprintf("names the mirror, which lacks its %s %s", what, d),
-		Hint:    "push the image there again, or name it by its upstream so that it is copied",
+		Hint:    "push the image there again, or use its upstream name in the sources so that it is copied",
 	}
 }
 

@@ -89,15 +89,15 @@ func (it *item) explainLookup(err error) error {
 	p, notFound := problemOf(it.image, err), errors.Is(err, payload.ErrNotFound)
 	switch {
 	case isSample(it.image) && !it.inMirror:
-		it.drop("only an operator's sample or description names it, and it cannot be had, so it is not mirrored: "+p.Message,
+		it.drop("only an operator's sample or description names it, and it cannot be pulled, so it is not mirrored: "+p.Message,
 			"to silence this, pass --exclude "+it.image.Source.Repo.String())
 		return nil
 	case isOptional(it.image) && !it.inMirror && (notFound || errors.Is(err, payload.ErrDenied)):
-		it.drop("nothing pulls it until it is turned on, and it cannot be had, so it is not mirrored: "+p.Message,
+		it.drop("nothing pulls it until it is turned on, and it cannot be pulled, so it is not mirrored: "+p.Message,
 			"to silence this, pass --exclude "+it.image.Source.Repo.String())
 		return nil
 	case notFound && it.image.Guess():
-		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is no image, silence this with --exclude")
+		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is not an image, silence this with --exclude")
 		return nil
 	case notFound && it.inMirror:
 		p.Message = "names the mirror, which does not have it"
@@ -105,7 +105,7 @@ func (it *item) explainLookup(err error) error {
 	case it.image.Guess() && (errors.Is(err, payload.ErrDenied) || errors.Is(err, payload.ErrUnreachable)):
 		p.Severity = payload.Finding
 		p.Message = "looks like an image, and could not be looked up: " + p.Message
-		p.Hint = fmt.Sprintf("if it is no image, pass --exclude %s; otherwise %s", it.image.Source.Repo, p.Hint)
+		p.Hint = fmt.Sprintf("if it is not an image, pass --exclude %s; otherwise %s", it.image.Source.Repo, p.Hint)
 	}
 	return p
 }

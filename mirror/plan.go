@@ -206,6 +206,6 @@ func byDigest(manifests []payload.Manifest) map[digest.Digest]payload.Manifest {
 }
 
 func damagedLock(d digest.Digest) error {
-	return refusal(payload.CodeDamaged, fmt.Sprintf("the lock does not describe the manifest %s as it is", d),
+	return refusal(payload.CodeDamaged, fmt.Sprintf("the manifest %s does not match what the lock says about it", d),
 		"the lock was edited or damaged: make it again, and remove the lock.json in --out")
 }

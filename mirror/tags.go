@@ -197,14 +197,14 @@ func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current
 		if !t.dst.names.adopts() {
 			hint += "; if oc-mirror copied it, use --layout oc-mirror"
 		}
-		return refusal(codeTagConflict, fmt.Sprintf("%s exists as %s, which relmirror did not copy from %s", ref, current, source), hint)
+		return refusal(codeTagConflict, fmt.Sprintf("the tag %s already points to %s, which relmirror did not copy from %s", ref, current, source), hint)
 	}
 	lost, err := t.lostPlatforms(ctx, j, current)
 	if err != nil {
-		return fmt.Errorf("comparing its platforms with those of %s (--overwrite-tags does not): %w", ref, err)
+		return fmt.Errorf("comparing its platforms with those of %s (--overwrite-tags skips this): %w", ref, err)
 	}
 	if len(lost) > 0 {
-		return refusal(codeTagConflict, fmt.Sprintf("moving %s would take %s from it", ref, strings.Join(lost, ", ")),
+		return refusal(codeTagConflict, fmt.Sprintf("moving the tag %s would lose %s, which the image that it points to has and the new image lacks", ref, strings.Join(lost, ", ")),
 			"if no node needs that, pass --overwrite-tags; if --platform left it out, add it")
 	}
 	if adopted {

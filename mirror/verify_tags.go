@@ -25,7 +25,7 @@ func (v *verifier) verifyTags(ctx context.Context, s *checkedImage) {
 		if err != nil || current.Digest == s.image.Digest || tag.Claim == payload.ClaimIfAbsent {
 			continue
 		}
-		message := fmt.Sprintf("%s names %s and not %s", ref, current.Digest, s.image.Digest)
+		message := fmt.Sprintf("the tag %s points to %s instead of %s", ref, current.Digest, s.image.Digest)
 		if tag.Name != s.target.Keep && v.copiedFromSameSource(ctx, s, current.Digest) {
 			s.add(payload.Warning, codeTagMoved, message+": a later run moved it", "")
 		} else {

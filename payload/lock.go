@@ -72,7 +72,7 @@ func checkFormat(data []byte, what string, newest int) error {
 	case head.FormatVersion < 1:
 		return fmt.Errorf("not a relmirror %s: it has no formatVersion", what)
 	case head.FormatVersion > newest:
-		return fmt.Errorf("%s format %d (this release reads up to %d): %w", what, head.FormatVersion, newest, ErrNewerFormat)
+		return fmt.Errorf("%s format %d (this version of relmirror reads up to %d): %w", what, head.FormatVersion, newest, ErrNewerFormat)
 	}
 	return nil
 }

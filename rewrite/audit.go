@@ -124,7 +124,7 @@ func byImage(uses []payload.Use) []Verdict {
 }
 
 // A sync of the lacking images alone would write a configuration without the rest of the release.
-const syncHint = "save what audit -o name prints, and give that file to sync beside the release's sources"
+const syncHint = "run this audit again with -o name > missing.txt, and add missing.txt to the sources of your sync command"
 
 type auditor struct {
 	AuditOptions
@@ -147,15 +147,15 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 		v.State, v.Via, v.Target = StateRedirected, ViaLock, ref.Pulled()
 		v.Target.Repo = a.Mirror.Repo(ref.Repo)
 	default:
-		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and no mapping covers it"
-		v.Hint = syncHint + "; then apply the configuration that it writes, or change the name"
+		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and nothing redirects the pull to the mirror"
+		v.Hint = syncHint + "; then apply the node configuration that sync writes, or change the reference to name the mirror"
 		if route.WrongKind != "" && ref.Digest == "" {
 			v.Reason = "it is pulled by tag, and " + route.WrongKind + " serves only digests"
 		} else if route.WrongKind != "" {
 			v.Reason = "it is pulled by digest, and " + route.WrongKind + " serves only tags"
 		}
 		if a.locked.Serving(ref) != nil {
-			v.Hint = "the lock holds it: apply all of the mirror sets that sync wrote, or change the name"
+			v.Hint = "the image is in the lock: apply all of the mirror sets that sync wrote to config/openshift, or change the reference to name the mirror"
 		}
 	}
 }
@@ -202,7 +202,7 @@ func (a auditor) markMissing(v *Verdict, target payload.Ref) {
 	if v.State == StateMirrored {
 		var known bool
 		if v.Lacking, known = a.locked.Source(v.Image); !known {
-			v.Hint = "its upstream name is not known: give --lock the lock of the release that had it, or sync that name yourself"
+			v.Hint = "its upstream name is not known: add --lock with the lock file of the sync that copied it, or copy it again with sync --image and its upstream name"
 		}
 		v.Reason = "the mirror lacks it"
 	}
@@ -238,7 +238,7 @@ func (a auditor) takeChanged(v *Verdict) []Verdict {
 	}
 	changed := Verdict{
 		Image: v.Image, State: StateChanged, Via: v.Via, Target: v.Target,
-		Hint: "a tag has moved, or the node had another image under it: pin the digest, or restart the pod with imagePullPolicy: Always",
+		Hint: "the tag has moved, or the node has another image cached under that tag: pin the digest in the manifest, or restart the pod with imagePullPolicy: Always",
 	}
 	v.Uses = slices.DeleteFunc(v.Uses, func(use payload.Use) bool {
 		running, known := audit.Running(use.ImageID)

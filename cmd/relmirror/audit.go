@@ -22,21 +22,23 @@ func (a *app) auditCommand() *cobra.Command {
 	var opts release.AuditOptions
 	cmd := &cobra.Command{
 		Use:   "audit [FILES] [--cluster]",
-		Short: "Find what still refers to upstream, and what has drifted",
-		Long: `Judge each image of some manifests, of a dump from kubectl get -o yaml, or of
-the live cluster. The last four states are findings:
+		Short: "Find images still pulled from upstream, and changed objects",
+		Long: `Check whether each image would be pulled from the mirror. The images come from
+manifests, from the output of kubectl get -o yaml, or from the live cluster.
+Each gets one of these states, of which the last four are findings:
 
-  mirrored    it names the mirror
-  redirected  it names upstream, and the lock or a mirror set covers the pull
-  upstream    neither
-  missing     the mirror lacks it (with --check-mirror)
-  changed     a pod runs something else than the locked image (with --lock)
+  mirrored    the reference names the mirror
+  redirected  it names upstream, but the lock file or an OpenShift mirror set
+              (such as an ImageDigestMirrorSet) sends the pull to the mirror
+  upstream    it names upstream, and nothing sends the pull to the mirror
+  missing     the mirror does not have the image (with --check-mirror)
+  changed     a pod runs another digest than the one in the lock (with --lock)
   foreign     it is outside allowedSources, or the release has its own build
 
-With --against, report each field of the manifests that the live objects lack
-or have otherwise. That needs no mirror.
+With --against, audit also compares manifests with the live objects, and reports
+each field that is missing or different there (drift). That needs no mirror.
 
-The cluster is only read, and its Secrets are not.`,
+audit changes nothing in the cluster, and does not read its Secrets.`,
 		Example: `  relmirror audit --cluster --lock relmirror-out/lock.json --check-mirror
   kubectl get pods -A -o yaml | relmirror audit - --to mirror.example/k8s
   relmirror audit --cluster --against relmirror-out/manifests`,
@@ -66,10 +68,10 @@ The cluster is only read, and its Secrets are not.`,
 	a.clusterFlags(f)
 	a.toFlag(f)
 	a.layoutFlag(f)
-	a.setting(f, "lock", "take the mirror, its mappings and its digests from this `LOCK` or release record", setTo(&a.settings.Lock))
-	f.BoolVar(&opts.CheckMirror, "check-mirror", false, "ask the mirror for each image that should come from it")
-	a.setting(f, "against", "report drift from these `MANIFESTS`: a file, directory, chart or Kustomize tree (repeatable)", appendTo(&opts.Against))
-	a.setting(f, "previous", "also report the fields that these earlier `MANIFESTS` set, and the cluster kept (repeatable)", appendTo(&opts.Previous))
+	a.setting(f, "lock", "read the mirror's address and the expected images from this `LOCK` file or release record", setTo(&a.settings.Lock))
+	f.BoolVar(&opts.CheckMirror, "check-mirror", false, "check that the mirror has each image that would be pulled from it")
+	a.setting(f, "against", "report where the cluster differs from these `MANIFESTS`: a file, directory, chart or Kustomize tree (repeatable)", appendTo(&opts.Against))
+	a.setting(f, "previous", "with --against, also report what the previous release's `MANIFESTS` left behind in the cluster (repeatable)", appendTo(&opts.Previous))
 	a.helmFlags(f)
 	a.scanFlags(f)
 	a.accessFlags(f)

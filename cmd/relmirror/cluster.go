@@ -13,7 +13,7 @@ func (a *app) clusterFlags(f *pflag.FlagSet) {
 	a.setting(f, "context", "`NAME` of the kubeconfig's context (default the current one)", setTo(&k.Context))
 	namespace := orderedFlags()
 	a.setting(namespace, "namespace", "read only this `NAMESPACE` of the cluster (default the context's, else all)", setTo(&k.Namespace))
-	a.boolSetting(namespace, "all-namespaces", "read the whole cluster, whatever the context's namespace", &k.AllNamespaces)
+	a.boolSetting(namespace, "all-namespaces", "read all namespaces, even if the kubeconfig's context names one", &k.AllNamespaces)
 	namespace.Lookup("namespace").Shorthand, namespace.Lookup("all-namespaces").Shorthand = "n", "A"
 	f.AddFlagSet(namespace)
 }

@@ -14,11 +14,13 @@ func (a *app) configCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "config [LOCKS] --to HOST[/PATH]",
 		Short: "Write one node configuration for all the releases in a mirror",
-		Long: `Write the node and cluster configuration that covers every published release of
-every name in a mirror, for nodes that several teams share. Name the locks of
-any syncs that were not published to cover those too.
+		Long: `Write one set of node and cluster configuration for a mirror that several teams
+share. It covers every release record that sync --publish has stored in the
+mirror, under any --name. To cover a sync that ran without --publish too, give
+its lock file as an argument.
 
-Two releases that send one upstream repository to different places are refused.`,
+It fails if two releases copied the same upstream repository to different
+places in the mirror, because a node can be sent to only one of them.`,
 		Example: `  relmirror config --to mirror.example/k8s --out node-config`,
 		Run: func(cmd *cobra.Command, args []string) {
 			runTask(a, cmd, task[release.ConfigureResult]{

@@ -19,10 +19,13 @@ const formatMarkdown outputFormat = "markdown"
 func (a *app) diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
-		Short: "Show what changed between two locks or releases",
-		Long: `Show the images that were added, removed and changed, the tags that moved
-upstream, the commits of an OpenShift payload's components, and the bytes that
-a mirror with OLD lacks of NEW. Each is a lock file or a release record.
+		Short: "Show what changed between two lock files or release records",
+		Long: `Compare two releases. OLD and NEW are each a lock file or a release record.
+
+diff shows the images that were added, removed and changed, the tags that point
+to another digest upstream, and how much has to be copied to bring a mirror from
+OLD to NEW. For an OpenShift release it also shows the source commits of the
+components.
 
 It exits 0 whether or not anything changed.`,
 		Example: `  relmirror diff old/lock.json relmirror-out/lock.json

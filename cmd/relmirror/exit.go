@@ -11,10 +11,10 @@ const (
 )
 
 const exitCodesHelp = `Exit codes:
-    0  the work is done, with no finding
-    1  the work failed, whole or in part; running it again continues
+    0  success, with no findings
+    1  all or part of the work failed; run the same command again to continue
     2  bad usage or unreadable input; nothing was written
-    3  the work ran and has findings, such as an upstream reference
+    3  the command has findings, such as an image that still points upstream
   130  interrupted`
 
 func exitCode(problems payload.Problems, interrupted bool) int {

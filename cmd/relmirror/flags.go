@@ -66,20 +66,20 @@ func (a *app) sourceFlags(f *pflag.FlagSet) {
 func (a *app) namedSourceFlags(f *pflag.FlagSet) {
 	defer section(f, "Sources")()
 	s := &a.settings
-	a.setting(f, "image", "also take the image `REF` (repeatable)", commaSeparated(func(value string) error {
+	a.setting(f, "image", "include the image `REF` (repeatable)", commaSeparated(func(value string) error {
 		ref, err := payload.ParseRef(value)
 		if err == nil {
 			s.Images = append(s.Images, config.Image{Ref: ref, Origin: payload.Origin{File: "--image"}})
 		}
 		return err
 	}))
-	a.setting(f, "chart", "also take this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", appendTo(&s.Charts))
-	a.setting(f, "from", "take the release in this `LOCK` or release record, from the mirror that it names", setTo(&s.From))
-	a.setting(f, "lock", "give tags the digests in this `LOCK` or release record", setTo(&s.Lock))
-	a.setting(f, "repo", "a git repository that the sources name is checked out here: `URL=DIR` (repeatable)", appendTo(&s.Repos))
-	a.boolSetting(f, "offline", "fetch no chart, artifact or URL that the sources name", &s.Offline)
+	a.setting(f, "chart", "include this Helm `CHART`: oci://HOST/PATH[:VERSION], https://REPO/NAME[:VERSION] or a path (repeatable)", appendTo(&s.Charts))
+	a.setting(f, "from", "use the release in this `LOCK` file or release record, and read its images from the mirror that it was copied to", setTo(&s.From))
+	a.setting(f, "lock", "use the digests in this `LOCK` file or release record instead of looking tags up again", setTo(&s.Lock))
+	a.setting(f, "repo", "read a git repository that the sources refer to from a local checkout: `URL=DIR` (repeatable)", appendTo(&s.Repos))
+	a.boolSetting(f, "offline", "do not download the charts, artifacts and URLs that the sources refer to", &s.Offline)
 	a.deepFlag(f)
-	a.setting(f, "source-mirror", "read upstream's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", appendTo(&s.SourceMirrors))
+	a.setting(f, "source-mirror", "pull an upstream registry's images through a `CACHE`: UPSTREAM=HOST[/PATH] (repeatable)", appendTo(&s.SourceMirrors))
 }
 
 func (a *app) helmFlags(f *pflag.FlagSet) {
@@ -89,8 +89,8 @@ func (a *app) helmFlags(f *pflag.FlagSet) {
 	a.setting(f, "set", "render charts with `KEY=VALUE`, as helm does (repeatable)", appendTo(&h.Set))
 	a.setting(f, "kube-version", "render charts for this Kubernetes `VERSION`", setTo(&h.KubeVersion))
 	a.setting(f, "api-versions", "render charts as if the cluster had this `API` (repeatable)", commaSeparated(appendTo(&h.APIVersions)))
-	a.setting(f, "max-render-time", "longest rendering of one chart (`DURATION`, default 60s)", setTo(&a.settings.Limits.RenderTime))
-	a.setting(f, "max-render-memory", "most memory for one rendering (`SIZE`, default 1GiB)", setTo(&a.settings.Limits.RenderMemory))
+	a.setting(f, "max-render-time", "time limit for rendering one chart (`DURATION`, default 60s)", setTo(&a.settings.Limits.RenderTime))
+	a.setting(f, "max-render-memory", "memory limit for rendering one chart (`SIZE`, default 1GiB)", setTo(&a.settings.Limits.RenderMemory))
 }
 
 func (a *app) valuesForFlag(f *pflag.FlagSet) {
@@ -113,11 +113,11 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 		return nil
 	})
 	a.setting(f, "exclude", "leave out the images that match `PATTERN`: a name, a prefix, or one with * (repeatable)", commaSeparated(appendTo(&s.Exclude)))
-	a.boolSetting(f, "allow-unresolved", "accept placeholders where an image belongs", &s.AllowUnresolved)
+	a.boolSetting(f, "allow-unresolved", "continue even if an image reference has a placeholder with no value; that image is not mirrored", &s.AllowUnresolved)
 	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", setTo(&s.Limits.FileSize))
-	a.setting(f, "max-depth", "most levels of embedding (`N`, default 16)", setTo(&s.Limits.Depth))
-	a.setting(f, "max-decoded-size", "most bytes from one embedded value (`SIZE`, default 256MiB)", setTo(&s.Limits.DecodedSize))
-	a.setting(f, "max-parse-memory", "most memory for what is parsed of a file at once (`SIZE`, default 1GiB)", setTo(&s.Limits.ParseMemory))
+	a.setting(f, "max-depth", "limit on how deeply documents are nested in strings, such as YAML in a ConfigMap (`N`, default 16)", setTo(&s.Limits.Depth))
+	a.setting(f, "max-decoded-size", "size limit for one base64 or gzip value after decoding (`SIZE`, default 256MiB)", setTo(&s.Limits.DecodedSize))
+	a.setting(f, "max-parse-memory", "memory limit for parsing one file (`SIZE`, default 1GiB)", setTo(&s.Limits.ParseMemory))
 }
 
 func (a *app) accessFlags(f *pflag.FlagSet) {
@@ -139,11 +139,11 @@ func (a *app) toFlag(f *pflag.FlagSet) {
 }
 
 func (a *app) nameFlag(f *pflag.FlagSet) {
-	a.setting(f, "name", "`NAME` of this release, which owns its keep tags and cluster objects (default \"default\")", setTo(&a.settings.Name))
+	a.setting(f, "name", "`NAME` that tells this release from others in the mirror; it is used in release records, generated cluster objects and the keep tags that protect images from garbage collection (default \"default\")", setTo(&a.settings.Name))
 }
 
 func (a *app) layoutFlag(f *pflag.FlagSet) {
-	a.setting(f, "layout", "`LAYOUT` of names in the mirror: path (default), host, flat or oc-mirror", setTo(&a.settings.Layout))
+	a.setting(f, "layout", "`LAYOUT` of repository names in the mirror: path (default), host, flat or oc-mirror", setTo(&a.settings.Layout))
 	completeWith(f, "layout", payload.LayoutPath, payload.LayoutHost, payload.LayoutFlat, payload.LayoutOCMirror)
 }
 
@@ -164,13 +164,13 @@ func (a *app) fallbackFlag(f *pflag.FlagSet) {
 // resolveFlags decide what belongs to each image.
 func (a *app) resolveFlags(f *pflag.FlagSet) {
 	s := &a.settings
-	a.setting(f, "platform", "keep only this `PLATFORM`, such as linux/amd64, of images named by tag alone (repeatable)", commaSeparated(replaceList(&s.Platforms)))
-	a.boolSetting(f, "no-attachments", "leave signatures, attestations and SBOMs behind", &s.NoAttachments)
+	a.setting(f, "platform", "copy only this `PLATFORM`, such as linux/amd64; images named by digest keep all platforms (repeatable)", commaSeparated(replaceList(&s.Platforms)))
+	a.boolSetting(f, "no-attachments", "do not copy signatures, attestations and SBOMs", &s.NoAttachments)
 	a.signatureFlags(f)
 }
 
 func (a *app) transferFlags(f *pflag.FlagSet) {
 	s := &a.settings
-	a.setting(f, "jobs", "at most `N` transfers at once", setTo(&s.Jobs))
-	a.setting(f, "limit-rate", "at most `SIZE` a second, such as 10MB", setTo(&s.LimitRate))
+	a.setting(f, "jobs", "run at most `N` transfers at once", setTo(&s.Jobs))
+	a.setting(f, "limit-rate", "transfer at most `SIZE` per second, such as 10MB", setTo(&s.LimitRate))
 }

@@ -15,7 +15,7 @@ import (
 func (a *app) releaseFlags(f *pflag.FlagSet) {
 	defer section(f, "OpenShift releases")()
 	s := &a.settings
-	a.setting(f, "release", "also take the OpenShift release image `REF` and all its components (repeatable)", func(value string) error {
+	a.setting(f, "release", "include the OpenShift release image `REF` and all its components (repeatable)", func(value string) error {
 		ref, err := payload.ParseRef(value)
 		if err != nil {
 			return err
@@ -24,10 +24,10 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 		s.Releases = append(s.Releases, release)
 		return release.Validate()
 	})
-	a.setting(f, "release-key", "require a release's signature by the OpenPGP public key in `FILE` (repeatable: any one suffices)", replaceList(&s.ReleaseKeys))
-	a.setting(f, "signature-store", "fetch release signatures from `URL`, not from the payload's stores (repeatable)", replaceList(&s.SignatureStores))
-	a.setting(f, "update-graph", "select the configuration's channels from the update service at `URL`", setTo(&s.UpdateGraph))
-	a.boolSetting(f, "no-boot-images", "leave a release's KubeVirt boot disks behind", &s.NoBootImages)
+	a.setting(f, "release-key", "require OpenShift releases to be signed by the OpenPGP public key in `FILE` (repeatable: any one suffices)", replaceList(&s.ReleaseKeys))
+	a.setting(f, "signature-store", "download OpenShift release signatures from `URL` instead of the addresses in the release image (repeatable)", replaceList(&s.SignatureStores))
+	a.setting(f, "update-graph", "look up the versions of OpenShift channels in the update service at `URL`", setTo(&s.UpdateGraph))
+	a.boolSetting(f, "no-boot-images", "do not copy an OpenShift release's KubeVirt boot disk images", &s.NoBootImages)
 	a.boolSetting(f, "graph", "also build the update graph image, and write an UpdateService for it", &s.Graph)
 	a.setting(f, "graph-data", "build the graph image from the archive at this `URL` or path, not from Red Hat's", setTo(&s.GraphData))
 	a.setting(f, "graph-base-image", "build the graph image on the image `REF`, not on ubi9/ubi", setTo(&s.GraphBaseImage))
@@ -37,14 +37,14 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 func (a *app) catalogFlags(f *pflag.FlagSet) {
 	defer section(f, "Operator catalogs")()
 	c := &catalogBuilder{catalogs: &a.settings.Catalogs}
-	a.setting(f, "catalog", "also take operators from the catalog image `REF`, or from the OCI layout oci://DIR (repeatable)", c.addCatalog)
-	a.setting(f, "package", "take only the operator `NAME` from the --catalog before it (repeatable)", commaSeparated(c.addPackage))
-	a.setting(f, "channel", "take only the channel `NAME` of the --package before it (repeatable)", commaSeparated(c.addChannel))
-	a.setting(f, "min-version", "take every bundle from `VERSION` up, of the --package or --channel before it",
+	a.setting(f, "catalog", "include operators from the catalog image `REF`, or from the OCI layout oci://DIR (repeatable)", c.addCatalog)
+	a.setting(f, "package", "include only the operator `NAME` from the preceding --catalog (repeatable)", commaSeparated(c.addPackage))
+	a.setting(f, "channel", "include only the channel `NAME` of the preceding --package (repeatable)", commaSeparated(c.addChannel))
+	a.setting(f, "min-version", "include every bundle from `VERSION` up, for the preceding --package or --channel",
 		c.setVersion(func(lowest, _ *string) *string { return lowest }))
-	a.setting(f, "max-version", "take every bundle up to `VERSION`, of the --package or --channel before it",
+	a.setting(f, "max-version", "include every bundle up to `VERSION`, for the preceding --package or --channel",
 		c.setVersion(func(_, highest *string) *string { return highest }))
-	a.setting(f, "bundles", "`WHICH` bundles of the --catalog before it to take where no version is given: heads (default) or all", c.setBundles)
+	a.setting(f, "bundles", "`WHICH` bundles of the preceding --catalog to include when no version is given: heads (the newest of each channel; default) or all", c.setBundles)
 	completeWith(f, "bundles", "heads", "all")
 	f.VarPF(&setting{app: a, name: "skip-samples", kind: "bool", apply: c.setSkipSamples}, "skip-samples", "",
 		"in every catalog, leave out the images that only an operator's samples (alm-examples) and description name").NoOptDefVal = "true"
@@ -149,10 +149,10 @@ func (a *app) deepFlag(f *pflag.FlagSet) {
 		return appendTo(&a.settings.Deep)(value)
 	}
 	a.patternArgs = map[int]bool{}
-	f.Func("deep", "also take the images compiled into operators or, with a `PATTERN`, into the images that match it (repeatable)", func(value string) error {
+	f.Func("deep", "also search operators' binaries for the images that they start; with a `PATTERN`, search the images that match it (repeatable)", func(value string) error {
 		next = append(next, f.NArg())
 		return flag.Set(value)
 	})
 	f.Lookup("deep").NoOptDefVal = bare
-	a.boolSetting(f, "no-deep", "do not look into an operator whose resources' images are not known", &a.settings.NoDeep)
+	a.boolSetting(f, "no-deep", "never search an operator's binary, even if the images that it starts are unknown", &a.settings.NoDeep)
 }

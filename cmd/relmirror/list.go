@@ -25,7 +25,7 @@ manifests, templates, configuration files, image lists, Helm charts and
 Kustomize trees. Local sources need no network.
 
 To see what there is to choose from, --packages lists the operators of each
-catalog, and --channel with no --catalog the releases of an OpenShift channel.`,
+catalog. Without --catalog, --channel lists the OpenShift versions in a channel.`,
 		Example: `  relmirror list deploy/
   helm template ./chart | relmirror list -o name -
   relmirror list deploy/ --why quay.io/calico/cni
@@ -62,8 +62,8 @@ catalog, and --channel with no --catalog the releases of an OpenShift channel.`,
 	f := cmd.Flags()
 	a.sourceFlags(f)
 	a.outputFlag(f, formatName)
-	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if a reference is unresolved or foreign")
-	f.StringVar((*string)(&opts.Only), "why", "", "explain each match of `IMAGE`, a name or a pattern")
+	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if an image reference is incomplete (unresolved) or not allowed in the release (foreign)")
+	f.StringVar((*string)(&opts.Only), "why", "", "show where and why `IMAGE`, a name or a pattern, was found")
 	a.addBrowseFlags(f, &browse)
 	return cmd
 }

@@ -30,11 +30,11 @@ func namesReleaseChannel(f *pflag.FlagSet) bool {
 func (b *browseFlags) asked(f *pflag.FlagSet) bool { return b.packages || namesReleaseChannel(f) }
 
 func (a *app) addBrowseFlags(f *pflag.FlagSet, b *browseFlags) {
-	f.BoolVar(&b.packages, "packages", false, "list each catalog's packages, channels and heads, and no images")
-	f.StringVar(&b.architecture, "architecture", "", "list an OpenShift channel's releases for `ARCH`, such as arm64 or multi (default amd64)")
+	f.BoolVar(&b.packages, "packages", false, "instead of images, list each catalog's packages, their channels and the newest bundle of each")
+	f.StringVar(&b.architecture, "architecture", "", "list a channel's OpenShift versions for `ARCH`, such as arm64 or multi (default amd64)")
 	withoutVariable(f, "packages")
 	channel := f.Lookup("channel")
-	channel.Usage += "; with no --catalog, list the releases of that OpenShift channel"
+	channel.Usage += "; with no --catalog, list the OpenShift versions in that channel"
 	flag := channel.Value.(*setting)
 	narrowPackage := flag.apply
 	flag.apply = func(value string) error {

@@ -15,10 +15,12 @@ func (a *app) lockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lock [SOURCES]",
 		Short: "Resolve every tag to a digest, without copying",
-		Long: `Resolve each image of the sources and print the lock. Nothing is copied.
+		Long: `Look up the digest of every image in the sources, and print the result as a lock
+file (a lock). Nothing is copied.
 
-Give the lock to --lock, so that several runs, such as the shards of one
-copy, see the same images; or to diff, to see what a refresh would change.`,
+Give the lock to --lock, so that several runs copy exactly the same images even
+if a tag changes upstream in between. Or give it to diff, with the lock of the
+last sync, to see what a new sync would change.`,
 		Example: `  relmirror lock deploy/ > lock.json
   relmirror diff relmirror-out/lock.json lock.json`,
 		Run: func(cmd *cobra.Command, args []string) {

@@ -21,12 +21,14 @@ func (a *app) packCommand() *cobra.Command {
 		Use:        "pack [SOURCES] --media DIR",
 		SuggestFor: []string{"save", "export"},
 		Short:      "Copy a release to air-gap media",
-		Long: `Copy every image, with the lock and the sources, to a directory that can be
-carried across an air gap. There, sync --media or serve takes over.
+		Long: `Copy every image, with the lock file and the sources, to a directory (the media)
+that you can carry across an air gap. Inside, load the media into a registry
+with sync --media, or use it as a registry with serve.
 
-pack also tests the rewrite and the proof, so findings show up while you are
-still connected. Until it exits 0 the media holds its earlier release, or none;
-run it again to continue.`,
+pack also checks that the manifests can be rewritten to use a mirror, so that
+you see any findings while you are still connected. Until pack exits 0, the
+media holds the release that it held before, if any. If pack stops early, run
+the same command again to continue.`,
 		Example: `  relmirror pack deploy/ --media /mnt/usb/shop
   relmirror pack deploy/ --media /mnt/usb/shop --volume-size 4GB
   relmirror pack deploy/ --media /mnt/usb/update --since relmirror-out/lock.json`,
@@ -53,12 +55,12 @@ run it again to continue.`,
 	f := cmd.Flags()
 	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
 	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
-	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, in place of an OCI layout", setTo((*config.Size)(&opts.VolumeSize)))
-	f.StringArrayVar(&opts.Since, "since", nil, "leave out what the far side has, going by `BASE`: earlier media, a lock such as the receipt of sync, or a list of missing blobs (repeatable)")
+	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, instead of an OCI layout", setTo((*config.Size)(&opts.VolumeSize)))
+	f.StringArrayVar(&opts.Since, "since", nil, "pack a delta, which leaves out what is already inside the air gap according to `BASE`: earlier media, the lock.json that sync wrote inside, or the list of missing blobs that it printed (repeatable)")
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
-	f.BoolVar(&opts.Repair, "repair", false, "hash the media, and fetch again what is damaged")
+	f.BoolVar(&opts.Repair, "repair", false, "check every file on the media, and download again what is damaged")
 	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
-	a.setting(f, "to", "test the rewrite for `HOST[/PATH]`, if its name is known", setTo(&a.settings.To))
+	a.setting(f, "to", "check the rewritten manifests against the mirror's address `HOST[/PATH]`, if you know it already", setTo(&a.settings.To))
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
@@ -69,7 +71,7 @@ run it again to continue.`,
 
 // mediaFlags are for the commands that read media.
 func (a *app) mediaFlags(f *pflag.FlagSet) {
-	f.StringArrayVar(&a.media.Dirs, "media", nil, "read the release from the media in `DIR` (repeatable: a delta and its bases)")
+	f.StringArrayVar(&a.media.Dirs, "media", nil, "read the release from the media in `DIR` (repeatable: a delta, and the earlier media that it builds on)")
 	f.StringVar(&a.media.KeyFile, "media-key", "", "refuse media that the public key in this PEM `FILE` did not sign")
 }
 

@@ -20,21 +20,26 @@ func (a *app) pruneCommand() *cobra.Command {
 	var opts release.PruneOptions
 	cmd := &cobra.Command{
 		Use:   "prune --to HOST[/PATH] --name NAME --keep N",
-		Short: "Delete what only old releases hold",
-		Long: `Print what the old releases of one name alone hold, and delete it with --yes.
+		Short: "Delete old release records and the images that only they need",
+		Long: `Delete the old release records of one --name from the mirror, with the images
+that only they need. Without --yes, prune only prints what it would delete.
 
-The newest release stays, and so does one that a floating tag names. So does
-whatever a retained release of any name, another owner's keep tag, a tag that
-relmirror did not write, or --protect reaches. With both --keep and
---older-than, a release goes only if both allow it.
+It keeps the newest record, and any record that a floating tag (such as latest)
+points to. With both --keep and --older-than, it deletes a record only if both
+flags allow that.
 
-A release is old as soon as a newer one is published, though clusters may still
-run it. Name each cluster with --protect-cluster, and what it needs stays.`,
+It keeps an image that a remaining record of any name needs, that has a keep tag
+of another name or a tag that relmirror did not write, or that is in a lock file
+given to --protect. A sync without --publish leaves no record: if one used the
+same --name, give its lock.json to --protect, or its images may be deleted.
+
+prune does not know what your clusters run unless you tell it. Name each cluster
+with --protect-cluster, and the records that it needs are kept.`,
 		Example: `  relmirror prune --to mirror.example/k8s --name nightly --keep 14
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes
   relmirror prune -c relmirror.yaml --keep 14 --protect-cluster prod
   relmirror prune --to mirror.example/k8s --name nightly --release 41 --yes`,
-		Args: noArgs("name the mirror with --to, and the release with --name"),
+		Args: noArgs("name the mirror with --to, and whose records to prune with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.PruneResult]{
 				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
@@ -50,24 +55,24 @@ run it. Name each cluster with --protect-cluster, and what it needs stays.`,
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "name", "prune the releases of this `NAME`", setTo(&a.settings.Name))
-	f.Func("keep", "retain the newest `N` releases", setTo((*config.Count)(&opts.Keep)))
-	f.Func("older-than", "retain releases younger than `AGE`, such as 36h, 30d or 8w", func(value string) (err error) {
+	a.setting(f, "name", "prune the release records that were published with this `NAME`", setTo(&a.settings.Name))
+	f.Func("keep", "keep the newest `N` records", setTo((*config.Count)(&opts.Keep)))
+	f.Func("older-than", "keep the records younger than `AGE`, such as 36h, 30d or 8w", func(value string) (err error) {
 		opts.OlderThan, err = parseAge(value)
 		return err
 	})
-	f.Func("release", "drop only the release with this `VERSION`, even if it is the newest", func(value string) error {
+	f.Func("release", "delete only the record with this `VERSION`, even if it is the newest", func(value string) error {
 		if opts.Version != "" {
 			return errors.New("give one version, and run prune again for the next")
 		}
 		return setTo(&opts.Version)(value)
 	})
 	withoutVariable(f, "release")
-	f.Func("protect", "spare what this `LOCK` or release record names (repeatable)", appendTo(&opts.Protect))
-	a.setting(f, "protect-cluster", "spare the releases that the cluster of this kubeconfig `CONTEXT` needs (repeatable)", appendTo(&a.settings.Kubernetes.ProtectClusters))
+	f.Func("protect", "keep the images in this `LOCK` file or release record (repeatable)", appendTo(&opts.Protect))
+	a.setting(f, "protect-cluster", "keep the records that the cluster of this kubeconfig `CONTEXT` needs (repeatable)", appendTo(&a.settings.Kubernetes.ProtectClusters))
 	a.setting(f, "kubeconfig", "reach those clusters through this `FILE` (default $KUBECONFIG, then ~/.kube/config)", setTo(&a.settings.Kubernetes.Kubeconfig))
-	f.StringVar(&a.metricsFile, "metrics-file", "", "with --yes, write Prometheus metrics to `FILE`, also on failure; it may be the file of sync")
-	f.BoolVar(&opts.Delete, "yes", false, "delete; without it, only the plan is printed")
+	f.StringVar(&a.metricsFile, "metrics-file", "", "with --yes, write Prometheus metrics to `FILE`, also on failure; sync can use the same file")
+	f.BoolVar(&opts.Delete, "yes", false, "really delete; without it, only the plan is printed")
 	a.accessFlags(f)
 	a.outputFlag(f)
 	return cmd

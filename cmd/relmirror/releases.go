@@ -19,13 +19,13 @@ func (a *app) releasesCommand() *cobra.Command {
 	var opts release.RecordsOptions
 	cmd := &cobra.Command{
 		Use:   "releases --to HOST[/PATH]",
-		Short: "List the releases published in a mirror",
-		Long: `List the releases that sync --publish has recorded in a mirror, oldest first.
-A release that is listed is whole. Its record's reference is accepted wherever
-a lock is.
+		Short: "List the release records published in a mirror",
+		Long: `List the release records that sync --publish has stored in a mirror, oldest
+first. A record is listed only after all of its images were copied. You can give
+a record's reference to any command that takes a lock file.
 
---float first points a floating tag at a published version. It copies nothing,
-and moves no image's own tag.`,
+--float moves a floating tag, such as stable, to a published version before
+listing. It copies nothing, and does not change the tags that images came with.`,
 		Example: `  relmirror releases --to mirror.example/k8s
   relmirror releases --to mirror.example/k8s --name nightly -o name
   relmirror releases --to mirror.example/k8s --name nightly --float stable=41`,
@@ -50,8 +50,8 @@ and moves no image's own tag.`,
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "name", "list only the releases of this `NAME`", setTo(&a.settings.Name))
-	f.Func("float", "move a floating tag to a published version of the name: `TAG=VERSION` (repeatable)", func(pair string) error {
+	a.setting(f, "name", "list only the records that were published with this `NAME`", setTo(&a.settings.Name))
+	f.Func("float", "move a floating tag to a version that was published with this --name: `TAG=VERSION` (repeatable)", func(pair string) error {
 		tag, version, ok := strings.Cut(pair, "=")
 		if !ok {
 			return errors.New("write TAG=VERSION, such as stable=20260301")

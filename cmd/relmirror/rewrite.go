@@ -32,12 +32,14 @@ func (a *app) rewriteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rewrite [SOURCES] --to HOST[/PATH]",
 		Short: "Point manifests at a mirror, without copying",
-		Long: `Replace each image reference by its name in the mirror, change no other byte,
-and prove that nothing upstream is left. Nothing is copied.
+		Long: `Replace each image reference with the image's name in the mirror, leaving the
+rest of each file as it is. Then check that no reference still points upstream.
+No image is copied.
 
-One file, or - for standard input, goes to standard output. More need --out,
-which also gets the node configuration. With --lock, references are pinned to
-its digests; without, each keeps its own tag and digest.`,
+A single file, or - for standard input, is written to standard output. For more
+files, give --out; the node configuration is written there too. With --lock,
+references are pinned to the digests in that lock file. Without it, each keeps
+the tag and digest that it has.`,
 		Example: `  relmirror rewrite app.yaml --to mirror.example/k8s | kubectl apply -f -
   relmirror rewrite deploy/ --to mirror.example/k8s --lock lock.json --out out`,
 		Run: func(cmd *cobra.Command, args []string) {

@@ -42,6 +42,13 @@ func (a *app) root() *cobra.Command {
 needs, copies them by digest to a private registry or to air-gap media, and
 writes the manifests and node configuration that use them.
 
+The sources are your input: manifests, charts, image lists and the like. A
+release is everything that they need: images, charts and manifests. Upstream is
+the registries that the images come from, and the mirror is the registry that
+they are copied to. A lock file (a lock) lists the digest of every image. A
+finding is a problem that could stop an offline install; a waiver in
+relmirror.yaml accepts one.
+
 Flags other than --yes, --force and --prune can also be set in the environment:
 --ca-file is RELMIRROR_CA_FILE. Flags win over variables, and variables over
 the file given to --config.

@@ -16,12 +16,12 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve DIR [BASE...]",
 		Short: "Serve air-gap media as a read-only registry",
-		Long: `Serve media in place, so that the first node can boot before any registry
-exists. Images have the names that sync would give them. A delta needs its
-bases beside it.
+		Long: `Serve media as a read-only registry, so that the first node can boot before any
+other registry exists. Images have the names that sync would give them. To serve
+a delta (media packed with --since), also name the media that it builds on.
 
-Beyond loopback it uses TLS, with a generated certificate unless one is given.
-Ctrl-C lets the pulls under way finish, and exits 0.`,
+On any address but loopback, serve uses TLS. It generates a certificate unless
+you give one with --tls-cert. Ctrl-C lets running pulls finish, and exits 0.`,
 		Example: `  relmirror serve /mnt/usb/shop
   relmirror serve /mnt/usb/shop --listen :5000 --to boot.example:5000 --out boot`,
 		Run: func(cmd *cobra.Command, args []string) {
@@ -46,15 +46,15 @@ Ctrl-C lets the pulls under way finish, and exits 0.`,
 	}
 	f, s := cmd.Flags(), &a.settings
 	f.Func("listen", "listen on `ADDR`; :5000 is every address (default \"127.0.0.1:5000\")", setTo(&opts.Listen))
-	a.setting(f, "to", "the `HOST[/PATH]` by which nodes know this server (default: --listen)", setTo(&s.To))
+	a.setting(f, "to", "the `HOST[/PATH]` at which nodes reach this server (default: --listen)", setTo(&s.To))
 	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", setTo(&s.Out))
 	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, release.TLSAuto, release.TLSOn, release.TLSOff))
 	completeWith(f, "tls", release.TLSAuto, release.TLSOn, release.TLSOff)
 	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
 	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
 	f.StringVar(&opts.TLSDir, "tls-dir", "relmirror-tls", "keep a generated certificate in `DIR`")
-	a.setting(f, "ca-file", "the PEM `FILE` with the authority of --tls-cert, for the configuration (repeatable)", appendTo(&s.CAFiles))
-	f.StringVar(&opts.Htpasswd, "htpasswd", "", "admit only the users in this `FILE`, as htpasswd -B writes it")
+	a.setting(f, "ca-file", "the PEM `FILE` of the CA that signed --tls-cert, to put in the node configuration (repeatable)", appendTo(&s.CAFiles))
+	f.StringVar(&opts.Htpasswd, "htpasswd", "", "allow only the users in this `FILE`, as htpasswd -B writes it")
 	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.helmFlags(f)

@@ -25,15 +25,18 @@ func (a *app) syncCommand() *cobra.Command {
 		Use:        "sync [SOURCES] --to HOST[/PATH]",
 		SuggestFor: []string{"mirror", "copy", "push", "load", "import"},
 		Short:      "Copy a release to a mirror, and rewrite it to use the mirror",
-		Long: `Find every image, resolve each tag once, copy by digest, rewrite the sources,
-and prove that nothing upstream is left.
+		Long: `Find every image in the sources, and copy it to the mirror by digest. Then write
+manifests and node configuration that use the mirror, and check that none of the
+manifests still points upstream.
 
-When sync exits 0, the release installs with upstream unreachable, apart from
-what you waived. --dry-run and --shard promise nothing.
+When sync exits 0, the release can be installed without access to upstream,
+apart from the findings that you waived. That does not hold for --dry-run or
+--shard, which do only part of the work.
 
-Existing tags move, --out is replaced and the record is published, in that
-order, only once every image is in the mirror and there is no finding. A run
-that stops earlier may have added images and new tags. Run it again to continue.`,
+Only when every image is in the mirror and there are no findings does sync move
+existing tags, replace --out and publish the release record, in that order. A
+run that stops earlier may have added images and new tags to the mirror. Run the
+same command again to continue.`,
 		Example: `  relmirror sync deploy/ --to mirror.example/k8s
   relmirror sync deploy/ --to mirror.example/k8s --dry-run
   relmirror sync --media /mnt/usb/shop --to mirror.example/k8s
@@ -71,23 +74,23 @@ that stops earlier may have added images and new tags. Run it again to continue.
 	f := cmd.Flags()
 	a.toFlag(f)
 	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \"relmirror-out\")", setTo(&a.settings.Out))
-	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would move, and write nothing")
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would be copied, and write nothing")
 	a.copyOutputFlag(f)
 	a.mediaFlags(f)
 	a.emitFlags(f)
 	a.resolveFlags(f)
 	a.transferFlags(f)
-	a.boolSetting(f, "overwrite-tags", "move a tag even if relmirror did not set it, or a platform is lost", &a.settings.OverwriteTags)
+	a.boolSetting(f, "overwrite-tags", "overwrite a tag in the mirror even if relmirror did not set it, or the new image has fewer platforms", &a.settings.OverwriteTags)
 	f.BoolVar(&opts.Repair, "repair", false, "read back each blob that the mirror has, and copy what is missing or damaged")
-	f.Func("shard", "copy only share `I/N` (from 0) of a --lock, and publish nothing", func(value string) (err error) {
+	f.Func("shard", "split the copy over N machines: copy only part `I/N` (I counts from 0) of the images in --lock, and publish nothing", func(value string) (err error) {
 		opts.Shard, err = parseShard(value)
 		return err
 	})
 	// An empty version is refused: it is probably an unset variable in a script that means to publish.
-	f.Func("publish", "end by pushing a release record for this `VERSION` of --name", setTo(&opts.Publish.Version))
-	a.setting(f, "float", "then move `TAG`, such as latest, to the record and the release image (repeatable)", commaSeparated(replaceList(&a.settings.Float)))
+	f.Func("publish", "after the copy, store a release record (the lock and the sources) in the mirror as this `VERSION` of --name", setTo(&opts.Publish.Version))
+	a.setting(f, "float", "with --publish, move the floating `TAG`, such as latest, to the new record and to its OpenShift release image (repeatable)", commaSeparated(replaceList(&a.settings.Float)))
 	f.BoolVar(&opts.Publish.Force, "force", false, "publish even if the version exists with other content")
-	a.boolSetting(f, "include-secrets", "let the record, which every node can read, hold secrets and Helm values", &a.settings.IncludeSecrets)
+	a.boolSetting(f, "include-secrets", "allow secrets and Helm values in the release record, although every node can read it", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
 	a.sourceFlags(f)
 	return cmd

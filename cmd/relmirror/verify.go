@@ -14,13 +14,15 @@ func (a *app) verifyCommand() *cobra.Command {
 	var opts release.VerifyOptions
 	cmd := &cobra.Command{
 		Use:   "verify --lock LOCK | --media DIR",
-		Short: "Check that every manifest and blob is there",
-		Long: `Check that the mirror holds every manifest, blob, attachment and tag of a lock,
-and name the images that each missing or damaged piece affects.
+		Short: "Check that a mirror or media has every image, undamaged",
+		Long: `Check that the mirror has every manifest, layer, signature and tag in a lock
+file, and list the images that have a missing or damaged part.
 
-The lock says which mirror; --to checks another. sync --repair fixes it.
+verify checks the mirror that the lock was written for, or the one in --to. To
+fix what it finds, run the original sync command again with --repair.
 
-With --media, hash every file of air-gap media. pack --repair fixes that.
+With --media, verify checks the checksum of every file on air-gap media. To fix
+the media, run the original pack command again with --repair.
 Add --media-key to check who packed it, and --strict to find added files.`,
 		Example: `  relmirror verify --lock relmirror-out/lock.json
   relmirror verify --lock relmirror-out/lock.json --rehash
@@ -47,7 +49,7 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 	a.accessFlags(f)
 	a.transferFlags(f)
 	a.outputFlag(f)
-	f.BoolVar(&opts.Rehash, "rehash", false, "read and hash every byte in the registry")
+	f.BoolVar(&opts.Rehash, "rehash", false, "download everything from the mirror and check its digest, instead of only checking that it exists")
 	f.BoolVar(&opts.Strict, "strict", false, "report every file on the media that its images do not need")
 	return cmd
 }

@@ -202,7 +202,7 @@ func TestUnusableManifests(t *testing.T) {
 	}
 	b.wantError(get("quay.io/a/b:old"), errors.ErrUnsupported, "schema 1")
 	b.wantError(get("quay.io/a/b:page"), payload.ErrUnreachable, "not a manifest")
-	b.wantError(get("ngnix"), payload.ErrDenied, "does not exist too")
+	b.wantError(get("ngnix"), payload.ErrDenied, "the same answer for a repository that does not exist")
 	b.wantError(get(payload.LocalHost+"/chart:1"), payload.ErrNotFound, "never dialled")
 	b.wantRequests(b.up.Log().Host(payload.LocalHost), 0)
 	if problem, ok := errors.AsType[payload.Problem](get("quay.io/a/b:huge")); !ok || problem.Code != payload.CodeLimit {

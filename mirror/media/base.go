@@ -63,8 +63,8 @@ func (f *baseIndex) check(images []payload.Image) error {
 		if !f.byListAlone() {
 			return nil
 		}
-		return unusable("--since", fmt.Errorf("the list of missing blobs is for release %s, and these sources now give %s", f.Missing.release, own),
-			"add --lock with the media that the list was printed for, and name no other source")
+		return unusable("--since", fmt.Errorf("the list of missing blobs was made for another set of images: it is for release %s, and these sources now give %s", f.Missing.release, own),
+			"add --lock DIR, where DIR is the media that sync --media was reading when it printed the list, and name no other source")
 	}
 	unknown := maps.Clone(f.lacks)
 	for d := range newContentIndex(images).blobs {

@@ -94,7 +94,7 @@ func (w *Writer) release(c *contentIndex, content payload.Inventory, sources *pa
 		case !isManifest && w.since.has(d.Digest):
 			omitted = append(omitted, d.Digest)
 		default:
-			return nil, fmt.Errorf("the release is not whole: %w", notOnMedia(d.Digest))
+			return nil, fmt.Errorf("the release on the media is incomplete: %w", notOnMedia(d.Digest))
 		}
 	}
 	release.Delta = w.since.describe(omitted)

@@ -73,12 +73,12 @@ func (d *directory) read(limit int64) error {
 	}
 	cause := fs.ErrNotExist
 	if d.head != nil {
-		cause = fmt.Errorf("belongs to other media, or to a later release whose %s has not arrived whole", d.head.Release[0].Name)
+		cause = fmt.Errorf("belongs to other media, or to a later release whose file %s is missing or incomplete", d.head.Release[0].Name)
 	} else if fault, ok := errors.AsType[store.Fault](err); ok {
 		cause = fault.Err
 	}
 	bad := faultProblem(d.path, store.Fault{File: format.HeadName, Err: cause})
-	bad.Hint = "copy the media's files again; or, for the release that is here, copy " + format.SpareName + " over it or run pack --repair"
+	bad.Hint = "copy the media's files again; or, to use the release that is already here, copy " + format.SpareName + " over it or run the pack command again with --repair"
 	*d = *spare
 	d.badHead = &bad
 	return spareErr
@@ -96,7 +96,7 @@ func (d *directory) readHead(name string) (err error) {
 	absent := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case absent && d.unfinished():
-		return problem(d.path, payload.Finding, codeUnfinished, ErrUnfinished, "run the same pack again, which continues")
+		return problem(d.path, payload.Finding, codeUnfinished, ErrUnfinished, "run the same pack command again; it continues where it stopped")
 	case absent && len(d.matching(format.ReleasePattern)) == 0 && len(d.matching(format.VolumePattern)) == 0:
 		return unusable(d.path, fmt.Errorf("%w: it has no %s", ErrNotMedia, format.HeadName), "name the directory that pack wrote")
 	case err != nil:
@@ -141,7 +141,7 @@ func (d *directory) readArchive(limit int64) error {
 		if err != nil {
 			p := faultProblem(d.path, store.Fault{File: f.Name, Err: err})
 			p.Message += "; it holds the lock, so every image is affected"
-			p.Hint = "copy the file again from a good copy of the media, or run the first pack again, with its sources, and --repair"
+			p.Hint = "copy the file again from a good copy of the media, or run the original pack command again, with the same sources, and add --repair"
 			return p
 		}
 		archive = append(archive, piece...)

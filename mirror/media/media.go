@@ -47,7 +47,7 @@ func Open(dirs []string, opts OpenOptions) (_ *Media, err error) {
 	}
 	top := newest(m.dirs)
 	if len(m.dirs) > 1 && !m.dirs[top].isDelta() {
-		return nil, unusable(dirs[1], errors.New("is a second release, and neither is a delta"), "name one release, or a delta and its bases")
+		return nil, unusable(dirs[1], errors.New("is a second release, and neither is a delta (media packed with --since)"), "name the media of one release at a time, or one delta and the earlier media that it builds on")
 	}
 	m.dirs[0], m.dirs[top] = m.dirs[top], m.dirs[0]
 	m.contentIndex = newContentIndex(m.Lock().Content.Images)

@@ -86,7 +86,7 @@ func ParseMissing(text []byte) (*Missing, error) {
 	slices.Sort(m.omitted)
 	m.omitted, m.elsewhere = slices.Compact(m.omitted), sortedOnce(m.elsewhere)
 	if m.entries() < promised {
-		return nil, fmt.Errorf("the list has %d of the %d entries that its first line counts: a line was skipped", m.entries(), promised)
+		return nil, fmt.Errorf("the list has %d of the %d entries that its first line counts: a line was skipped when the list was copied", m.entries(), promised)
 	}
 	return m, nil
 }

@@ -150,7 +150,7 @@ func (m *Media) addOmitted(found damageList) {
 	}
 	p := problem(m.Dir(), payload.Finding, payload.CodeMissing,
 		fmt.Errorf("the delta leaves out blobs that its base does not hold either (%d): %w", count, payload.ErrNotFound),
-		"add the media that the delta was packed against, and that media's own base if it is a delta too")
+		"add another --media for the earlier media that pack was given as --since, and for that media's own base if it is a delta too")
 	for d := range m.contentIndex.blobs {
 		if m.holder(d) == nil {
 			found.add(p, d)

@@ -184,10 +184,10 @@ func (w *Writer) openStore() error {
 		table = *d.head.Volumes
 	case d.head != nil || (limit == 0 && disk.Exists(d.root, ocispec.ImageBlobsDir)):
 		if w.opts.VolumeSize != 0 {
-			return unusable(d.path, errors.New("holds an OCI layout, which cannot become volumes"), "leave out --volume-size, or pack into an empty directory")
+			return unusable(d.path, errors.New("holds an OCI layout, which cannot become volumes: it was packed without --volume-size"), "leave out --volume-size, or pack into an empty directory")
 		}
 	case limit == 0 && len(d.matching(format.VolumePattern)) > 0:
-		return unusable(d.path, fmt.Errorf("holds volumes, which cannot be read without their %s or its spare", format.HeadName),
+		return unusable(d.path, fmt.Errorf("holds volumes, which cannot be read without their %s or its spare copy", format.HeadName),
 			"copy that file again from a good copy of the media, or pack into an empty directory")
 	}
 	if table.Limit = cmp.Or(w.opts.VolumeSize, limit, table.Limit); table.Limit == 0 {

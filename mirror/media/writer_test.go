@@ -88,7 +88,7 @@ func abandon(t *testing.T, dir string, opts media.WriteOptions, r *release, writ
 	w := must(media.Create(t.Context(), dir, opts))
 	wantError(t, w.PutBlob(t.Context(), payload.Repo{}, r.webLayer(), cutAfter(written, 30_000)), payload.ErrUnreachable)
 	_, err := w.Commit(t.Context(), r.lock().Content, sources)
-	wantText(t, err, "not whole")
+	wantText(t, err, "is incomplete")
 	check(w.Close())
 }
 

@@ -54,7 +54,7 @@ func (c *Client) explainRead(ctx context.Context, repo payload.Repo, err error) 
 		hint := c.credentialHint(ctx, repo, "pull from")
 		if repo.Host == payload.DockerHub {
 			return &failure{kind: payload.ErrDenied, cause: err, message: "access denied",
-				hint: "Docker Hub says this of a repository that does not exist too: check the name; if it is private, " + hint}
+				hint: "Docker Hub gives the same answer for a repository that does not exist: check the name; if it is private, " + hint}
 		}
 		return &failure{kind: payload.ErrDenied, cause: err, message: "access denied", hint: hint}
 	case answered(err, http.StatusPreconditionFailed):
@@ -118,7 +118,7 @@ func explainOutage(repo payload.Repo, err error) error {
 		return &failure{cause: err, message: "rate limit reached",
 			hint: fmt.Sprintf("run the command again %s, with fewer --jobs, or with credentials for %s that have a higher limit", when, repo.Host)}
 	case status.Transient():
-		return &failure{cause: err, message: "the server keeps failing", hint: "see the state of " + status.Host + ", then run the command again: it continues"}
+		return &failure{cause: err, message: "the server keeps failing", hint: "check the health of " + status.Host + ", then run the command again: it continues"}
 	}
 	return wire.Final(err)
 }

@@ -96,7 +96,7 @@ func explainRefusedManifest(ref payload.Ref, d ocispec.Descriptor, present diges
 	case !unexplained(err):
 	case lacksContent(err):
 		return &failure{cause: err, message: fmt.Sprintf("%s lacks part of manifest %s", ref.Repo, d.Digest),
-			hint: "run the command again with --repair, while the registry collects no garbage"}
+			hint: "run the command again with --repair, at a time when the registry is not running garbage collection"}
 	case statusOf(err).Has(transport.DigestInvalidErrorCode) && isFallbackTag(ref.Tag):
 		return tagReadAsDigest(ref, err)
 	case answered(err, http.StatusUnsupportedMediaType) && strings.HasPrefix(d.MediaType, "application/vnd.docker."):

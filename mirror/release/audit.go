@@ -107,7 +107,7 @@ func (o AuditOptions) validate() error {
 	case !o.namesMirror() && (len(o.Against) == 0 || o.CheckMirror):
 		return report.Usagef("no mirror was named: add --to HOST[/PATH] or --lock LOCK; for drift alone, --against MANIFESTS is enough")
 	case len(o.Against) > 0 && o.Cluster && len(o.Paths) > 0:
-		return report.Usagef("--against compares with the cluster or with files, not both: each further path needs an --against of its own")
+		return report.Usagef("--against compares with the cluster or with files, not both: to compare several paths with the cluster, put --against before each one")
 	}
 	return nil
 }
@@ -206,7 +206,7 @@ func (o AuditOptions) auditImages(ctx context.Context, auditor audit.Auditor, su
 	case survey.Objects == 0 && !o.Cluster && problems.Worst() < payload.Finding:
 		// A command that failed earlier in a pipeline must not pass for a clean cluster.
 		return report.At(strings.Join(o.Paths, ", "), payload.BadInput, payload.CodeUnreadable, "nothing to audit: there is no object and no image in it",
-			"give kubectl -o yaml and -A, and check that it succeeded: it also prints an empty list when it is denied")
+			"run kubectl get with -A -o yaml, and check that it succeeded: it also prints an empty list when access is denied")
 	default:
 		rep.Add(payload.Problem{Severity: payload.Warning, Code: report.CodeNoImage, Message: "what was read names no image"})
 	}

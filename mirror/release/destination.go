@@ -92,7 +92,7 @@ func (d destination) repositories(images []payload.Image, publishes bool) (names
 // preflight makes every check that comes before the first write. The publisher is nil if the run must stop.
 func (d destination) preflight(ctx context.Context, opts SyncOptions, t transfer, rel inventory.Release, rep *report.Report) (inventory.Release, *publisher, error) {
 	if opts.Shard.Count > 0 && rel.Pins == nil {
-		return rel, nil, report.Usagef("shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
+		return rel, nil, report.Usagef("--shard needs --lock, because all shards must see the same images: make a lock with `relmirror lock`, and give it to each with --lock")
 	}
 	pub, err := d.publisher()
 	if err != nil {
@@ -135,8 +135,8 @@ func (d destination) completeDelta(ctx context.Context, t transfer, rel inventor
 		}
 		return t, string(list), report.At(m.Dir(), payload.Finding, payload.CodeMissing,
 			fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", d.to, listFirstFew(located.Incomplete)),
-			"add its base as another --media; or, if that was imported under another --to, first bring it here with sync --from and its lock.json; "+
-				"or carry the list on standard output back, and run: relmirror pack --media DELTA --lock DELTA --since LIST")
+			"add the earlier media that it builds on as another --media; or, if you imported that media to another --to, first copy it to this mirror with sync --from and the lock.json of that import; "+
+				"or save the list of missing blobs from standard output as the file LIST, carry it to the connected side, and run this there, with DELTA as this media's directory: relmirror pack --media DELTA --lock DELTA --since LIST")
 	}
 	// The mirror may have a manifest and have lost one of its blobs, which this media brings, so every blob is checked.
 	t.source, t.opts.Repair = located, true

@@ -52,8 +52,8 @@ func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.
 type MediaSignature struct {
 	Signed bool `json:"signed"`
 	// Verified is set if the key in [Media.KeyFile] made the signature. Signer is then that key.
-	Verified bool `json:"verified"`
-	Signer payload.Signer `json:"signer,omitzero"`
+	Verified bool           `json:"verified"`
+	Signer   payload.Signer `json:"signer,omitzero"`
 }
 
 type openMedia struct {
@@ -76,11 +76,11 @@ func (in Media) open(s *session) (*openMedia, error) {
 	}
 	s.onEnd(func() { m.Close() })
 	if m.Unfinished() {
-		s.report.Add(report.At(m.Dir(), payload.Warning, codeMedia, "a later pack into it did not finish, so it still holds the release from before",
-			"if you need the later one, run that pack again"))
+		s.report.Add(report.At(m.Dir(), payload.Warning, codeMedia, "the last pack to this media did not finish, so it still holds the release from before",
+			"if you need the newer release, run that pack command again"))
 	}
 	if len(in.Dirs) > 1 {
-		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "this is the release; the other media serve as its bases", ""))
+		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "the release on this media is used; the other media only supply the blobs that it leaves out", ""))
 	}
 	signature := MediaSignature{Signed: m.Signed()}
 	if key != nil {

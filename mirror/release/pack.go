@@ -125,7 +125,7 @@ func (o PackOptions) writeOptions(ctx context.Context, s *session) (opts media.W
 	case o.Dir == "":
 		return opts, report.Usagef("no media was named: add --media DIR")
 	case o.DryRun && (o.Repair || o.Prune):
-		return opts, report.Usagef("--dry-run goes with neither --repair nor --prune; verify --media shows what a repair would fetch")
+		return opts, report.Usagef("--dry-run cannot be combined with --repair or --prune; relmirror verify --media DIR shows what a repair would fetch")
 	}
 	opts = media.WriteOptions{VolumeSize: o.VolumeSize, Repair: o.Repair, Prune: o.Prune, DryRun: o.DryRun, Limits: s.env.Limits}
 	if opts.Key, err = files.Parse("--media-key", o.KeyFile, media.ParsePrivateKey); err != nil {
@@ -150,7 +150,7 @@ func addBase(ctx context.Context, s *session, base *media.Base, name string) err
 	case errors.Is(err, media.ErrNotList):
 		lock, err := decodeLock(data, s.env.Limits.FileSize)
 		if err != nil {
-			return report.Unreadable(fmt.Errorf("--since %s is no list of missing blobs, and: %w", name, err))
+			return report.Unreadable(fmt.Errorf("--since %s is not a list of missing blobs, and cannot be read as media or a lock either: %w", name, err))
 		}
 		base.Locks = append(base.Locks, lock)
 	case err != nil:
@@ -169,7 +169,7 @@ func warnOfSecrets(ctx context.Context, sources *payload.Sources, env source.Env
 		return report.Unreadable(err)
 	}
 	rep.Add(secrets.Problems(found, payload.Warning, "goes onto the media, which is not encrypted",
-		"keep secrets out of the sources, or guard the media as you do them")...)
+		"keep secrets out of the sources, or protect the media as you protect those secrets")...)
 	return nil
 }
 
@@ -230,11 +230,11 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 	result.Committed, result.Size, result.Omitted = true, packed.Size, packed.Omitted
 	result.Volumes, result.Repaired, result.Signed = packed.Volumes, packed.Repaired, packed.Signed
 	if packed.LostSignature {
-		s.report.Add(report.At(dir, payload.Warning, codeMedia, "it was signed, and now it is not: its release has changed",
-			"if the far side checks the signature, run this again with --media-key"))
+		s.report.Add(report.At(dir, payload.Warning, codeMedia, "the media is no longer signed, because its release has changed",
+			"if the signature is checked inside the air gap, run this again with --media-key"))
 	}
 	for _, name := range packed.SetAside {
-		s.report.Add(report.At(filepath.Join(dir, name), payload.Warning, codeMedia, "was in the place of another volume, and now has this name",
+		s.report.Add(report.At(filepath.Join(dir, name), payload.Warning, codeMedia, "this file had the name of one of the media's volumes but other content, so it was renamed",
 			"move it back to its own media, or delete it"))
 	}
 	return result, err

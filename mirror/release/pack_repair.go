@@ -42,7 +42,7 @@ type repairedSources struct {
 
 func (r repairedSources) load(ctx context.Context, s *session, env source.Env) (inventory.Release, openContent, error) {
 	env.Pins = source.NewPins(r.lock)
-	env.Pins.Hint = "the media holds another release: repair that with no sources named, and then pack this one"
+	env.Pins.Hint = "the media holds another release: first run pack --repair with --media and no sources, and then pack this release without --repair"
 	return r.Sources.load(ctx, s, env)
 }
 

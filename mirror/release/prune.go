@@ -107,11 +107,11 @@ func Prune(ctx context.Context, opts PruneOptions) (_ *PruneResult, err error) {
 	}
 	if len(plan.Dropped)+len(plan.Retained) == 0 {
 		s.report.Add(payload.Problem{Severity: payload.Warning, Code: payload.CodeNotFound,
-			Message: fmt.Sprintf("%s has no release named %q", to, policy.Name), Hint: listHint(to)})
+			Message: fmt.Sprintf("%s has no release record with the name %q", to, policy.Name), Hint: listHint(to)})
 	}
 	if len(plan.OpenShift)+len(plan.Catalogs) > 0 && len(opts.ProtectClusters) == 0 {
 		s.report.Add(payload.Problem{Severity: payload.Warning, Code: codeUnprotected,
-			Message: "this prune takes OpenShift versions or operator catalogs away, and no cluster was asked whether it uses them",
+			Message: "this prune deletes OpenShift versions or operator catalogs, and no cluster was asked whether it still uses them",
 			Hint:    "add --protect-cluster CONTEXT for each cluster that pulls from the mirror"})
 	}
 	inUse := usedReleases(plan) // The plan that Apply makes looks only at what this one drops.
@@ -124,7 +124,7 @@ func Prune(ctx context.Context, opts PruneOptions) (_ *PruneResult, err error) {
 			Hint: "switch it on (in distribution: storage.delete.enabled), then run this again"}
 	case errors.Is(err, prune.ErrTakenOver):
 		return nil, payload.Problem{Severity: payload.Failure, Code: codeTakenOver, Err: err, Message: err.Error(),
-			Hint: "it finishes what this one began; if it fails too, run either again"}
+			Hint: "the other prune finishes what this one began; if it fails too, run either command again"}
 	case err != nil:
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func checkVersionGoes(version string, to payload.Mirror, plan *prune.Plan) error
 	if i < 0 {
 		p := noSuchVersion(to, version)
 		if slices.ContainsFunc(plan.Retained, func(r *record.Record) bool { return slices.Contains(r.OpenShift(), version) }) {
-			p.Hint = "that is an OpenShift version, and --release takes the version of a release that holds it; " + p.Hint
+			p.Hint = "that is an OpenShift version, and --release takes the version of a release record, as it was given to sync --publish; " + p.Hint
 		}
 		return p
 	}
@@ -152,10 +152,10 @@ func checkVersionGoes(version string, to payload.Mirror, plan *prune.Plan) error
 	p := payload.Problem{Severity: payload.BadInput, Code: codeRetained, Message: r.String() + " stays, because "}
 	switch {
 	case len(r.Floats) > 0:
-		p.Message += "the floating tag " + r.Floats[0] + " names it"
-		p.Hint = fmt.Sprintf("move that first: relmirror releases --to %s --name %s --float %s=VERSION", to, r.Name, r.Floats[0])
+		p.Message += "the floating tag " + r.Floats[0] + " points to it"
+		p.Hint = fmt.Sprintf("first move the tag to another version: relmirror releases --to %s --name %s --float %s=VERSION", to, r.Name, r.Floats[0])
 	case len(plan.UsedBy[r]) > 0:
-		p.Message += "it alone has images that are in use in " + strings.Join(plan.UsedBy[r], ", ")
+		p.Message += "no other record has some of its images, which are in use in " + strings.Join(plan.UsedBy[r], ", ")
 		p.Hint = "update those clusters first"
 	default:
 		p.Message += "--keep, --older-than or --protect retains it"
@@ -186,10 +186,10 @@ func (o PruneOptions) readClusters(ctx context.Context, s *session) (clusters []
 
 func (o PruneOptions) policy(ctx context.Context, s *session) (policy prune.Policy, err error) {
 	if o.Target.Name == "" {
-		return policy, report.Usagef("say whose releases to prune with --name (%q for those published without one)", payload.DefaultOwner)
+		return policy, report.Usagef("say which release records to prune with --name (%q for those published without one)", payload.DefaultOwner)
 	}
 	if o.Keep <= 0 && o.OlderThan <= 0 && o.Version == "" {
-		return policy, report.Usagef("say what to retain with --keep N, --older-than AGE, or both; or name one release to drop with --release VERSION")
+		return policy, report.Usagef("say what to retain with --keep N, --older-than AGE, or both; or name one record to delete with --release VERSION")
 	}
 	policy = prune.Policy{Name: o.Target.Name, Version: o.Version, Keep: o.Keep, OlderThan: o.OlderThan, Now: time.Now()}
 	for _, name := range o.Protect {

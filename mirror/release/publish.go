@@ -34,7 +34,7 @@ func (p Publication) validate(commits bool, rep *report.Report) error {
 			return report.Usagef("--force replaces a published version, and so needs --publish")
 		}
 		if len(p.Floats) > 0 && commits {
-			rep.Add(report.Unused("no floating tag moves without --publish", ""))
+			rep.Add(report.Unused("no floating tag moves without --publish: add --publish VERSION, or leave out --float", ""))
 		}
 		return nil
 	}
@@ -126,6 +126,6 @@ func (p publisher) recordFailure(ctx context.Context, copied *mirror.Result, log
 		}
 	}
 	if err := p.RecordFailure(ctx, placedLock(payload.Inventory{Images: images}, p.to)); err != nil {
-		log.Debug("what this run copied has no record", "cause", err)
+		log.Debug("the images that this run copied are in no release record, so prune will not delete them", "cause", err)
 	}
 }

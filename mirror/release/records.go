@@ -115,7 +115,7 @@ func (f Float) move(ctx context.Context, client *registry.Client, to payload.Mir
 func noSuchVersion(to payload.Mirror, version string) payload.Problem {
 	return payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeNotFound, Hint: listHint(to),
-		Message: fmt.Sprintf("%s has no release with the name %q and the version %q", to, to.Owner, version),
+		Message: fmt.Sprintf("%s has no release record with the name %q and the version %q", to, to.Owner, version),
 	}
 }
 
@@ -204,7 +204,7 @@ func locksToCover(ctx context.Context, s *session, client *registry.Client, to p
 		locks = append(locks, r.Lock)
 	}
 	if len(locks) == 0 {
-		err = fmt.Errorf("%s has no published release: publish one with sync --publish, or name locks", to)
+		err = fmt.Errorf("%s has no release record: publish one with sync --publish VERSION, or give lock files as arguments", to)
 	}
 	return locks, contents.Records, err
 }

@@ -80,7 +80,7 @@ func Serve(ctx context.Context, opts ServeOptions) (_ *ServeResult, err error) {
 		return nil, err
 	}
 	if blobs, _ := m.Omitted(); blobs > 0 {
-		return nil, report.Usagef("%s is a delta, which cannot be served alone: name its base too", m.Dir())
+		return nil, report.Usagef("%s is a delta, which cannot be served alone: also name the earlier media that it builds on", m.Dir())
 	}
 	s.report.Add(mirror.CheckForeignLayers(ctx, m, rel.Images)...)
 	listener, to, err := opts.listen(ctx)
@@ -140,12 +140,12 @@ func (o ServeOptions) listen(ctx context.Context) (_ net.Listener, to payload.Mi
 // identity returns the server's certificate, or nil if it uses no TLS.
 func (o ServeOptions) identity(address *net.TCPAddr, to payload.Mirror, rep *report.Report) (identity *server.Identity, err error) {
 	host := (&url.URL{Host: to.Host}).Hostname()
-	hint := "name the server with --to as its certificate does"
+	hint := "give --to a host name that the certificate is valid for"
 	switch {
 	case (o.CertFile == "") != (o.KeyFile == ""):
 		return nil, report.Usagef("--tls-cert and --tls-key go together")
 	case o.CertFile != "" && o.TLS == TLSOff:
-		return nil, report.Usagef("--tls off goes with no --tls-cert")
+		return nil, report.Usagef("--tls off cannot be combined with --tls-cert: leave one out")
 	case o.CertFile != "":
 		if identity, err = server.Load(o.CertFile, o.KeyFile); err != nil {
 			return nil, report.Unreadable(fmt.Errorf("the server's certificate: %w", err))

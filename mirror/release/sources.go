@@ -130,7 +130,7 @@ func (src Sources) load(ctx context.Context, s *session, env source.Env) (invent
 		return inventory.Release{}, nil, report.Usagef("--deep and --no-deep contradict each other: remove one, here or in relmirror.yaml")
 	case len(src.roots(s.env)) > 0:
 	case src.searches():
-		return inventory.Release{}, nil, report.Usagef("--deep looks into the images of other sources, and none was named; a lock, a record or media already has what it found")
+		return inventory.Release{}, nil, report.Usagef("--deep searches the images of your sources, and no source was named; with a lock, a release record or media, leave it out, because they already include what --deep found when they were made")
 	default:
 		return inventory.Release{}, nil, errNoSources
 	}

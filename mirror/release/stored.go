@@ -93,7 +93,7 @@ type storedRelease struct {
 func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.Report) (inventory.Release, error) {
 	locked := r.lock.Content
 	if platforms := env.Options.Platforms; len(platforms) > 0 && !slices.Equal(platforms, locked.Options.Platforms) {
-		return inventory.Release{}, report.Usagef("%s fixes the platforms of its images: give --platform to the run that makes it", r.name)
+		return inventory.Release{}, report.Usagef("--platform cannot change the platforms of the images in %s: give --platform to the command that creates it", r.name)
 	}
 	env.Options, env.Pins = inventory.MergeOptions(locked.Options, env.Options), source.NewPins(r.lock)
 	rep.UseRules(env.Options)

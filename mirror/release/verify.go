@@ -97,7 +97,7 @@ func verifyMedia(ctx context.Context, s *session, in Media, strict bool) (*Verif
 	blobs, size := m.Omitted()
 	if result.Bytes -= size; blobs > 0 && len(in.Dirs) == 1 {
 		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, fmt.Sprintf("it is a delta: the blobs that it leaves out (%d) were not checked", blobs),
-			"add its base as another --media to check those too"))
+			"add the earlier media that it builds on as another --media to check those too"))
 	}
 	return result, nil
 }

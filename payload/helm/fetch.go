@@ -66,7 +66,7 @@ func (f *Fetcher) Fetch(ctx context.Context, ref string) (payload.Chart, digest.
 	}
 	shown, _, _ = strings.Cut(shown, "?")
 	return payload.Chart{}, "", badInput("--chart "+shown, errors.New("not the address of a chart"),
-		chartForms+"; a local chart is a plain argument")
+		chartForms+"; give a local chart as an argument, without --chart")
 }
 
 func fetchFromRegistry(ctx context.Context, name string, r payload.Reader, limit int64) (payload.Chart, digest.Digest, error) {
@@ -81,7 +81,7 @@ func fetchFromRegistry(ctx context.Context, name string, r payload.Reader, limit
 	}
 	layer, found := chartLayer(data)
 	if !found {
-		return payload.Chart{}, "", badInput(place, errors.New("not a Helm chart"), "mirror an image with --image")
+		return payload.Chart{}, "", badInput(place, errors.New("not a Helm chart"), "if this is a container image, name it with --image instead")
 	}
 	if layer.Size > limit {
 		return payload.Chart{}, "", tooLarge(place, limit)
@@ -160,7 +160,7 @@ func chooseVersion(place string, versions []string, wanted string) (int, error) 
 		}
 	}
 	if best < 0 {
-		problem := fetchFailure(place, fmt.Errorf("version %s %w among the chart's %d", wanted, payload.ErrNotFound, len(versions)))
+		problem := fetchFailure(place, fmt.Errorf("version %s %w among the chart's %d published versions", wanted, payload.ErrNotFound, len(versions)))
 		problem.Hint = "name a published version; a pre-release must be named exactly"
 		return 0, problem
 	}

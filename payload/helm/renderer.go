@@ -127,7 +127,7 @@ func (r *renderer) render(ctx context.Context, values table, deterministic bool)
 			return nil, err
 		}
 		for _, problem := range payload.AsProblems(err, payload.Warning, payload.CodeUnreadable) {
-			problem.Severity, problem.Message = payload.Warning, "images that only an upgrade needs may be missing: "+problem.Message
+			problem.Severity, problem.Message = payload.Warning, "the chart could not be rendered as an upgrade, so images that only an upgrade needs may be missing: "+problem.Message
 			rendering.Problems = append(rendering.Problems, problem)
 		}
 		for _, name := range waiting {
@@ -188,7 +188,7 @@ func (r *renderer) execute(ctx context.Context, values table, release common.Rel
 
 func (r *renderer) limitProblem(takes, flag string) payload.Problem {
 	problem := badInput(r.name, fmt.Errorf("rendering the chart takes %s (%s)", takes, flag),
-		"look for an endless loop, or a value that passes itself to tpl; if the chart is sound, raise the limit with "+flag)
+		"look for an endless loop, or a value that passes itself to tpl; if the chart is correct, raise the limit with "+flag)
 	problem.Code = payload.CodeLimit
 	return problem
 }

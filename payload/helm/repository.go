@@ -125,7 +125,7 @@ func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
 	case err != nil:
 		return nil, badInput(d.place, fmt.Errorf("index.yaml gives no valid address for version %s", entry.Version), "")
 	case location.Scheme == "oci":
-		return nil, badInput(d.place, errors.New("the repository keeps this chart in a registry"), "use --chart "+weburl.Public(location))
+		return nil, badInput(d.place, errors.New("the Helm repository only links to this chart, which is stored in an OCI registry"), "use --chart "+weburl.Public(location))
 	case location.Scheme == index.Scheme && location.Host == index.Host:
 		location.User = cmp.Or(location.User, index.User)
 		location.RawQuery = cmp.Or(location.RawQuery, index.RawQuery)

@@ -155,31 +155,35 @@ func (s *search) wrongReferences(final *view) payload.Problems {
 		for _, found := range final.locations[at] {
 			expected := slices.ContainsFunc(s.uses, func(u *use) bool { return u.accepts(found.ref) })
 			if !expected && len(s.original.locations[at]) == 0 {
-				report(finding(found, "the values for the mirror make the chart render this reference too", installRendered))
+				report(finding(found, "with the values that point it at the mirror, the chart renders this extra image reference, which was not mirrored", installRendered))
 			}
 		}
 	}
 	return problems
 }
 
-const installRendered = "install from rendered/, and waive " + string(CodeNoValue) + " in relmirror.yaml"
+const waiveNoValue = "accept the finding in relmirror.yaml with waive: [{code: " + string(CodeNoValue) + ", image: IMAGE}]"
+
+const installRendered = "install the manifests in the output's rendered/ folder with kubectl instead of Helm, and " + waiveNoValue
+
+const renderedOrRedirect = "install from rendered/ in the output folder instead of with Helm, or apply the node configuration in config/, which redirects the pull to the mirror"
 
 func (u *use) finding(original, final *view) payload.Problem {
 	found := original.locations[u.location][u.index]
 	if found.origin.Role == payload.RoleImplied && final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
 		problem := finding(found, "an operator starts it, and no value of the chart sets the field that points the operator at the mirror",
-			"install from rendered/, or let the node configuration in config/ redirect it")
+			renderedOrRedirect)
 		problem.Severity = payload.Warning
 		return problem
 	}
 	if !final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
-		return finding(found, "this template shares its values with other images, and with theirs it names one that the mirror lacks",
-			"use --layout path, or "+installRendered)
+		return finding(found, "the chart builds several image names from the same values, such as one registry for all; the values that point the other images at the mirror give this image a name that the mirror does not have",
+			"run again with --layout path, which keeps upstream's repository paths; or "+installRendered)
 	}
-	message := "no value of the chart changes this reference: it is written into the chart's file"
-	hint := "install from rendered/, or let the node configuration in config/ redirect it; then waive " + string(CodeNoValue) + " in relmirror.yaml"
+	message := "no value of the chart changes this reference: it is hard-coded in the chart, so a Helm install would pull it from upstream"
+	hint := renderedOrRedirect + "; then " + waiveNoValue
 	if len(u.names) > 0 {
-		message = fmt.Sprintf("no values make this template render %s", u.byTag)
+		message = fmt.Sprintf("no values make this template render %s, the image's name in the mirror", u.byTag)
 		hint = "try another --layout, or " + hint
 	}
 	return finding(found, message, hint)
@@ -207,7 +211,7 @@ func finding(found occurrence, message, hint string) payload.Problem {
 func sideEffects(effects []effect) payload.Problem {
 	problem := payload.Problem{
 		Severity: payload.Warning, Code: CodeSideEffect,
-		Message: "the chart's values.yaml also changes this line, which is no image reference",
+		Message: "the values.yaml that points the chart at the mirror also changes this line, which is not an image reference",
 		Hint:    `compare rendered/ with the output of "helm template", or install from rendered/`,
 	}
 	for _, e := range effects {

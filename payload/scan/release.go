@@ -126,7 +126,7 @@ func describe(gap operator.Gap) Unaccounted {
 	} else {
 		ways = append(ways, "name the images in the resource, with --image or in a list from the project")
 	}
-	ways = append(ways, "add --cluster with a connected test install")
+	ways = append(ways, "install it on a test cluster with internet access, and add --cluster to read the images from there")
 	if gap.Severity == payload.Finding {
 		ways = append(ways, fmt.Sprintf("or accept it in relmirror.yaml with waive: [{code: %s, file: %q, line: %d, field: %q}]",
 			CodeImplied, gap.Origin.File, gap.Origin.Line, gap.Origin.Field))

@@ -92,7 +92,7 @@ func TestOpenShiftSettingsThatAreRefused(t *testing.T) {
 		{imageSetHeader + "archiveSize: -1", "expected a whole number"},
 		{strings.Replace(set(""), "v2alpha1", "v1alpha1", 1), "needs the apiVersion"},
 		{strings.Replace(set(""), "kind: ", "kind: Delete", 1), "DeleteImageSetConfiguration is not read"},
-		{"releases: [4.20.2]", "a release is named by its image"},
+		{"releases: [4.20.2]", "an OpenShift release is named by its image"},
 		{set("operators: [{catalog: a.test/b, packages: [{name: c, bundles: [d]}]}]"), `unknown key "bundles"`},
 		{set("additionalImages: [{name: a.test/b, targetTag: 'c:d'}]"), "not a valid tag"},
 		{set("additionalImages: [{name: a.test/b, targetRepo: c}, {name: a.test/b, targetRepo: d}]"), "a second targetCatalog or targetRepo"},

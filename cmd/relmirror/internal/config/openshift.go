@@ -53,13 +53,13 @@ func (r Release) Validate() error {
 	case r.Channel != "" && r.Nightly == "" && r.Release.IsZero():
 		return r.InChannel("").Validate()
 	case r.Channel != "" || (r.Nightly == "") == r.Release.IsZero():
-		return errors.New(`a release needs exactly one of the keys "release", "channel" and "nightly"`)
+		return errors.New(`an OpenShift release needs exactly one of the keys "release", "channel" and "nightly"`)
 	case r.InChannel("") != openshift.Channel{}:
-		return errors.New("architecture, minVersion, maxVersion, full and shortestPath go with a channel only")
+		return errors.New("architecture, minVersion, maxVersion, full and shortestPath go with a channel only: add the key \"channel\", or remove them")
 	case r.Nightly != "":
 		return openshift.Nightly{Stream: r.Nightly}.Validate()
 	case r.Release.Repo.Host == payload.DockerHub && strings.HasPrefix(r.Release.Repo.Path, "library/"):
-		return errors.New("a release is named by its image, as in quay.io/openshift-release-dev/ocp-release:4.20.2-x86_64, and not by a version or a channel alone")
+		return errors.New("an OpenShift release is named by its image, as in quay.io/openshift-release-dev/ocp-release:4.20.2-x86_64, and not by a version or a channel alone")
 	}
 	return nil
 }

@@ -60,11 +60,11 @@ func (s Settings) Input(media release.Media) (release.Input, error) {
 	case onlyDeep:
 		in.From = s.sources() // Loading explains why --deep is no source.
 	case len(media.Dirs) > 0 && (hasSources || s.Lock != "" || s.From != ""):
-		return in, Usagef("--media holds the release's sources, so it goes with no other source, no --lock and no --from")
+		return in, Usagef("--media holds the release's sources, so it cannot be combined with other sources, --lock or --from: leave those out")
 	case len(media.Dirs) > 0:
 		in.From = media
 	case s.From != "" && (hasSources || s.Lock != ""):
-		return in, Usagef("--from takes its images from %s, so it goes with no other source and no --lock", s.From)
+		return in, Usagef("--from takes its images from %s, so it cannot be combined with other sources or --lock: leave those out", s.From)
 	case s.From != "":
 		in.From = release.Replica(s.From)
 	case hasSources:

@@ -110,7 +110,7 @@ func DecodeHead(data []byte) (*Head, error) {
 		return nil, err
 	}
 	if version.FormatVersion > Version {
-		return nil, fmt.Errorf("media format %d (this release reads up to %d): %w", version.FormatVersion, Version, payload.ErrNewerFormat)
+		return nil, fmt.Errorf("media format %d (this version of relmirror reads up to %d): %w", version.FormatVersion, Version, payload.ErrNewerFormat)
 	}
 	var stored storedHead
 	if err := json.Unmarshal(data, &stored); err != nil {

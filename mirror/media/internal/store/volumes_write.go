@@ -19,7 +19,7 @@ import (
 )
 
 // ErrVolumeTooSmall says that the list of volumes and their content would itself exceed the volume size.
-var ErrVolumeTooSmall = errors.New("the volume size is too small for so much content")
+var ErrVolumeTooSmall = errors.New("the volume size is too small for so much content: give a larger --volume-size")
 
 // A VolumeWriter adds content to volumes. Each blob gets its extent before its first byte arrives, so many can be written at
 // once. New content goes to new volumes: a sealed one changes only to be repaired.

@@ -105,7 +105,7 @@ func (c *Comparison) findMatch(o payload.Object, objects []payload.Object) (payl
 	case len(objects) > 1:
 		return payload.Object{}, payload.Problem{
 			Severity: payload.BadInput, Code: report.CodeUsage, Origins: []payload.Origin{o.Origin()},
-			Message: fmt.Sprintf("%s names no namespace, and several have it", o), Hint: "say which with --namespace",
+			Message: fmt.Sprintf("%s names no namespace, and several namespaces have an object of that name", o), Hint: "choose the one to compare with --namespace",
 		}
 	}
 	return objects[0], nil
@@ -162,7 +162,7 @@ func (c *Comparison) Drift(ctx context.Context) (Drift, error) {
 	})
 	for i, found := range c.lookUp(ctx, dropped) {
 		if found.err == nil {
-			c.Report.Add(about(dropped[i], payload.Warning, codeLeftOver, "this release does not have it, and the cluster still does"))
+			c.Report.Add(about(dropped[i], payload.Warning, codeLeftOver, "this object was removed from the manifests since the previous release, but is still in the cluster"))
 		} else if !errors.Is(found.err, payload.ErrNotFound) {
 			c.Report.Add(live.Waivable(report.Unreadable(found.err), c.Waive)...)
 		}
@@ -184,14 +184,14 @@ func (c *Comparison) compare(manifest, previous payload.Object, found lookup, dr
 	case err == nil:
 		if found.live.APIVersion != manifest.APIVersion {
 			c.Report.Add(about(manifest, payload.Warning, codeNotCompared,
-				fmt.Sprintf("it is %s and the live object %s, so fields may differ by version alone", manifest.APIVersion, found.live.APIVersion)))
+				fmt.Sprintf("the manifest has apiVersion %s and the live object has %s, so some differences may only come from the API version", manifest.APIVersion, found.live.APIVersion)))
 		}
 		differences, err = rewrite.Drift(manifest, previous, found.live, c.schemas.Of(found.live))
 	case errors.Is(err, payload.ErrNotFound) && cluster.IsHook(manifest):
-		c.Report.Add(about(manifest, payload.Note, codeNotCompared, "not there, as a hook need not be"))
+		c.Report.Add(about(manifest, payload.Note, codeNotCompared, "not in the cluster, which is normal for a hook"))
 		return
 	case errors.Is(err, payload.ErrNotFound) && upgradeOnly.MatchString(filepath.ToSlash(manifest.File)):
-		c.Report.Add(about(manifest, payload.Note, codeNotCompared, "not there, and only an upgrade of the chart makes it"))
+		c.Report.Add(about(manifest, payload.Note, codeNotCompared, "not in the cluster, which is normal: the chart creates it only during an upgrade"))
 		return
 	case errors.Is(err, payload.ErrNotFound):
 		err = nil
@@ -219,5 +219,5 @@ func describeDifference(d rewrite.Difference) string {
 	case rewrite.ChangeKept:
 		return "the cluster kept " + d.Field + ", which this release dropped"
 	}
-	return "the cluster has another " + d.Field
+	return "the cluster has a different value for " + d.Field
 }

@@ -47,7 +47,7 @@ func (a Auditor) Verdicts(ctx context.Context, survey *payload.Survey) ([]rewrit
 	for _, v := range verdicts {
 		// Where a cluster has mirror sets, they are how its pulls are redirected.
 		if len(survey.Redirects) > 0 && v.State == rewrite.StateRedirected && v.Via == rewrite.ViaLock {
-			a.Report.Add(payload.Image{Source: v.Image}.Problem(payload.Warning, codeNoMirrorSet, "the lock covers it, and none of the mirror sets does",
+			a.Report.Add(payload.Image{Source: v.Image}.Problem(payload.Warning, codeNoMirrorSet, "the image is in the lock, but no OpenShift mirror set (such as an ImageDigestMirrorSet) redirects it to the mirror",
 				"apply config/openshift from the output of the sync that wrote the lock"))
 		}
 		if a.report(v) {

@@ -167,7 +167,7 @@ func WarnOfUnusedRules(rel Release, excluded []payload.Ref, rep *report.Report) 
 	}
 	for _, rule := range rel.Options.Substitute {
 		if !rel.Partial && !matches(rule.Image) {
-			rep.Add(report.Unused(fmt.Sprintf("the substitute rule for %s matches no image", rule.Image), hint+"; a compiled-in one needs --deep"))
+			rep.Add(report.Unused(fmt.Sprintf("the substitute rule for %s matches no image", rule.Image), hint+"; an image that only an operator's binary names is found only with --deep"))
 		}
 	}
 	for _, pattern := range rel.Options.Exclude {

@@ -45,8 +45,8 @@ func vendorWarning(images []payload.Image) payload.Problem {
 	}
 	return payload.Problem{
 		Severity: payload.Warning, Code: payload.CodeForeign, Origins: origins,
-		Message: "the vendor's release names images that it does not hold, and they are not mirrored: " + strings.Join(names, ", "),
-		Hint:    "if your cluster pulls one, ask for it in the sync or pack that names the release, as in: --image " + names[0],
+		Message: "the OpenShift release's manifests name images that are not among its components, and they are not mirrored: " + strings.Join(names, ", "),
+		Hint:    "if your cluster pulls one, add it to the sync or pack command that names the OpenShift release, as in: --image " + names[0],
 	}
 }
 
@@ -60,7 +60,7 @@ func CheckStoredSignatures(inv *payload.Inventory) payload.Problems {
 		})
 		if len(r.Signatures) == 0 && !waived {
 			problems = append(problems, payload.Image{Source: r.Source}.Problem(payload.Warning, openshift.CodeUnsigned,
-				"the release is not verified: no signature of it was found when it was read",
+				"the OpenShift release is not verified: no signature of it was found when it was read",
 				"it can be installed, but an update to it needs oc adm upgrade --force"))
 		}
 	}

@@ -118,11 +118,11 @@ func hasSignature(ctx context.Context, img payload.Image, subject digest.Digest,
 
 func policyProblem(policy payload.ImagePolicy, repo payload.Repo, unsigned []payload.Image, noAttachments bool) payload.Problem {
 	p := payload.Problem{Severity: payload.Finding, Code: codeMissingSignature, Image: repo.String(), Origins: []payload.Origin{policy.Origin}}
-	p.Message = fmt.Sprintf("the release's %s requires signatures, and the mirror lacks the .sig tags of %s", policy.Origin.Object, unsigned[0].Source)
+	p.Message = fmt.Sprintf("the OpenShift release's %s requires signatures, and the mirror lacks the .sig tags of %s", policy.Origin.Object, unsigned[0].Source)
 	if len(unsigned) > 1 {
 		p.Message += fmt.Sprintf(" and %d more", len(unsigned)-1)
 	}
-	p.Hint = "the source has none either: read the release from a registry that has its signatures"
+	p.Hint = "the source has none either: read the OpenShift release from a registry that has its signatures"
 	if noAttachments {
 		p.Hint = "run without --no-attachments; a lock or media that was made with it has to be made again"
 	}

@@ -20,7 +20,7 @@ const maxReplans = 5
 var ErrDeletionOff = errors.New("the registry has deletion switched off")
 
 // ErrTakenOver marks a prune that stopped because a later one of its name has deleted its intent.
-var ErrTakenOver = errors.New("a later prune of this name has taken the work over")
+var ErrTakenOver = errors.New("this prune stopped, because another prune with the same --name started later and has taken the work over")
 
 // Apply deletes what a plan names, apart from what a sync has come to need since. Images are deleted first and
 // the records last, so that a rerun can finish the work. It returns the plan as carried out.
@@ -107,5 +107,5 @@ func (p *Pruner) takeOver(ctx context.Context, intent record.PruneIntent, unfini
 			return plan, err
 		}
 	}
-	return nil, errors.New("nothing was deleted, because other runs keep overwriting this prune's entry in sha256-recent.tags: run it again when fewer write to the mirror")
+	return nil, errors.New("nothing was deleted, because other runs keep overwriting this prune's entry in sha256-recent.tags: run it again when fewer syncs and prunes are writing to the mirror")
 }

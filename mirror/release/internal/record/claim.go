@@ -68,8 +68,8 @@ func (c *claim) acquire(ctx context.Context) error {
 	case current == nil && !holds:
 		return payload.Problem{
 			Severity: payload.Failure, Code: codePublished,
-			Message: fmt.Sprintf("another run is publishing %s with other content, or was stopped while it did", c.record),
-			Hint:    "publish under a new version; if that run has ended, you can take this one with --force",
+			Message: fmt.Sprintf("another run is publishing %s with other content, or was interrupted while publishing it", c.record),
+			Hint:    "publish under a new version; or, if you are sure that the other run has ended, add --force to use this version",
 		}
 	}
 	return nil

@@ -19,7 +19,7 @@ func badFloat(message, hint string) payload.Problem {
 }
 
 func versionAsFloat(name string) payload.Problem {
-	return badFloat(fmt.Sprintf("%q is a version, and so cannot float", name), "give --float a tag such as latest")
+	return badFloat(fmt.Sprintf("%q is a version, and so cannot also be a floating tag", name), "give --float a tag such as latest")
 }
 
 // An imageFloat is a floating tag of an OpenShift release image.
@@ -51,7 +51,7 @@ func (p *Publisher) CheckTags(ctx context.Context, images []payload.Image) error
 		seen := map[payload.Ref]bool{}
 		for _, f := range p.imageFloats(images, float) {
 			if seen[f.tag] {
-				errs = append(errs, badFloat(fmt.Sprintf("%s cannot point at several release images", f.tag), "publish one release image at a time, or leave --float out"))
+				errs = append(errs, badFloat(fmt.Sprintf("%s cannot point at several OpenShift release images", f.tag), "publish one OpenShift release at a time, or leave --float out"))
 			}
 			seen[f.tag] = true
 			_, err := p.checkImageFloat(ctx, f)
@@ -79,8 +79,8 @@ func (p *Publisher) checkImageFloat(ctx context.Context, f imageFloat) (digest.D
 	if copied || err != nil {
 		return present, err
 	}
-	return present, f.image.Problem(payload.BadInput, codeFloat, fmt.Sprintf("%s exists as %s, which relmirror did not copy from there", f.tag, present),
-		"replace it with --overwrite-tags, or float another tag")
+	return present, f.image.Problem(payload.BadInput, codeFloat, fmt.Sprintf("the tag %s already points to %s, an image that relmirror did not copy from the same upstream repository", f.tag, present),
+		"replace it with --overwrite-tags, or give --float another tag")
 }
 
 // moveFloats moves the floating tags to the published record of done, and to the release images among its images.

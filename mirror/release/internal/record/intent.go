@@ -109,7 +109,7 @@ func (s *Store) PutIntent(ctx context.Context, intent PruneIntent) error {
 		err = s.replace(ctx, intent.Tag, a)
 	}
 	if err != nil {
-		return fmt.Errorf("announcing the prune in %s: %w", s.repo, err)
+		return fmt.Errorf("recording in %s that a prune has started: %w", s.repo, err)
 	}
 	_, err = s.EnsureVisible(ctx, intent.Tag)
 	return err

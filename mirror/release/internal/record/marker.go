@@ -60,7 +60,7 @@ func (m *listMarker) write(ctx context.Context) error {
 		m.stored, err = m.putNew(ctx, m.tag, marker)
 	}
 	if err != nil {
-		return fmt.Errorf("writing a marker to %s, to test its tag list: %w", m.repo, err)
+		return fmt.Errorf("writing a temporary tag to %s, to check that its tag list is up to date: %w", m.repo, err)
 	}
 	return nil
 }

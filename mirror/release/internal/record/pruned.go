@@ -76,7 +76,7 @@ func (p *Publisher) holdFailedRuns(ctx context.Context, lock *payload.Lock, tags
 
 // checkImage checks each manifest and tag of an image. deletedBy has the name whose prune is deleting a reference.
 func (p *Publisher) checkImage(ctx context.Context, img PlacedImage, deletedBy map[payload.Ref]string) (payload.Problems, error) {
-	const afterPrune = "run again once that prune has ended; if it was stopped, run it again first"
+	const afterPrune = "run this command again once that prune has ended; if the prune was interrupted, first run the prune again so that it finishes"
 	fail := func(message, hint string) (payload.Problems, error) {
 		return payload.Problems{img.Problem(payload.Failure, codePruned, message, hint)}, nil
 	}
@@ -96,7 +96,7 @@ func (p *Publisher) checkImage(ctx context.Context, img PlacedImage, deletedBy m
 		}
 		switch present, err := p.store.registry.Head(ctx, ref); {
 		case errors.Is(err, payload.ErrNotFound):
-			return fail(fmt.Sprintf("%s was deleted during this run", ref), "run again to put it back")
+			return fail(fmt.Sprintf("%s was deleted during this run", ref), "run the same command again to put it back")
 		case err != nil:
 			return nil, err
 		case IsPlaceholder(present.Digest):

@@ -48,7 +48,7 @@ func (s *Store) knownTags(ctx context.Context) (known, listed []string, err erro
 		recent, _, err = s.readRecent(ctx)
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
+		return nil, nil, fmt.Errorf("listing the release records in %s: %w", s.repo, err)
 	}
 	return sortedSet(listed, slices.Collect(maps.Keys(recent))), listed, nil
 }
@@ -86,7 +86,7 @@ func (s *Store) readRecent(ctx context.Context) (recentTags, digest.Digest, erro
 func (s *Store) EnsureVisible(ctx context.Context, tag string) (added bool, err error) {
 	tags, err := s.registry.Tags(ctx, s.repo)
 	if IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("listing the releases in %s: %w", s.repo, err)
+		return false, fmt.Errorf("listing the release records in %s: %w", s.repo, err)
 	}
 	listed := slices.Contains(tags, tag) || slices.Contains(tags, strings.ToLower(tag))
 	if listed && !isIntent(tag) {

@@ -15,7 +15,7 @@ func (p *Publisher) MoveFloats(ctx context.Context) (done Result, err error) {
 		return done, err
 	}
 	if r == nil {
-		return done, fmt.Errorf("the release %s %s: %w", p.to.Owner, p.Version, payload.ErrNotFound)
+		return done, fmt.Errorf("the release record %s %s: %w", p.to.Owner, p.Version, payload.ErrNotFound)
 	}
 	if r.Lock, err = r.ReadLock(ctx, p.store.registry); err != nil {
 		return done, err

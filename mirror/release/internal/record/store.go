@@ -106,12 +106,12 @@ func (s *Store) AllCurrent(ctx context.Context, waiting func()) (Contents, error
 type lostTagError struct{ tag payload.Ref }
 
 func (e lostTagError) Error() string {
-	return fmt.Sprintf("%s is listed, and its manifest is not found", e.tag)
+	return fmt.Sprintf("the registry lists the tag %s, but its manifest is not found", e.tag)
 }
 func (lostTagError) Unwrap() error { return payload.ErrNotFound }
 
 func (e lostTagError) Hint() string {
-	return "publish that release again, or delete the tag; in distribution's storage it is the folder " + storeerr.TagFolder(e.tag)
+	return "publish that version again, or delete the tag; in distribution's storage it is the folder " + storeerr.TagFolder(e.tag)
 }
 
 // readKnown reads those of the known tags that are wanted.
@@ -126,8 +126,8 @@ func (s *Store) readKnown(ctx context.Context, wanted func(tag string) bool) (Co
 	if len(missing) > 0 {
 		c.Warnings = payload.Problems{{
 			Severity: payload.Warning, Code: codeStaleList,
-			Message: fmt.Sprintf("left out what %s lists and does not have: %s", s.repo, strings.Join(missing, ", ")),
-			Hint:    "a registry that caches tag lists does this for some minutes after a prune; if it lasts, those records are lost or were never written whole: publish them again, or delete their tags (in distribution's storage: " + storeerr.TagFolder(s.ref(missing[0])) + ")",
+			Message: fmt.Sprintf("skipped the release records whose tags %s lists, but whose manifests it does not have: %s", s.repo, strings.Join(missing, ", ")),
+			Hint:    "a registry that caches tag lists does this for some minutes after a prune; if it lasts, those records are lost or were never completely written: publish them again, or delete their tags (in distribution's storage: " + storeerr.TagFolder(s.ref(missing[0])) + ")",
 		}}
 	}
 	return c, err
@@ -197,7 +197,7 @@ type foreignTagError struct{ error }
 func (e foreignTagError) Unwrap() error { return e.error }
 
 func (foreignTagError) Hint() string {
-	return repositoryName + " is for records alone: delete that tag with the registry's own tools"
+	return repositoryName + " must hold only release records: delete that tag with the registry's own tools"
 }
 
 // ensureTag points a tag at r, and makes it visible. It repeats no write, which immutable tags would refuse.

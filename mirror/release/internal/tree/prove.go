@@ -129,7 +129,7 @@ func lost(rel inventory.Release, needed []payload.Image, to *payload.Renamer) (p
 	for _, img := range rel.InText {
 		target := inMirror(img.Source, to)
 		if isPulled(rel.Gathered, img) && !slices.ContainsFunc(needed, func(n payload.Image) bool { return names(n.Source, target) }) {
-			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "it is no longer installed, since an edit has undone an override", editHint))
+			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "the rewritten repository does not install this image, because one of relmirror's edits stopped an override from applying", editHint))
 		}
 	}
 	return problems

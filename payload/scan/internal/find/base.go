@@ -20,13 +20,13 @@ func IsBase(ref payload.Ref) bool { return ref.Tag == "" && ref.Digest == "" }
 func missingTag(name string, sure bool, why string) payload.Problem {
 	if !sure {
 		return payload.Problem{
-			Severity: payload.Warning, Code: CodeNotScanned, Image: name, Message: "not taken for an image: " + why,
-			Hint: "if an operator completes this name, give the whole reference with --image; a notImage rule ends this warning",
+			Severity: payload.Warning, Code: CodeNotScanned, Image: name, Message: "not treated as an image: " + why,
+			Hint: "if an operator completes this name, give the whole reference with --image; if it is not an image, a rule with is: notImage in relmirror.yaml silences this warning",
 		}
 	}
 	return payload.Problem{
 		Severity: payload.Finding, Code: payload.CodeUnresolved, Image: name, Message: why,
-		Hint: "name each version that will run with --image " + name + ":TAG; relmirror then points this place at the mirror, without a tag",
+		Hint: "name each version that will run with --image " + name + ":TAG; relmirror then points this field at the mirror, without a tag",
 	}
 }
 
@@ -114,7 +114,7 @@ func (w *walker) reviewAssumedTags(matches []Match) {
 		var problem payload.Problem
 		if setting := w.versionSetting(label); setting != "" {
 			m.Ref.Tag = ""
-			problem = missingTag(name, !m.Origin.Guess, "it has no tag, and "+setting+" gives the version apart from it")
+			problem = missingTag(name, !m.Origin.Guess, "it has no tag, and "+setting+" gives the version separately")
 		} else if !m.Origin.Guess && m.Origin.Object != "" && !shape.Cut(name).Official() {
 			problem = payload.Problem{
 				Severity: payload.Warning, Code: payload.CodeUnresolved, Image: name, Message: "it has no tag, and is taken to mean :latest",

@@ -220,6 +220,6 @@ func LimitProblem(at payload.Origin, what string, limit int64, flag string) payl
 	return payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeLimit, Origins: []payload.Origin{at},
 		Message: fmt.Sprintf("%s than the limit of %d (%s)", what, limit, flag),
-		Hint:    "if the input is sound, raise the limit with " + flag,
+		Hint:    "if the file is correct, raise the limit with " + flag,
 	}
 }

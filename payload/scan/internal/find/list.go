@@ -311,7 +311,7 @@ func (w *walker) imageList(all splice.Span) {
 		case w.stopped():
 			return
 		case title:
-			w.passOver(line, payload.Note, "it is taken for a title", "")
+			w.passOver(line, payload.Note, "it looks like a heading", "")
 		default:
 			w.entries(lineEntries(line)...)
 		}
@@ -342,6 +342,6 @@ func (w *walker) entry(e entry) {
 // passOver says why a line of a list is not taken.
 func (w *walker) passOver(at splice.Span, severity payload.Severity, why, hint string) {
 	w.report(at, nil, listed, payload.Problem{
-		Severity: severity, Code: CodeNotScanned, Message: "not taken for an image: " + why, Hint: hint,
+		Severity: severity, Code: CodeNotScanned, Message: "not treated as an image: " + why, Hint: hint,
 	})
 }

@@ -132,7 +132,7 @@ func (w *walker) checkCandidate(s segments, at splice.Span, n *tree.Node, p plac
 	if placeholder, unfilled := s.unfilledName(); unfilled {
 		evident := name.OnRegistry() && name.Versioned() && !strings.Contains(text, "://") && !strings.Contains(text, "*")
 		if (evident && !w.object.isWorkflow()) || w.requiresImage(p) {
-			w.unresolved(at, n, text, p, "a placeholder stands where an image should", "give its value with --var "+placeholder+"=VALUE")
+			w.unresolved(at, n, text, p, "the image reference has a placeholder with no value", "give its value with --var "+placeholder+"=VALUE")
 		}
 		return false
 	}
@@ -146,7 +146,7 @@ func (w *walker) checkCandidate(s segments, at splice.Span, n *tree.Node, p plac
 	}
 	if strings.HasPrefix(text, "ko://") || shape.IsPlaceholderTag(name.Tag) {
 		if certain {
-			w.unresolved(at, n, text, p, "a build has yet to put the image here", "scan the manifests that the build writes")
+			w.unresolved(at, n, text, p, "this image reference is a stand-in that a build tool replaces", "run the build first, and give relmirror the manifests that it writes")
 		}
 		return false
 	}
@@ -172,10 +172,10 @@ func (w *walker) unparsable(at splice.Span, n *tree.Node, text string, p place, 
 	switch {
 	case shape.IsTemplate(text) || strings.Contains(text, "$"):
 		if w.requiresImage(p) && p.evidence == required {
-			w.unresolved(at, n, text, p, "a template expression stands where an image should", "scan the rendered manifests")
+			w.unresolved(at, n, text, p, "the image reference is a template expression that has not been rendered", "render the template first, and give relmirror the rendered manifests")
 		}
 	case p.evidence == required && !p.lenient && p.role != payload.RoleListed && strings.Contains(text, " ") && !strings.ContainsAny(text, "/:@"):
-		w.unresolved(at, n, text, p, "a phrase stands where an image should", "name the image, or waive the finding if something fills it in")
+		w.unresolved(at, n, text, p, "the field has a phrase instead of an image reference", "name the image, or waive the finding if something fills it in")
 	case strings.Contains(text, "*") && strings.Contains(w.object.group, "."):
 		// A custom resource's pattern for the containers that it applies to.
 	case p.evidence == required && !p.lenient, p.evidence >= named && !p.quiet && shape.IsMalformedRef(text):
@@ -278,8 +278,8 @@ func (w *walker) warnSkipped(at splice.Span, n *tree.Node, p place, why string) 
 		return
 	}
 	w.report(at, n, p, payload.Problem{
-		Severity: payload.Warning, Code: CodeNotScanned, Image: at.String(), Message: "not taken for an image: " + why,
-		Hint: "if something pulls it, write the whole reference or add a rule to relmirror.yaml; a notImage rule ends this warning",
+		Severity: payload.Warning, Code: CodeNotScanned, Image: at.String(), Message: "not treated as an image: " + why,
+		Hint: "if something pulls it, write the whole reference or add a rule to relmirror.yaml; if not, a rule with is: notImage silences this warning",
 	})
 }
 

@@ -47,7 +47,7 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 		if m, other := f.Matches[pair[0]], f.Matches[pair[1]]; renamed[pair[0]] {
 			renamed[pair[0]] = false
 			out.Problems = append(out.Problems, m.problem(payload.CodeConflict,
-				fmt.Sprintf("shares a value with %s (line %d), which needs it to say something else", other.Ref, other.Origin.Line),
+				fmt.Sprintf("cannot be rewritten: it shares a value with %s (line %d), and the two images need different values there", other.Ref, other.Origin.Line),
 				"give each image a value of its own, or treat both alike in exclude and map rules"))
 		}
 	}
@@ -92,7 +92,7 @@ func (m Match) rename(to *payload.Renamer) ([]string, *payload.Problem) {
 	}
 	texts, ok := m.segments.newTexts(target)
 	if !ok {
-		problem := m.problem(CodeNotRewritable, fmt.Sprintf("the fields that it is made of cannot spell %s", target),
+		problem := m.problem(CodeNotRewritable, fmt.Sprintf("the reference is split over several fields, and no values for them give its name in the mirror, %s", target),
 			"use --layout path or host, or write the whole reference in one field")
 		return nil, &problem
 	}
@@ -108,7 +108,7 @@ func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
 	const anyTag = "latest" // The one tag that newTexts leaves unwritten.
 	texts, ok := m.segments.newTexts(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
 	if !ok || to.Mirror().Tag(m.Ref.Repo, anyTag) != anyTag {
-		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and no name here leads to that image in the mirror",
+		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and with this --layout no name that can be written here leads to that image in the mirror",
 			"use --layout path or host, or write the whole reference with its tag")
 		return nil, &problem
 	}

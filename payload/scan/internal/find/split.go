@@ -309,7 +309,7 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 	return true
 }
 
-const joinHint = "set the missing field, scan the chart itself, or name the image with --image and waive this finding"
+const joinHint = "set the missing field, give relmirror the chart itself, or name the image with --image and waive this finding"
 
 // tagWithoutName reports chart values that set an image's tag and leave its name to the chart.
 func (w *walker) tagWithoutName(g *group, p place) bool {
@@ -335,7 +335,7 @@ func (w *walker) registryWithoutName(g *group, p place) {
 	}
 	w.unresolved(registry.Span(), registry, strings.TrimSuffix(registry.Value, "/")+"/*:"+tag.Value, p,
 		"the fields give a registry and a tag, and an operator chooses the names",
-		"name its images with --image, point the field at the mirror and waive this finding; or add a rule with join")
+		"name its images with --image, point the field at the mirror and waive this finding; or add a rule with join to relmirror.yaml, which says how the fields make up an image name")
 }
 
 // field returns the segments of one field's value.

@@ -98,6 +98,6 @@ func (w *walker) regsync(root *tree.Node) bool {
 
 // severalTags reports an entry that stands for all of a repository's tags, or for those that match a pattern.
 func (w *walker) severalTags(e entry) {
-	w.unresolved(e.name, nil, e.segments().String(), listed, "the list takes this repository's tags by a pattern, or all of them",
+	w.unresolved(e.name, nil, e.segments().String(), listed, "the list selects this repository's tags by a pattern, or all of them, so the exact images are not known",
 		"name the tags with --image; or add the repository under follow in relmirror.yaml, and waive this finding")
 }

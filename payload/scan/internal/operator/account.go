@@ -212,7 +212,7 @@ func (s scope) operand() (Operand, string) {
 }
 
 func (r *release) lackOfValue(o *Object, s scope, operand Operand, unknown string) Gap {
-	gap := r.gap(o, s.operator, payload.Finding, "a rule knows the kind, and the sources do not give {"+strings.Trim(unknown, "{}")+"}")
+	gap := r.gap(o, s.operator, payload.Finding, "the rule for this kind builds the image name from a value that the sources do not give: {"+strings.Trim(unknown, "{}")+"}")
 	gap.Origin.Field, gap.List = rules.Format(s.at.path), s.rule.List
 	if repo, err := payload.ParseRepo(operand.String()); err == nil {
 		gap.Repositories, gap.Reason = []payload.Repo{repo}, "the sources do not give the tag"

@@ -65,7 +65,7 @@ func (r *release) judge(o *Object) []Gap {
 	e := r.weigh(o)
 	for _, s := range r.scopes(o) {
 		if s.rule.Starts == rules.StartsUnknown && (isSpecific(s.rule) || (!e.namesOperand && !e.hasNamesake) || e.unmetVersion != "") {
-			gap := r.gap(o, s.operator, payload.Finding, cmp.Or(s.rule.Why, "a rule knows the kind, and nothing names an image for it"))
+			gap := r.gap(o, s.operator, payload.Finding, cmp.Or(s.rule.Why, "this kind is known to start pods, and nothing in the sources names an image for them"))
 			gap.Origin.Field, gap.List = rules.Format(s.at.path), s.rule.List
 			return []Gap{gap}
 		}
@@ -74,7 +74,7 @@ func (r *release) judge(o *Object) []Gap {
 		return nil
 	}
 	if f, severity := e.worstUnfilled(); severity > payload.Note {
-		gap := r.gap(o, e.operator, severity, "its definition has the field "+rules.Format(f.path)+", which nothing fills")
+		gap := r.gap(o, e.operator, severity, "its CustomResourceDefinition has the field "+rules.Format(f.path)+", which is not set")
 		gap.Origin.Field = rules.Format(f.path)
 		return []Gap{gap}
 	}

@@ -148,7 +148,7 @@ func (c *converter) finishMapping(n *Node, y *yaml.Node) {
 		key := n.Content[i]
 		if key.Kind == Mapping && key.flow && n.flow {
 			// The parser takes an unquoted {{ x }} for a mapping within a mapping.
-			c.fail(y, "a template expression stands where a value should")
+			c.fail(y, "a value is a template expression that has not been rendered")
 		}
 		merges = merges || key.Value == "<<"
 	}
