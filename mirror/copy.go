@@ -165,7 +165,7 @@ func stopsTheRun(j *job) bool {
 
 // transfer moves the blobs, looks for attachments meanwhile, and publishes each image as soon as it has all its blobs.
 func (c *copier) transfer(ctx context.Context, all []*job, tags *tagger) {
-	jobs := where(all, func(j *job) bool { return j.ok() && !j.inMirror })
+	jobs := longestFirst(where(all, func(j *job) bool { return j.ok() && !j.inMirror }))
 	c.progress.done.Add(int64(len(all) - len(jobs)))
 	ready := make(chan *job, len(jobs))
 	requests := blobRequests{blobs: c.blobs, share: shareOf(c.shard, all), trustsManifests: c.planner.trustsManifests, ready: ready}
@@ -173,7 +173,7 @@ func (c *copier) transfer(ctx context.Context, all []*job, tags *tagger) {
 		requests.markPresent(j, j.image.Manifests)
 	}
 	// A shared blob goes to the first repository that wants it, so those that may have it already come first.
-	// Otherwise the order is the given one, so that a rerun finds the blobs where a killed run left them.
+	// Otherwise the order is the same in every run, so that a rerun finds the blobs where a killed run left them.
 	isEmpty := func(j *job) bool { return c.dst.untagged(j.repo) }
 	for _, j := range append(where(jobs, func(j *job) bool { return !isEmpty(j) }), where(jobs, isEmpty)...) {
 		j.pending.Store(1)

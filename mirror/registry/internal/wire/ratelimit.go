@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// defaultStreams bounds the small requests under way to a host that multiplexes them.
-	defaultStreams = 128
+	// defaultStreams bounds the small requests under way to a host that multiplexes them. It lets the images of an
+	// OpenShift release be looked up in one round trip.
+	defaultStreams = 200
 	// firstRequests bounds them until a host has answered, since each would open a connection.
 	firstRequests = 8
 	// recovery is the number of good replies after which a host that said 429 gets twice the requests again.
