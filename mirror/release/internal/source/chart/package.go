@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
@@ -24,6 +25,8 @@ type Package struct {
 	files []string
 	// templates are those files by their paths in the chart. Their own paths are names.
 	templates map[string]payload.Document
+	// changed, if set, is the archive that is rendered. The mirror gets the original.
+	changed []byte
 }
 
 // Downloaded returns the chart that a fetcher gave.
@@ -88,6 +91,23 @@ func (p Package) Values(file string) ([]Layer, error) {
 		return nil, err
 	}
 	return Layers(object.Parse("", data))
+}
+
+// ReplaceDefaults has the chart rendered with the values of layers in place of its values.yaml.
+func (p *Package) ReplaceDefaults(layers []Layer) error {
+	values, err := merge(layers)
+	if err != nil {
+		return err
+	}
+	files, err := unpack(p.Data)
+	if err != nil {
+		return err
+	}
+	defaults := payload.Document{Path: "values.yaml", Data: values.JSON()}
+	files = slices.DeleteFunc(files, func(f payload.Document) bool { return f.Path == defaults.Path })
+	chart, err := helm.LoadFiles(p.Source.String(), append(files, defaults))
+	p.changed = chart.Archive
+	return err
 }
 
 // traced lets the objects that a template of the repository rendered be edited in that template.

@@ -88,6 +88,9 @@ func (r Release) chart(env source.Env, values object.Value, y *source.Yield) sou
 		Name: "chart", Source: r.Chart.Source, Archive: r.Chart.Data, KubeVersion: r.KubeVersion, APIVersions: r.APIVersions,
 		Values: []payload.Document{{Path: "values.yaml", Data: values.JSON()}},
 	}
+	if r.Chart.changed != nil {
+		c.Archive = r.Chart.changed
+	}
 	if r.Chart.name != "" {
 		c.Selectors = append(c.Selectors, r.Chart.name)
 	}
@@ -133,6 +136,7 @@ func (r Release) add(c source.Chart, rendering helm.Rendering, y *source.Yield) 
 
 // addPackage adds the chart to what the mirror gets, and notes the files that went into the release.
 func (r Release) addPackage(c payload.Chart, y *source.Yield) {
+	c.Archive = r.Chart.Data
 	artifacts, err := Artifacts(c)
 	if err != nil {
 		y.Report(source.NotFollowed(r.Holder.Origin(), err, ""))

@@ -102,6 +102,10 @@ func (r *reading) chart(ctx context.Context, from link, release *chart.Release) 
 		release.Values = append(release.Values, layers...)
 		ok = err == nil || (errors.Is(err, fs.ErrNotExist) && spec.Get("ignoreMissingValuesFiles").IsTrue()) || r.fail(err, "correct its valuesFiles")
 	}
+	if ok && len(release.Values) > 0 { // source-controller writes them over the chart's values.yaml.
+		err := release.Chart.ReplaceDefaults(release.Values)
+		ok = err == nil || r.fail(err, "correct its valuesFiles")
+	}
 	return ok
 }
 
