@@ -7,6 +7,7 @@ import (
 
 	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
+	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/tree"
@@ -91,9 +92,20 @@ func (o Output) Steps(out string, rel inventory.Release) []string {
 	}
 	// manifests/ and rendered/ hold the holders as they stand, so they are not offered.
 	for _, chart := range rel.Sources.Charts {
-		steps = append(steps, folder.chartSteps(chart)...)
+		if !rendersHolders(read, chart.Name) {
+			steps = append(steps, folder.chartSteps(chart)...)
+		}
 	}
 	return append(steps, folder.configSteps()...)
+}
+
+// rendersHolders reports whether a chart is a chart of apps. Only its copy in the tree has the holders edited.
+func rendersHolders(read source.Yield, chart string) bool {
+	return slices.ContainsFunc(read.Holders, func(holder object.Value) bool {
+		return slices.ContainsFunc(read.Charts, func(c source.Chart) bool {
+			return c.Name == chart && c.Dir != "" && checkout.Contains(c.Dir, holder.Origin().File)
+		})
+	})
 }
 
 // followedParts returns the parts of the output that are a controller's to apply, or that show what it will apply.
