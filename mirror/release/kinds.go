@@ -8,6 +8,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/kustomization"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/rancher"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/unfollowed"
 )
 
 // kinds are the kinds of source that are recognised among paths, and in what other sources yield.
@@ -18,6 +19,7 @@ var kinds = []source.Kind{
 	flux.Kind,
 	argocd.Kind,
 	rancher.Kind,
+	unfollowed.Kind,
 }
 
 // renderingKinds are those of an audit, which checks the files that it is given and follows no holder.

@@ -59,9 +59,7 @@ var (
 // Objects returns the objects of a kind, also those in a List. group is empty for the core kinds.
 func (m *Manifest) Objects(group, kind string) []Object {
 	objects, _ := m.objects.Do([2]string{group, kind}, func() (found []Object, _ error) {
-		// UTF-16 has zero bytes from its start.
-		mentions := bytes.Contains(m.Data, []byte(kind)) && bytes.Contains(m.Data, []byte(group)) || bytes.IndexByte(m.Data[:min(len(m.Data), 4)], 0) >= 0
-		if !mentions || notManifest.MatchString(m.Path) {
+		if !m.mentions(group, kind) {
 			return nil, nil
 		}
 		for i, doc := range yamledit.Split(string(payload.Text(m.Data))) {
@@ -72,23 +70,40 @@ func (m *Manifest) Objects(group, kind string) []Object {
 	return objects
 }
 
+// mentions reports whether the manifest may have an object of a kind, without decoding it.
+func (m *Manifest) mentions(group, kind string) bool {
+	isUTF16 := bytes.IndexByte(m.Data[:min(len(m.Data), 4)], 0) >= 0
+	return (isUTF16 || (bytes.Contains(m.Data, []byte(group)) && bytes.Contains(m.Data, []byte(kind)))) && !notManifest.MatchString(m.Path)
+}
+
+func mentions(text, group, kind string) bool {
+	return strings.Contains(text, group) && strings.Contains(text, kind)
+}
+
+func isList(kind string) bool { return strings.HasSuffix(kind, "List") }
+
+func groupOf(apiVersion string) string { return payload.Object{APIVersion: apiVersion}.Group() }
+
+// is reports whether the value is an object of a kind.
+func (v Value) is(group, kind string) bool {
+	return v.Get("kind").String() == kind && groupOf(v.Get("apiVersion").String()) == group
+}
+
 func (m *Manifest) objectsIn(index int, doc yamledit.Document, group, kind string) []Object {
-	if !strings.Contains(doc.Text, kind) || !strings.Contains(doc.Text, group) {
+	if !mentions(doc.Text, group, kind) {
 		return nil
 	}
 	top := topKind.FindStringSubmatch(doc.Text)
-	if top != nil && top[1] != kind && !strings.HasSuffix(top[1], "List") {
+	if top != nil && top[1] != kind && !isList(top[1]) {
 		return nil
 	}
 	data, err := decode(doc.Text)
 	root := Value{data: data, doc: &document{origin: payload.Origin{File: cmp.Or(m.File, m.Path), Line: doc.Line, Object: kind}}}
 	at := yamledit.Path{strconv.Itoa(index)}
-	if err != nil && top != nil && top[1] == kind && strings.Contains(doc.Text, "apiVersion: "+group) {
+	if version := topAPIVersion.FindStringSubmatch(doc.Text); err != nil && top != nil && top[1] == kind && version != nil && groupOf(version[1]) == group {
 		return []Object{{Value: root, Kind: kind, Entry: m.Entry, Err: err, manifest: m, path: at}}
 	}
-	matches := func(v Value) bool {
-		return v.Get("kind").String() == kind && payload.Object{APIVersion: v.Get("apiVersion").String()}.Group() == group
-	}
+	matches := func(v Value) bool { return v.is(group, kind) }
 	if !matches(root) && !slices.ContainsFunc(root.Get("items").Items(), matches) {
 		return nil
 	}

@@ -3,8 +3,10 @@ package flux
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 )
 
@@ -23,7 +25,7 @@ var Kind = source.Kind{
 		return append(source.NewFinder(read).Each(kustomizeGroup, "Kustomization", kustomizationOf), resourceSets(read)...)
 	},
 	Install: func(read source.Yield) []source.Source {
-		return append(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read)...)
+		return slices.Concat(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read), unusedCharts(read))
 	},
 }
 
@@ -37,12 +39,32 @@ func unusedRepositories(read source.Yield) (sources []source.Source) {
 		used[o.Get("spec", "sourceRef", "name").String()] = true
 	}
 	for _, o := range read.Objects(sourceGroup, "HelmRepository") {
-		if at := o.Origin(); !used[o.Name] && strings.HasPrefix(o.Get("spec", "url").String(), "http") {
-			sources = append(sources, source.Unfollowed(source.Assumed(at, at.Object+" is taken to be unused, since no HelmRelease in the sources names it, and keeps its address",
-				"remove it: with no way upstream it never becomes ready, and holds up a Kustomization that waits for it")))
+		if !used[o.Name] && strings.HasPrefix(o.Get("spec", "url").String(), "http") {
+			sources = append(sources, unused(o))
 		}
 	}
 	return sources
+}
+
+// unusedCharts warns of the HelmCharts that Flux will go on fetching, although nothing installs them.
+func unusedCharts(read source.Yield) (sources []source.Source) {
+	used := map[string]bool{}
+	for _, o := range read.Objects(helmGroup, "HelmRelease") {
+		used[o.Get("spec", "chartRef", "name").String()] = true
+		used[o.Namespace+"-"+o.Name] = true // helm-controller makes this one, and an export of a cluster has it.
+	}
+	for _, o := range read.Objects(sourceGroup, "HelmChart") {
+		if !used[o.Name] && o.Get("spec", "sourceRef", "kind").String() == "HelmRepository" {
+			sources = append(sources, unused(o))
+		}
+	}
+	return sources
+}
+
+func unused(o object.Object) source.Source {
+	at := o.Origin()
+	return source.Unfollowed(source.Assumed(at, at.Object+" is taken to be unused, since no HelmRelease in the sources names it, and keeps its address",
+		"remove it: with no way upstream it never becomes ready, and holds up a Kustomization that waits for it"))
 }
 
 // resourceSets reports the Flux Operator's ResourceSets, which it expands in the cluster.
