@@ -47,6 +47,8 @@ var errUnverified = errors.New("its signature could not be checked")
 // CodeUnsigned marks an image that lacks the signature that it must have.
 const CodeUnsigned payload.Code = "unsigned"
 
+const chartConfigType = "application/vnd.cncf.helm.config.v1+json"
+
 // Signers are those who may have signed an image.
 type Signers struct {
 	// Names names them for a message.
@@ -83,11 +85,15 @@ func (r *resolver) checkSignature(ctx context.Context, it *item) error {
 		return nil
 	}
 	img, c := it.image, &signatureCheck{resolver: r, item: it}
-	if cmp.Or(img.From, img.Source).Repo.Host == payload.LocalHost || (c.item.artifact != nil && c.item.artifact.UpstreamDigest == "") {
-		return nil // It was made here, from the user's own files.
+	if c.isUsersOwn(ctx) {
+		return nil
+	}
+	published := img
+	if img.Source.Repo.Host == payload.LocalHost {
+		published.Source = it.read // A catalog that was given another name still has its publisher.
 	}
 	var err error
-	if c.accepted, err = r.policy(img); err != nil {
+	if c.accepted, err = r.policy(published); err != nil {
 		refused := problemOf(img, err)
 		refused.Err = errors.Join(errUnverified, refused.Err)
 		return refused
@@ -108,6 +114,22 @@ func (r *resolver) checkSignature(ctx context.Context, it *item) error {
 		Message: fmt.Sprintf("%s must be signed by %s, but %s; so nothing is copied", cmp.Or(img.UpstreamDigest, img.Digest), c.accepted.Names, found),
 		Hint:    "accept its publisher with --verify-key, or with a rule under signatures in relmirror.yaml; or leave the image out with --exclude",
 	}
+}
+
+// isUsersOwn reports whether the image was made from the user's own files, so that no publisher can have signed it.
+// The lock of an earlier copy can claim that of any image, so there it counts only for a chart, which no node can run.
+func (c *signatureCheck) isUsersOwn(ctx context.Context) bool {
+	it := c.item
+	switch {
+	case it.artifact != nil && it.artifact.UpstreamDigest == "":
+		return true
+	case it.image.Source.Repo.Host != payload.LocalHost || it.read.Repo.Host != payload.LocalHost:
+		return false
+	case !c.resolver.stored:
+		return true
+	}
+	doc, err := c.resolver.content.document(ctx, it, it.image.Digest)
+	return err == nil && !doc.IsIndex() && doc.Config != nil && doc.Config.MediaType == chartConfigType
 }
 
 func (c *signatureCheck) signed(ctx context.Context) (bool, error) {

@@ -11,9 +11,11 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/payload"
@@ -159,6 +161,58 @@ func TestALockCannotBorrowAnotherImagesSignature(t *testing.T) {
 
 	list[0].Attachments = must(mirror.Resolve(t.Context(), w.up, images("quay.io/a/b:signed"), mirror.Options{})).Images[0].Attachments
 	w.wantProblems(w.copy(list, trusting(key)).Problems, "failure unsigned quay.io/a/b:1")
+}
+
+func TestAStoredImageCannotClaimToBeLocal(t *testing.T) {
+	const local = payload.LocalHost + "/a/b:1"
+	chart := manifestOf(ocispec.Manifest{}, blob("application/vnd.cncf.helm.config.v1+json", "{}"), layer("chart"))
+	for name, tc := range map[string]struct {
+		source  string
+		content content
+		edit    func(*payload.Image)
+		want    []string
+	}{
+		"by where it was read": {"quay.io/a/b:1", image("b"), func(img *payload.Image) { img.From = ref(local) }, []string{"failure unsigned quay.io/a/b:1"}},
+		"by its name":          {local, image("b"), func(*payload.Image) {}, []string{"failure unsigned " + local}},
+		"by its kind":          {local, image("b"), func(img *payload.Image) { img.Kind = payload.KindChart }, []string{"failure unsigned " + local}},
+		"a real chart is":      {local, chart, func(img *payload.Image) { img.Kind = payload.KindChart }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.up.seed(tc.source, tc.content)
+			list := stored(must(mirror.Resolve(t.Context(), w.up, images(tc.source), bare)))
+			tc.edit(&list[0])
+			opts := trusting(newKey())
+			opts.Stored = true
+			w.wantProblems(w.copy(list, opts).Problems, tc.want...)
+		})
+	}
+}
+
+func TestARenamedImageHasThePolicyOfItsUpstream(t *testing.T) {
+	w := newWorld(t)
+	w.up.seed("quay.io/a/b:1", image("b"))
+	list := images(payload.LocalHost + "/catalog:1")
+	list[0].From = ref("quay.io/a/b:1")
+	opts := mirror.Options{Policy: func(img payload.Image) (*mirror.Signers, error) {
+		if img.Source.Repo.Host == "quay.io" {
+			return &mirror.Signers{Names: "its publisher"}, nil
+		}
+		return nil, nil
+	}}
+	w.wantProblems(w.copy(list, opts).Problems, "failure unsigned "+payload.LocalHost+"/catalog:1")
+}
+
+func TestALockCannotTagAnImageAsAnAttachment(t *testing.T) {
+	w := newWorld(t)
+	key := newKey()
+	signed := w.up.seed("quay.io/a/b:1", image("signed"))
+	w.attachSignature(signed, simpleSignature(key, signed))
+	lock := lockOf(w.sync(images("quay.io/a/b:1"), trusting(key)))
+	edited := strings.Replace(lock, `"tag": "`+cosignTag(signed, "sig"), `"tag": "latest`, 1)
+	if _, err := payload.DecodeLock([]byte(edited)); err == nil || !strings.Contains(err.Error(), `"latest"`) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestParseKeyRefusesWhatIsNoPublicKey(t *testing.T) {

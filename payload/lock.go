@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -122,9 +123,14 @@ func (img Image) validate() error {
 		if a.Subject.Validate() != nil || len(a.Manifests) == 0 {
 			return errors.New("an attachment lacks its subject or its manifest")
 		}
-		if a.Tag != "" {
-			tags = append(tags, a.Tag)
+		if a.Tag == "" {
+			continue
 		}
+		// No signature is asked of an attachment, so it must not get a tag that somebody would run.
+		if !strings.HasPrefix(a.Tag, a.Subject.Algorithm().String()+"-"+a.Subject.Encoded()+".") {
+			return fmt.Errorf("%q is not a tag that cosign gives to an attachment of %s", a.Tag, a.Subject)
+		}
+		tags = append(tags, a.Tag)
 	}
 	for m := range img.AllManifests() {
 		if err := m.validate(); err != nil {
