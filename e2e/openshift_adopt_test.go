@@ -116,7 +116,7 @@ func TestAnotherLayoutOverOCMirrorsMirrorIsToldFirst(t *testing.T) {
 	o.contains(o.Want(0, append(sync, "--dry-run")...).Stderr, "!--layout oc-mirror")
 	o.fillAsOCMirror("4.20.0")
 	stderr := o.Want(0, append(sync, "-v")...).Stderr
-	o.contains(stderr, "mirror.test/openshift/release has releases from oc-mirror")
+	o.contains(stderr, "mirror.test/openshift/release has OpenShift releases from oc-mirror")
 	if told, firstWrite := strings.Index(stderr, "add --layout oc-mirror"), strings.Index(stderr, "POST"); told < 0 || told > firstWrite {
 		t.Errorf("the warning does not come before the first upload:\n%s", stderr)
 	}

@@ -104,13 +104,13 @@ func TestCatalogMistakesWriteNothing(t *testing.T) {
 		"has no channel fast":     "--catalog INDEX --package db --channel fast",
 		"after the --package":     "--catalog INDEX --min-version 1.0.0",
 		"after the --catalog":     "--package db --catalog INDEX",
-		"is not a whole version":  "--catalog INDEX --package db --max-version 2",
+		"is not a full version":   "--catalog INDEX --package db --max-version 2",
 		"named twice":             "--catalog INDEX --catalog INDEX",
 		"not an operator catalog": "--catalog registry.test/ops/db-operand:v1",
-		"catalog is under --to":   "--catalog mirror.test/own/index:v1 --package db",
+		"mirror (under --to)":     "--catalog mirror.test/own/index:v1 --package db",
 		"named by its image":      "--release 4.20.2",
 		"no source was named":     "--deep --lock lock.json",
-		"deploy/ is no file":      "--catalog INDEX --deep deploy/",
+		"deploy/ is not a file":   "--catalog INDEX --deep deploy/",
 	} {
 		o.contains(o.Want(2, strings.Fields("sync --to mirror.test "+strings.ReplaceAll(flags, "INDEX", operatorIndex))...).Stderr, want)
 	}
@@ -151,7 +151,7 @@ mirror:
 	o.holds("mirror.test/ocp/release:4.20.0-multi", release)
 	o.holds("mirror.test/ubi9/ubi:latest", extra)
 	o.holds("mirror.test/ubi9/ubi:base", extra)
-	o.contains(o.Want(2, "sync", "set.yaml", "--to", "mirror.test").Stderr, "set.yaml: an ImageSetConfiguration is no source", "give it with -c")
+	o.contains(o.Want(2, "sync", "set.yaml", "--to", "mirror.test").Stderr, "set.yaml: an ImageSetConfiguration is a configuration file, not a source", "give it with -c")
 	o.check(o.mirror.AllWhole("mirror.test/mine/index:small"))
 }
 

@@ -120,7 +120,7 @@ func TestOCMirrorsCatalogIsRefreshedUnderItsNames(t *testing.T) {
 
 	o.Write("set.yaml", set)
 	o.Write("template.yaml", "kind: Subscription")
-	o.contains(o.do(2, "sync -c set.yaml --to mirror.test").Stderr, "template.yaml: it is no CatalogSource")
+	o.contains(o.do(2, "sync -c set.yaml --to mirror.test").Stderr, "template.yaml: it is not a CatalogSource")
 }
 
 func TestKubeVirtContainerDecidesOnBootImages(t *testing.T) {

@@ -139,7 +139,7 @@ func TestListWhatUpstreamOffers(t *testing.T) {
 	list := strings.Fields("list --channel stable-4.20 --update-graph https://updates.test")
 	o.contains(squeeze(o.Want(0, append(list, "--architecture", "multi")...).Stdout),
 		"stable-4.20 4.20.2 quay.io/ocp/release:two stable-4.20 4.20.10 quay.io/ocp/release:ten")
-	o.contains(o.Want(2, list...).Stderr, "has no releases")
+	o.contains(o.Want(2, list...).Stderr, "has no OpenShift versions")
 }
 
 func TestACatalogInAnOCILayout(t *testing.T) {

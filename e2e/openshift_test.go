@@ -236,7 +236,7 @@ func TestImageSetChannelsAreJoined(t *testing.T) {
 	o.contains(o.Want(0, append([]string{"list", "--lock", "disk"}, source...)...).Stdout, "4.18.0", "4.19.0", "4.20.0")
 
 	o.Write("set.yaml", set+"stable-5.1\n")
-	o.contains(o.Want(0, append([]string{"list"}, source...)...).Stderr, "set.yaml:7: no releases are added between the channels")
+	o.contains(o.Want(0, append([]string{"list"}, source...)...).Stderr, "set.yaml:7: no OpenShift versions are added between the channels")
 
 	o.Upstream.Stop()
 	o.Want(0, "sync", "--media", "disk", "--to", "mirror.test")

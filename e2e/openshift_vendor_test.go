@@ -148,7 +148,7 @@ func TestTheStaticPodIncidentIsCaughtInsideAndBesideAPayload(t *testing.T) {
 	// The cluster version operator of 4.1 applied every object.
 	for version, manifest := range map[string]string{"4.1.0-0.nightly-1": string(incident), "4.20.0-0.nightly-1": annotated} {
 		release, _ := o.putOfficialRelease(version, map[string]string{"0000_80_etcd.yaml": manifest})
-		o.contains(o.do(3, "list --strict --release %s", release).Stderr, setup+": foreign image: release "+version+" names it")
+		o.contains(o.do(3, "list --strict --release %s", release).Stderr, setup+": foreign image: OpenShift release "+version+" names it")
 	}
 
 	// A vendor's naming an image is no excuse for the user's own manifests.

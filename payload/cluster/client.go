@@ -72,7 +72,7 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	}
 	c.rest = finder.RESTClient()
 	if err := c.discover(ctx, finder); err != nil {
-		p := failure(Place, "cannot ask "+config.Host+" what it serves", err)
+		p := failure(Place, "cannot list the API resources of "+config.Host, err)
 		p.Hint = "check that kubectl reaches the cluster with the same kubeconfig and context"
 		return nil, p
 	}
@@ -136,7 +136,7 @@ func (c *Client) discover(ctx context.Context, finder *discovery.DiscoveryClient
 		}
 	}
 	if len(c.resources) == 0 {
-		return cmp.Or(err, errors.New("it is no Kubernetes API server"))
+		return cmp.Or(err, errors.New("it is not a Kubernetes API server"))
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (d *dump) cutShort(line int) error {
 }
 
 func (d *dump) notAnObject(line int) error {
-	return d.problem(line, payload.CodeUnreadable, "something in the dump is no Kubernetes object", "give it a file of its own")
+	return d.problem(line, payload.CodeUnreadable, "something in the dump is not a Kubernetes object", "give it a file of its own")
 }
 
 func (d *dump) emitAll(v raw.Value, line int) error {

@@ -89,10 +89,10 @@ func TestADumpThatWasCutShortIsRefused(t *testing.T) {
 
 func TestABrokenJSONDumpNamesTheLine(t *testing.T) {
 	for want, text := range map[string]string{
-		"5 does not parse":          strings.Replace(jsonDump, `"name": "b"`, `name: "b"`, 1),
-		"4 is no Kubernetes object": strings.Replace(jsonDump, `"items": [`+"\n", `"items": [`+"\n1,", 1),
-		"13 does not parse":         jsonDump + "Error from server",
-		"7 ends before":             jsonDump[:strings.Index(jsonDump, `"apps/v1"`)],
+		"5 does not parse":             strings.Replace(jsonDump, `"name": "b"`, `name: "b"`, 1),
+		"4 is not a Kubernetes object": strings.Replace(jsonDump, `"items": [`+"\n", `"items": [`+"\n1,", 1),
+		"13 does not parse":            jsonDump + "Error from server",
+		"7 ends before":                jsonDump[:strings.Index(jsonDump, `"apps/v1"`)],
 	} {
 		line, words, _ := strings.Cut(want, " ")
 		_, err := readDump(t, text, payload.Limits{})

@@ -158,7 +158,7 @@ func (f *finder) search(ctx context.Context, img payload.Image) {
 	defer f.mu.Unlock()
 	if err != nil {
 		p := layers.Problem(img, err)
-		p.Severity, p.Message = min(p.Severity, payload.Failure), "cannot look into it: "+p.Message
+		p.Severity, p.Message = min(p.Severity, payload.Failure), "cannot search it for the images that it starts: "+p.Message
 		if img.Guess() || f.cautious {
 			// Resolving the image decides whether it is dropped, a finding or a failure.
 			p.Severity = payload.Warning

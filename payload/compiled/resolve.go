@@ -22,7 +22,7 @@ const (
 	// unknownHostTimeout limits the wait for a host that may not be a registry at all.
 	unknownHostTimeout = 20 * time.Second
 
-	addItHint = "if the cluster pulls it, add its whole name with --image"
+	addItHint = "if the cluster pulls it, add its full name with --image"
 )
 
 // A resolver finds where the reference in a candidate begins and ends, using known hosts and the registries' tag lists.
@@ -136,7 +136,7 @@ func (s *resolver) resolveOnKnownHost(ctx context.Context, repo payload.Repo, c 
 	v := matchTag(repo, c, slices.Concat(tags, s.known[repo]))
 	if v.ref.IsZero() && err != nil && !errors.Is(err, payload.ErrNotFound) {
 		// Denied or unreachable, it stays a guess, and resolving it makes that a finding.
-		v = uncertain(payload.Warning, repo, c, "where its tag ends is a guess, since the tags cannot be listed: "+err.Error())
+		v = uncertain(payload.Warning, repo, c, "its tag is a guess: the binary does not show where the tag ends, and the registry's tags cannot be listed: "+err.Error())
 		v.ref = payload.Ref{Repo: repo, Tag: likelyTag(c.tag)}
 	}
 	return v

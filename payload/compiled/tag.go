@@ -137,7 +137,7 @@ func (o *operator) takeDefault(ctx context.Context, s *tagSearch) {
 	case err == nil:
 		o.take(img)
 		if img.Origins[0].Why == whyFar {
-			o.report(img.Problem(payload.Warning, CodeUnsettled, "its tag is a guess: the operator holds this version, but not beside the repository's name",
+			o.report(img.Problem(payload.Warning, CodeUnsettled, "its tag is a guess: the operator's binary contains this version, but not next to the repository's name",
 				"if the cluster pulls another, add it with --image"))
 		}
 	case s.nearOnly:

@@ -120,7 +120,7 @@ func (b *bundleReader) pullManifests(ctx context.Context, ref payload.Ref) ([]pa
 	})
 	if err == nil && len(files.Documents) == 0 {
 		b.problems = append(b.problems, b.images[0].Problem(payload.Warning, CodeUndeclared,
-			"the bundle has nothing in /"+dir+", so only its relatedImages are taken", ""))
+			"the bundle has nothing in /"+dir+", so only its relatedImages are mirrored", ""))
 	}
 	return files.Documents, err
 }
@@ -157,7 +157,7 @@ func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Do
 		}
 		b.images = append(b.images, img)
 		b.problems = append(b.problems, img.Problem(payload.Warning, CodeUndeclared,
-			"bundle "+b.object.Name+" names it and its relatedImages do not; it is taken too", ""))
+			"bundle "+b.object.Name+" names it and its relatedImages do not; it is mirrored too", ""))
 	}
 	return nil
 }

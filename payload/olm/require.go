@@ -192,7 +192,7 @@ func (r *resolver) meet(b *bundle, needed requirement) {
 		return
 	}
 	if needed.met == nil {
-		r.report(payload.Warning, CodeUnmet, "name the packages that meet it", "%s requires %s, which only OLM can evaluate", b.name, needed.text)
+		r.report(payload.Warning, CodeUnmet, "add the packages that meet the requirement with --package", "%s requires %s, which only OLM can evaluate", b.name, needed.text)
 		return
 	}
 	// One version of a package is installed at a time, so another version of b's own cannot help it.

@@ -21,7 +21,7 @@ func (ch *choice) keepUpdatePaths(c *channel) {
 	for _, installed := range ch.earlierHeads(c) {
 		steps, found := c.updatePath(installed, ch.kept[c], func(name string) bool { return ch.mayTake(c, name) })
 		if !found {
-			ch.report(payload.Warning, codeUpdatePath, "an operator at that version stays there: choose versions or a channel that it can update to, or install it anew",
+			ch.report(payload.Warning, codeUpdatePath, "an operator that is installed at that version cannot be updated: choose versions or a channel that it can update to, or reinstall it",
 				"package %s, channel %s: no update leads from %s, which an earlier run offered, to the chosen versions", c.pkg.name, c.name, installed)
 		}
 		for _, name := range steps {

@@ -95,7 +95,7 @@ func (c Channel) choose(ctx context.Context, g *graph) ([]*node, error) {
 		return nil, err
 	}
 	if len(all) == 0 {
-		return nil, badSelection("the channel "+c.Name+" has no releases", "check its name, as in stable-4.18, and the architecture, as in amd64 or multi")
+		return nil, badSelection("the channel "+c.Name+" has no OpenShift versions", "check its name, as in stable-4.18, and the architecture, as in amd64 or multi")
 	}
 	wanted, _ := versions.ParseRange(c.MinVersion, c.MaxVersion) // Validate has passed.
 	if wanted.IsZero() && !c.Full {
@@ -103,7 +103,7 @@ func (c Channel) choose(ctx context.Context, g *graph) ([]*node, error) {
 	}
 	nodes := slices.DeleteFunc(slices.Clone(all), func(n *node) bool { return !wanted.Has(n.version) })
 	if len(nodes) == 0 {
-		return nil, badSelection(fmt.Sprintf("the channel %s has no release %s", c.Name, wanted), span(all))
+		return nil, badSelection(fmt.Sprintf("the channel %s has no OpenShift version %s", c.Name, wanted), span(all))
 	}
 	if !c.ShortestPath {
 		return nodes, nil

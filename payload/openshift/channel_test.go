@@ -46,12 +46,12 @@ func TestChannelSelect(t *testing.T) {
 		"4.1.3 4.1.9 4.1.10":                    {MinVersion: "4.1.3", MaxVersion: "4.1.10"},
 		"4.1.1 4.1.3 4.1.10":                    {MinVersion: "4.1.1", MaxVersion: "4.1.10", ShortestPath: true},
 		"4.1.2":                                 {MinVersion: "4.1.2", MaxVersion: "4.1.2", ShortestPath: true},
-		"bad-input: the channel stable-4.1 recommends no update from 4.1.1 to 4.1.11 (every path has": {MinVersion: "4.1.1", ShortestPath: true},
-		"bad-input: the channel stable-4.1 has no release 4.1.4 to update from":                       {MinVersion: "4.1.4", ShortestPath: true},
-		"bad-input: the channel stable-4.1 has no release from 5.0.0 (it has 4.1.1 to 4.1.11)":        {MinVersion: "5.0.0"},
-		"bad-input: the channel stable-4.1 has no releases":                                           {Architecture: "s390x"},
-		`bad-input: "4.1" is not a whole version`:                                                     {MaxVersion: "4.1"},
-		"failure: channel broken: the graph's edge [0 1]":                                             {Name: "broken"},
+		"bad-input: the channel stable-4.1 recommends no update from 4.1.1 to 4.1.11 (every path has":    {MinVersion: "4.1.1", ShortestPath: true},
+		"bad-input: the channel stable-4.1 has no OpenShift version 4.1.4 to update from":                {MinVersion: "4.1.4", ShortestPath: true},
+		"bad-input: the channel stable-4.1 has no OpenShift version from 5.0.0 (it has 4.1.1 to 4.1.11)": {MinVersion: "5.0.0"},
+		"bad-input: the channel stable-4.1 has no OpenShift versions":                                    {Architecture: "s390x"},
+		`bad-input: "4.1" is not a full version`:                                                         {MaxVersion: "4.1"},
+		"failure: channel broken: the graph's edge [0 1]":                                                {Name: "broken"},
 	} {
 		channel.Graph = server.URL
 		if channel.Name == "" {

@@ -79,11 +79,11 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 		}
 		var reasons []string
 		if version, named := namedBy[ref]; named {
-			reasons = append(reasons, "release "+version+" names it and does not hold it")
+			reasons = append(reasons, "OpenShift release "+version+" names it in a manifest, but does not have it as a component")
 		}
 		// If the user lists an image that Read left out, they are asking for it, so its tag is no reason for a finding.
 		if components[ref.Tag] && (!leftOut.has(ref) || !onlyListed(img)) {
-			reasons = append(reasons, "it is outside the payload, and its tag is the name of the release's component "+ref.Tag)
+			reasons = append(reasons, "it is not part of the OpenShift release, but its tag is the name of the component "+ref.Tag)
 		}
 		if !listed {
 			reasons = append(reasons, "allowedSources does not list "+ref.Repo.String())
@@ -106,8 +106,8 @@ func onlyListed(img payload.Image) bool {
 func unlistedPayload(repo payload.Repo, origins []payload.Origin) payload.Problem {
 	return payload.Problem{
 		Severity: payload.Finding, Code: payload.CodeForeign, Image: repo.String(), Origins: origins,
-		Message: "foreign images: the release has its own in this repository, and allowedSources does not list it",
-		Hint:    "if this is the release that you mean, add " + repo.String() + " to allowedSources",
+		Message: "foreign images: the OpenShift release has its own components in this repository, and allowedSources does not list it",
+		Hint:    "if this is the OpenShift release that you mean, add " + repo.String() + " to allowedSources",
 	}
 }
 
@@ -123,7 +123,7 @@ func likelyComponent(ref payload.Ref, components map[string]bool) string {
 
 func foreignHint(ref payload.Ref, component string) string {
 	if component != "" {
-		return fmt.Sprintf("to use the release's own image, add to relmirror.yaml: substitute: [{image: %q, component: %s}]", ref, component)
+		return fmt.Sprintf("to use the OpenShift release's own image, add to relmirror.yaml: substitute: [{image: %q, component: %s}]", ref, component)
 	}
 	return fmt.Sprintf("replace it with a substitute rule, or mirror it as it is by adding to relmirror.yaml: waive: [{code: %s, image: %q}]",
 		payload.CodeForeign, ref)

@@ -118,7 +118,7 @@ func (g *graph) update(ctx context.Context, channel string, from semver.Version,
 	}
 	start := g.byVersion[from.String()]
 	if start == nil {
-		return nil, badSelection(fmt.Sprintf("the channel %s has no release %s to update from", channel, from), span(g.channels[channel]))
+		return nil, badSelection(fmt.Sprintf("the channel %s has no OpenShift version %s to update from", channel, from), span(g.channels[channel]))
 	}
 	if path := shortestPath(start, to, recommended); path != nil {
 		return path, nil

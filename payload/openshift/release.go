@@ -208,7 +208,7 @@ func (rel *release) addComponent(v platform, file string, role payload.Role, c p
 	}
 	if c.Image.Digest == "" {
 		rel.Problems = append(rel.Problems, img.Problem(payload.Warning, CodeUnpinned,
-			"the release names its component "+c.Name+" by tag, so its signature does not cover it", ""))
+			"the OpenShift release names its component "+c.Name+" by tag, so its signature does not cover it", ""))
 	}
 	rel.Release.Components = append(rel.Release.Components, c)
 	rel.Images = append(rel.Images, img)

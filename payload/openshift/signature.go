@@ -147,19 +147,19 @@ func (rel *release) reportUnverified(unread, invalid error) {
 	switch {
 	case invalid != nil:
 		rel.Problems = append(rel.Problems, rel.image.Problem(payload.Finding, CodeBadSignature,
-			"none of its signatures is valid: "+invalid.Error(), "check the release's name, or give its signer's key with --release-key"))
+			"none of its signatures is valid: "+invalid.Error(), "check the name of the OpenShift release image, or give its signer's key with --release-key"))
 	case unread != nil:
 		rel.Problems = append(rel.Problems, rel.image.Problem(rel.unsignedSeverity(payload.Finding), CodeUnsigned,
 			"its signature could not be fetched: "+unread.Error(),
 			"run again, name another store with --signature-store, or waive "+string(CodeUnsigned)+" in relmirror.yaml"))
 	default:
-		rel.reportUnsigned("no store has a signature of it")
+		rel.reportUnsigned("no signature store has a signature of it")
 	}
 }
 
 func (rel *release) reportUnsigned(why string) {
 	rel.Problems = append(rel.Problems, rel.image.Problem(rel.unsignedSeverity(payload.Warning), CodeUnsigned,
-		"the release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force"))
+		"the OpenShift release is not verified: "+why, "it can be installed, but an update to it needs oc adm upgrade --force"))
 }
 
 // unsignedSeverity is a finding if the user asked for a signer, and a warning for a build that nobody signs.
@@ -212,7 +212,7 @@ func verify(signature []byte, ring openpgp.EntityList, want digest.Digest) error
 func readSigned(signature []byte, ring openpgp.EntityList) ([]byte, error) {
 	message, err := openpgp.ReadMessage(bytes.NewReader(signature), ring, nil, nil)
 	if err != nil {
-		return nil, fmt.Errorf("it is no OpenPGP message: %w", err)
+		return nil, fmt.Errorf("it is not an OpenPGP message: %w", err)
 	}
 	// The library checks the signature when the body ends, and reports no error for an unknown signer.
 	body, err := io.ReadAll(io.LimitReader(message.UnverifiedBody, maxSignatureSize))
@@ -247,11 +247,11 @@ func checkClaim(body []byte, want digest.Digest) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&claim); err != nil {
-		return fmt.Errorf("what it signs is no image signature: %w", err)
+		return fmt.Errorf("what it signs is not an image signature: %w", err)
 	}
 	switch critical := claim.Critical; {
 	case critical.Type != "atomic container signature" || critical.Identity.Reference == "":
-		return errors.New("what it signs is no image signature")
+		return errors.New("what it signs is not an image signature")
 	case critical.Image.Digest != want:
 		return fmt.Errorf("it signs another image, %q", critical.Image.Digest)
 	}

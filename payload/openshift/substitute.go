@@ -85,7 +85,7 @@ func (s *substituter) addRule(rule payload.SubstituteRule) {
 		s.problems = append(s.problems, payload.Problem{
 			Severity: payload.BadInput, Code: CodeSubstitution, Image: string(rule.Image),
 			Message: "its substitute rule cannot be applied: " + err.Error(),
-			Hint:    "relmirror list --release REF shows a release's components",
+			Hint:    "relmirror list --release REF shows an OpenShift release's components",
 		})
 		return
 	}
@@ -123,7 +123,7 @@ func (s *substituter) addPlaceholders(doc payload.Document) {
 // component returns the image of that name in the newest release that has one.
 func (s *substituter) component(name string) (payload.Ref, error) {
 	if len(s.releases) == 0 {
-		return payload.Ref{}, fmt.Errorf("the component %s needs a release among the sources", name)
+		return payload.Ref{}, fmt.Errorf("the component %s needs an OpenShift release among the sources: add one with --release", name)
 	}
 	var image payload.Ref
 	var version string
@@ -134,11 +134,11 @@ func (s *substituter) component(name string) (payload.Ref, error) {
 		case image.IsZero():
 			image, version = release.Components[i].Image, release.Version
 		case release.Version == version && release.Components[i].Image != image:
-			return payload.Ref{}, fmt.Errorf("two releases of version %s have different components %s", version, name)
+			return payload.Ref{}, fmt.Errorf("two OpenShift releases of version %s have different components %s", version, name)
 		}
 	}
 	if image.IsZero() {
-		return image, fmt.Errorf("the release has no component %s", name)
+		return image, fmt.Errorf("the OpenShift release has no component %s", name)
 	}
 	return image, nil
 }

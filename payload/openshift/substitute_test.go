@@ -89,11 +89,11 @@ func TestSubstitutionsThatCannotBeMade(t *testing.T) {
 		sources payload.Sources
 		rules   []payload.SubstituteRule
 	}{
-		"needs a release among the sources": {rules: byComponent("cli")},
-		"has no component clii":             {payload.Sources{Releases: one}, byComponent("clii")},
-		"either with or component":          {rules: byComponent("")},
-		"have different components cli":     {payload.Sources{Releases: append([]payload.Release{twin}, one...)}, byComponent("cli")},
-		"pinned where it cannot be":         {payload.Sources{Releases: one, Images: named(payload.RoleRelatedImage, imagetest.Pinned("up.test/a", ""))}, byComponent("cli")},
+		"needs an OpenShift release among the sources": {rules: byComponent("cli")},
+		"has no component clii":                        {payload.Sources{Releases: one}, byComponent("clii")},
+		"either with or component":                     {rules: byComponent("")},
+		"have different components cli":                {payload.Sources{Releases: append([]payload.Release{twin}, one...)}, byComponent("cli")},
+		"pinned where it cannot be":                    {payload.Sources{Releases: one, Images: named(payload.RoleRelatedImage, imagetest.Pinned("up.test/a", ""))}, byComponent("cli")},
 		"for os here and for cli in a/": {sources: payload.Sources{Releases: one, Documents: []payload.Document{
 			pairs("a/image-references", "cli", "ph.test/x:1"), pairs("b/image-references", "os", "ph.test/x:1"),
 		}}},

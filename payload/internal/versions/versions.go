@@ -30,7 +30,7 @@ func parse(text string) (end *semver.Version, err error) {
 	if text != "" {
 		version, err := semver.Parse(strings.TrimPrefix(text, "v"))
 		if err != nil {
-			return nil, fmt.Errorf("%q is not a whole version, such as 4.18.1", text)
+			return nil, fmt.Errorf("%q is not a full version, such as 4.18.1", text)
 		}
 		end = &version
 	}

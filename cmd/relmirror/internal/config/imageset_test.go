@@ -98,7 +98,7 @@ func TestOpenShiftSettingsThatAreRefused(t *testing.T) {
 		{set("additionalImages: [{name: a.test/b, targetRepo: c}, {name: a.test/b, targetRepo: d}]"), "a second targetCatalog or targetRepo"},
 		{"releases: [{channel: a, nightly: b}]", "exactly one of"},
 		{"releases: [{release: a.test/b, minVersion: 1.0.0}]", "with a channel only"},
-		{"releases: [{channel: a, minVersion: 4.10}]", `"4.10" is not a whole version`},
+		{"releases: [{channel: a, minVersion: 4.10}]", `"4.10" is not a full version`},
 		{"catalogs: [{catalog: a.test/b, name: My_Name}]", "lower-case"},
 		{"catalogs: [{catalog: a.test/b, packages: [{name: c, minVersion: 2.0.0, maxVersion: 1.0.0}]}]", "is above the highest"},
 	} {

@@ -128,7 +128,7 @@ func parseAddress(location string) (*url.URL, error) {
 	address, err := url.Parse(location)
 	if err != nil || (address.Scheme != "https" && address.Scheme != "http") || address.Host == "" {
 		shown, _, _ := strings.Cut(payload.HidePasswords(location), "?")
-		return nil, fmt.Errorf("%q is no http or https address", shown)
+		return nil, fmt.Errorf("%q is not an http or https address", shown)
 	}
 	return address, nil
 }

@@ -16,7 +16,7 @@ import (
 func (d Download) Unpack(limits payload.Limits) (files []payload.Document, err error) {
 	unzipped, err := gzip.NewReader(bytes.NewReader(d.Data))
 	if err != nil {
-		return nil, fmt.Errorf("%s is no gzipped archive: %w", d.Request, err)
+		return nil, fmt.Errorf("%s is not a gzipped archive: %w", d.Request, err)
 	}
 	limit := limits.OrDefault().DecodedSize
 	bounded := &io.LimitedReader{R: unzipped, N: limit}

@@ -97,7 +97,7 @@ func NotLocked(request string) payload.Problem {
 func Changed(pin payload.Fetched, got digest.Digest) payload.Problem {
 	return payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeNotLocked, Message: fmt.Sprintf("%s has changed: the lock has %s, and it is now %s", pin.Request, pin.Digest, got),
-		Hint: "if you trust the new content, make a new lock; the earlier content is in media or a release record that was made with this one",
+		Hint: "if you trust the new content, make a new lock; to keep the earlier content, use media or a release record that was made with this lock",
 	}
 }
 

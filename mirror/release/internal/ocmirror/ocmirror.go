@@ -86,7 +86,7 @@ func Find(ctx context.Context, registry payload.Reader, m payload.Mirror) (found
 	lists, err := work.Map(paths, len(paths), func(below string) ([]string, error) {
 		tags, err := registry.Tags(ctx, repoAt(m, below))
 		if errors.Is(err, payload.ErrUnreachable) {
-			return nil, fmt.Errorf("looking for releases in %s: %w", repoAt(m, below), err)
+			return nil, fmt.Errorf("looking for OpenShift releases in %s: %w", repoAt(m, below), err)
 		}
 		return tags, ctx.Err()
 	})
@@ -124,9 +124,9 @@ func (r Repositories) CheckLayout(m payload.Mirror, images []payload.Image) payl
 	}
 	return payload.Problems{{
 		Severity: payload.Warning, Code: CodeOtherLayout,
-		Message: fmt.Sprintf("%s has releases from oc-mirror or oc adm release mirror, which the %s layout does not use: releases are copied "+
+		Message: fmt.Sprintf("%s has OpenShift releases from oc-mirror or oc adm release mirror, which the %s layout does not use: they are copied "+
 			"again, CatalogSources get other names, and the mirror sets can conflict with those that your clusters have", theirs, m.Layout),
-		Hint: "to build on what is there, add --layout oc-mirror",
+		Hint: "to reuse what is already in the mirror, add --layout oc-mirror",
 	}}
 }
 

@@ -166,7 +166,7 @@ func (y *Yield) Repository(env Env, at payload.Origin, r checkout.Request) (_ ch
 		y.Report(NotFollowed(at, fmt.Errorf("it needs the git repository %s: %w", url, err),
 			fmt.Sprintf("check it out, and add --repo '%s=DIR'; if it is this very repository, DIR is its root", url)))
 	case assumed:
-		y.Report(Assumed(at, fmt.Sprintf("the checkout around the sources is taken to be the git repository %s, since it has %s", url, path.Clean(r.Path)),
+		y.Report(Assumed(at, fmt.Sprintf("the checkout that contains the sources is assumed to be the git repository %s, since it has %s", url, path.Clean(r.Path)),
 			fmt.Sprintf("say where the repository is with --repo '%s=DIR'", url)))
 	}
 	return folder, err == nil

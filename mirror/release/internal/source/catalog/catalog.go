@@ -98,8 +98,8 @@ func (e Entry) yield(env source.Env, result *olm.Result, others []payload.Catalo
 	}
 	y.Artifacts = []payload.Artifact{*result.Artifact}
 	if env.InMirror(catalog.Source.Repo) {
-		y.Report(e.refuse("the catalog is under --to, so it would stay as it is and offer operators that are not mirrored",
-			"name it by its upstream, or take it whole with --bundles all and no --package"))
+		y.Report(e.refuse("the catalog image is already in the mirror (under --to), so it would stay as it is and offer operators that are not mirrored",
+			"name the catalog by its upstream address, or mirror all of it with --bundles all and no --package"))
 	}
 	return y
 }

@@ -22,7 +22,7 @@ func parseTemplate(text []byte) (json.RawMessage, error) {
 	case err != nil:
 		return nil, err
 	case object.Kind != "CatalogSource":
-		return nil, errors.New("it is no CatalogSource")
+		return nil, errors.New("it is not a CatalogSource")
 	case object.Spec.ConfigMap != "" || (object.Spec.SourceType != "" && object.Spec.SourceType != "grpc"):
 		return nil, errors.New("a mirrored catalog is served from its image: remove configMap, and set sourceType to grpc")
 	}

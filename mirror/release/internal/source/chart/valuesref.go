@@ -50,7 +50,7 @@ func (r ValuesRef) reportMissing(y *source.Yield) {
 		what = r.Key + " in " + what
 	}
 	if at := r.Ref.Origin(); r.Optional {
-		y.Report(source.Assumed(at, fmt.Sprintf("%s takes optional values from %s, which the sources do not have; it is taken to be absent", at.Object, what), hint))
+		y.Report(source.Assumed(at, fmt.Sprintf("%s takes optional values from %s, which the sources do not have; relmirror assumes that the cluster does not have it either", at.Object, what), hint))
 	} else {
 		y.Report(source.NotFollowed(at, fmt.Errorf("it takes values from %s, which the sources do not have, and these may name images or turn on components", what), hint))
 	}

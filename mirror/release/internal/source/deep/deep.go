@@ -145,7 +145,7 @@ func knownNames(env source.Env, images []payload.Image) (known []payload.Ref) {
 func (s Search) unmatched(images []payload.Image) (problems payload.Problems) {
 	for _, pattern := range s.Patterns {
 		if !slices.ContainsFunc(images, Search{Patterns: []payload.Pattern{pattern}}.selects) {
-			problems = append(problems, report.At("--deep", payload.BadInput, report.CodeUsage, fmt.Sprintf("%s is no file, and matches no image", pattern),
+			problems = append(problems, report.At("--deep", payload.BadInput, report.CodeUsage, fmt.Sprintf("%s is not a file, and matches no image", pattern),
 				"relmirror list -o name prints the names that patterns are matched against"))
 		}
 	}

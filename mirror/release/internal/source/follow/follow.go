@@ -44,12 +44,12 @@ func (f Rule) Read(ctx context.Context, env source.Env) (y source.Yield, _ error
 		switch img := f.image(tag); {
 		case slices.Contains(there, tag):
 		case env.Pins != nil: // The lock may be an older one, given on purpose.
-			y.Report(img.Problem(payload.Warning, payload.CodeNotLocked, "the lock lacks this tag, which the last run followed, so it leaves the release",
-				"if upstream has dropped it, the mirror has it until the last release with it is pruned"))
+			y.Report(img.Problem(payload.Warning, payload.CodeNotLocked, "the lock lacks this tag, which the last run followed, so the image is no longer part of the release",
+				"if upstream has dropped it, the mirror keeps the image until the last release record that has it is pruned"))
 		default:
 			y.Partial = true
 			y.Report(img.Problem(payload.Failure, payload.CodeNotFound, "upstream has dropped this tag, which the last run followed",
-				"accept its loss with --exclude "+img.Source.String()))
+				"to continue without it, add --exclude "+img.Source.String()))
 		}
 	}
 	if y.Partial {

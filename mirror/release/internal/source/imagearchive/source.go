@@ -101,7 +101,7 @@ func (r *reader) add(root ocispec.Descriptor) {
 	}
 	if len(lacking) > 0 {
 		r.report(payload.Warning, codeArchive, name.String(),
-			"the archive lacks "+strings.Join(lacking, ", ")+", so the image goes without them and has another digest in the mirror",
+			"the archive lacks "+strings.Join(lacking, ", ")+", so the image is copied without them and has another digest in the mirror",
 			"save all platforms, as ctr images export --all-platforms does, or choose those that it has with --platform")
 	}
 	r.checkPin(name, root.Digest)
@@ -157,7 +157,7 @@ func (r *reader) nameOf(root ocispec.Descriptor) (payload.Ref, error) {
 	if err == nil {
 		r.report(payload.Warning, codeArchive, name.String(),
 			"the archive gives no repository for this image, so it is named after the archive, and no manifest is pointed at it",
-			"save it with its whole name, as in: skopeo copy docker://HOST/PATH:TAG oci:DIR:HOST/PATH:TAG")
+			"save it with its full name, as in: skopeo copy docker://HOST/PATH:TAG oci:DIR:HOST/PATH:TAG")
 	}
 	return name, err
 }

@@ -17,9 +17,9 @@ func checkNoSettings(f source.File) payload.Problems {
 	var message string
 	switch {
 	case isImageSet(payload.Text(f.Data)):
-		message = "an ImageSetConfiguration is no source: read as one, its releases and operators are not taken"
+		message = "an ImageSetConfiguration is a configuration file, not a source: unless it is given with -c, its OpenShift releases and operators are not mirrored"
 	case filepath.Base(f.Name) == "relmirror.yaml":
-		message = "a relmirror.yaml is no source: read as one, its sources and settings are not taken"
+		message = "a relmirror.yaml is a configuration file, not a source: unless it is given with -c, its sources and settings are ignored"
 	default:
 		return nil
 	}

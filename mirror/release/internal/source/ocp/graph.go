@@ -99,7 +99,7 @@ func (g Graph) rebuild(ctx context.Context, env source.Env, locked payload.Image
 	}
 	y.Report(locked.Problem(payload.Warning, payload.CodeUnreadable,
 		"the lock's update graph image cannot be built again: "+report.Unreadable(cmp.Or(err, errDataChanged))[0].Message,
-		"if the destination lacks it, copy it from a mirror with --from, or make a new lock; to hold the data still, download it and name the file with --graph-data"))
+		"if the destination lacks it, copy it from a mirror with --from, or make a new lock; to keep the graph data from changing, download it and name the file with --graph-data"))
 	return y
 }
 

@@ -74,7 +74,7 @@ func (e Entry) images(ctx context.Context, pins *source.Pins, web *http.Client) 
 		refs, err := openshift.Join(ctx, web, e.Through)
 		// There need be no update from one channel to the next: they may be for different clusters.
 		if p, ok := errors.AsType[payload.Problem](err); ok && p.Severity == payload.BadInput {
-			err = payload.Problem{Severity: payload.Warning, Code: p.Code, Message: "no releases are added between the channels: " + p.Message}
+			err = payload.Problem{Severity: payload.Warning, Code: p.Code, Message: "no OpenShift versions are added between the channels: " + p.Message}
 		}
 		return refs, err
 	case e.Nightly.Stream != "":
@@ -105,7 +105,7 @@ func (e Entry) locked(pins *source.Pins) ([]payload.Ref, error) {
 	}
 	return nil, payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeNotLocked,
-		Message: "the lock has no release for this entry", Hint: "make a new lock from these sources",
+		Message: "the lock has no OpenShift release for this entry", Hint: "make a new lock from these sources",
 	}
 }
 

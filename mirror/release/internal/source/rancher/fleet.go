@@ -149,7 +149,7 @@ func matchesAll(customization object.Value) bool {
 // assumeCustomized is for a bundle that cannot be installed without a customization, as when those hold the values
 // that its chart requires.
 func (b bundle) assumeCustomized(problems payload.Problems) (y source.Yield) {
-	y.Report(source.Assumed(b.options.Origin(), "every cluster is taken to match a customization, since without one "+problems[len(problems)-1].Message,
+	y.Report(source.Assumed(b.options.Origin(), "every cluster is assumed to match a customization, since without one "+problems[len(problems)-1].Message,
 		"add a last customization with clusterSelector: {} for the other clusters"))
 	return y
 }

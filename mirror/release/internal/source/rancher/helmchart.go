@@ -113,7 +113,7 @@ func (h helmChart) load(ctx context.Context, env source.Env, y *source.Yield) (c
 		dir := path.Dir(path.Join("/", h.chart.Origin().File))
 		found, err := chart.InFolder(env.Checkouts.Around(dir), path.Join(dir, "..", path.Join("/", file)))
 		if err != nil {
-			return found, fmt.Errorf("the server has its chart, and ../%s, from this file's folder, is no copy of it", file)
+			return found, fmt.Errorf("its chart is a file on the k3s or RKE2 server, and there is no copy of it at ../%s, relative to this file's folder", file)
 		}
 		return found, nil
 	}
