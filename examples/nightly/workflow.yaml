@@ -1,4 +1,4 @@
-# For .github/workflows/, on a runner that has relmirror and reaches the mirror.
+# Copy this file to .github/workflows/. The runner must have relmirror installed, and be able to reach the mirror.
 name: nightly
 on:
   schedule:
@@ -25,7 +25,7 @@ jobs:
         shell: bash
         run: |
           relmirror sync --publish "$(date -u +%Y%m%d).$GITHUB_RUN_NUMBER.$GITHUB_RUN_ATTEMPT"
-          # Only now: before the first release, some registries deny the list.
+          # List the releases after publishing, because some registries deny access to a repository that does not exist yet.
           previous=$(relmirror releases -o name | head -n -1 | tail -n 1)
           if [ -n "$previous" ]; then
             relmirror diff -o markdown "$previous" relmirror-out/lock.json >> "$GITHUB_STEP_SUMMARY"

@@ -8,7 +8,8 @@ releases:
 catalogs:
   - catalog: registry.redhat.io/redhat/redhat-operator-index:v4.20
     packages: [lvms-operator]
-# Every cluster that pulls from this mirror. Without them, prune deletes a version two weeks after the next one appears.
+# Name every cluster that pulls from this mirror. Otherwise prune deletes an OpenShift version two weeks after
+# the next one appears, even if a cluster still runs it.
 kubernetes:
   kubeconfig: /etc/relmirror/kubeconfig
   protectClusters: [prod, test]

@@ -17,8 +17,8 @@ spec:
             runAsNonRoot: true
             runAsUser: 65532
             seccompProfile: {type: RuntimeDefault}
-          # The prune starts only after a sync that succeeded. To spare what clusters use, mount a kubeconfig in it,
-          # and set kubernetes.protectClusters in relmirror.yaml.
+          # sync is an init container, so that prune starts only if it succeeded. To keep the images that clusters
+          # still use, mount a kubeconfig in the prune container and set kubernetes.protectClusters in relmirror.yaml.
           initContainers:
             - name: sync
               image: &image mirror.example/tools/relmirror:latest

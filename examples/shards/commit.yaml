@@ -1,5 +1,5 @@
-# Run after shards.yaml has completed. It finds every blob in the mirror, writes the manifests and tags,
-# and publishes the release.
+# Run this after the Job in shards.yaml has completed. The layers are in the mirror by then, so this run only
+# writes the image manifests and tags, and publishes the release.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -8,7 +8,7 @@ spec:
   backoffLimit: 2
   podFailurePolicy:
     rules:
-      # Bad input and findings will not get better.
+      # Do not retry after bad input (2) or findings (3): the result would be the same.
       - action: FailJob
         onExitCodes: {operator: In, values: [2, 3]}
   template:

@@ -1,5 +1,5 @@
-# Four pods copy a share each, and publish nothing. commit.yaml follows.
-# docs/scheduled-refresh.md makes the ConfigMaps and the Secret.
+# Four pods each copy a share of the layers, and publish nothing. Run commit.yaml when they have finished.
+# docs/scheduled-refresh.md shows how to create the ConfigMaps and the Secret that they need.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -13,7 +13,7 @@ spec:
   backoffLimitPerIndex: 3
   podFailurePolicy:
     rules:
-      # Bad usage or input will not get better.
+      # Do not retry after bad usage or input: the result would be the same.
       - action: FailJob
         onExitCodes: {operator: In, values: [2]}
   template:
@@ -26,7 +26,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         seccompProfile: {type: RuntimeDefault}
-      # Shards gain nothing from sharing a node's link.
+      # Spread the pods over the nodes, so that each has a network link to itself.
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
