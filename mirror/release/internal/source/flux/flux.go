@@ -63,15 +63,15 @@ func unusedCharts(read source.Yield) (sources []source.Source) {
 
 func unused(o object.Object) source.Source {
 	at := o.Origin()
-	return source.Unfollowed(source.Assumed(at, at.Object+" is taken to be unused, since no HelmRelease in the sources names it, and keeps its address",
-		"remove it: with no way upstream it never becomes ready, and holds up a Kustomization that waits for it"))
+	return source.Unfollowed(source.Assumed(at, at.Object+" is assumed to be unused, since no HelmRelease in the sources names it, so it keeps its upstream address",
+		"remove it: without access to upstream it never becomes ready, and holds up a Kustomization that waits for it"))
 }
 
 // resourceSets reports the Flux Operator's ResourceSets, which it expands in the cluster.
 func resourceSets(read source.Yield) (sources []source.Source) {
 	for _, o := range read.Objects(operatorGroup, "ResourceSet") {
 		sources = append(sources, source.Unfollowed(source.NotFollowed(o.Origin(), errors.New("the Flux Operator expands its templates in the cluster"),
-			`add the output of "flux-operator build resourceset" to the sources, and waive this`)))
+			`add the output of "flux-operator build resourceset" to the sources, and waive this finding in relmirror.yaml`)))
 	}
 	return sources
 }
