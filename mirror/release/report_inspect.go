@@ -22,10 +22,9 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-const (
-	codeNotAtHand      payload.Code = "content-not-at-hand"
-	concurrentInspects              = 16
-)
+const codeNotAtHand payload.Code = "content-not-at-hand"
+
+const concurrentInspects = 16
 
 // An inspector adds to what a lock says of an image that which only its content shows.
 type inspector struct {

@@ -193,7 +193,7 @@ func unpack(place string, archive []byte) (*chart.Chart, error) {
 		}
 	}
 	if len(missing) > 0 {
-		return nil, badInput(place, fmt.Errorf("Chart.yaml has dependencies that are missing from charts/: %s", strings.Join(missing, ", ")),
+		return nil, badInput(place, fmt.Errorf("charts/ lacks dependencies that Chart.yaml names: %s", strings.Join(missing, ", ")),
 			`run "helm dependency build" in the chart's directory, or name the published chart with --chart`)
 	}
 	return loaded, nil

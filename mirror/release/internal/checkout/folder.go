@@ -18,10 +18,10 @@ import (
 // A store holds files and folders by name.
 type store interface {
 	// stat follows links, and returns the name that they lead to.
-	stat(name string) (real string, isDir bool, err error)
-	read(real string) (payload.Document, error)
+	stat(name string) (resolved string, isDir bool, err error)
+	read(resolved string) (payload.Document, error)
 	// list returns the sorted names of a folder's entries.
-	list(real string) ([]string, error)
+	list(resolved string) ([]string, error)
 }
 
 // A Folder is a repository, or the content of an artifact. Its methods take paths from its root, with slashes,
@@ -61,7 +61,7 @@ func (f Folder) stat(file string) (string, bool, error) {
 }
 
 // Resolve returns the path that the links in file lead to.
-func (f Folder) Resolve(file string) (real string, isDir bool, err error) {
+func (f Folder) Resolve(file string) (resolved string, isDir bool, err error) {
 	name, isDir, err := f.stat(file)
 	return relative(f.root, name), isDir, err
 }

@@ -71,21 +71,21 @@ func (f *files) names() (names []string) {
 	return names
 }
 
-func (f *files) resolve(file string) (real string, isDir bool, err error) {
+func (f *files) resolve(file string) (resolved string, isDir bool, err error) {
 	if file = path.Join("/", filepath.ToSlash(file)); f.made[file] != nil {
 		return file, false, nil
 	}
 	m, inside := f.locate(file)
-	real, isDir, err = m.Resolve(inside)
-	return path.Join(m.at, real), isDir, err
+	resolved, isDir, err = m.Resolve(inside)
+	return path.Join(m.at, resolved), isDir, err
 }
 
 func (f *files) CleanedAbs(file string) (filesys.ConfirmedDir, string, error) {
-	real, isDir, err := f.resolve(file)
+	resolved, isDir, err := f.resolve(file)
 	if err != nil || isDir {
-		return filesys.ConfirmedDir(filepath.FromSlash(real)), "", err
+		return filesys.ConfirmedDir(filepath.FromSlash(resolved)), "", err
 	}
-	return filesys.ConfirmedDir(filepath.FromSlash(path.Dir(real))), path.Base(real), nil
+	return filesys.ConfirmedDir(filepath.FromSlash(path.Dir(resolved))), path.Base(resolved), nil
 }
 
 func (f *files) Exists(file string) bool {

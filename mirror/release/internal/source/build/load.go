@@ -87,8 +87,8 @@ func Includes(folder checkout.Folder, dir string) (dirs []string) {
 	k := f.open(dir)
 	for _, field := range includeFields {
 		for _, entry := range k.value.Get(field).Strings() {
-			if real, isDir, err := f.resolve(path.Join(dir, entry)); err == nil && isDir && real != dir {
-				dirs = append(dirs, real)
+			if resolved, isDir, err := f.resolve(path.Join(dir, entry)); err == nil && isDir && resolved != dir {
+				dirs = append(dirs, resolved)
 			}
 		}
 	}
@@ -116,7 +116,7 @@ func (l *loader) loadTop(ctx context.Context) (*kustomization, error) {
 			k.append("resources", l.Input.Path)
 		}
 	}
-	l.Overlay.addTo(k)
+	l.addTo(k)
 	l.load(ctx, k)
 	return k, nil
 }
