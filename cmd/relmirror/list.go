@@ -20,9 +20,9 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "Print every image and where it was found",
 		Long: `Print every image that the sources need, and where each was found.
 
-Sources are files, directories or - for standard input, recognised by content:
-manifests, templates, configuration files, image lists, Helm charts and
-Kustomize trees. Local sources need no network.
+Sources are files, directories, URLs or - for standard input, recognised by
+content: manifests, templates, configuration files, image lists, Helm charts and
+Kustomize trees. Only URLs, and charts that the sources name, need the network.
 
 To see what there is to choose from, --packages lists the operators of each
 catalog. Without --catalog, --channel lists the OpenShift versions in a channel.`,

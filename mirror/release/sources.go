@@ -25,7 +25,7 @@ import (
 
 // Sources loads a release from its own files and from upstream.
 type Sources struct {
-	// Paths are files and folders, recognised by their content, or "-" for standard input.
+	// Paths are files, folders and the URLs of files, recognised by their content, or "-" for standard input.
 	Paths    []string
 	Images   []Image
 	Charts   []Chart
@@ -187,7 +187,7 @@ func (src Sources) insideImages(gathered source.Yield, scanned inventory.Scanned
 // roots returns the sources that are named directly.
 func (src Sources) roots(env Env) (roots []source.Source) {
 	for _, path := range src.Paths {
-		roots = append(roots, local.Path(path))
+		roots = append(roots, sourceAt(path))
 	}
 	for _, c := range src.Charts {
 		if address, all := strings.CutSuffix(c.Location, "/*"); all && strings.HasPrefix(address, "http") {
@@ -216,6 +216,17 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 		roots = append(roots, source.Known{Images: convert(src.Images, Image.listed)})
 	}
 	return roots
+}
+
+// sourceAt returns the source for one of [Sources.Paths].
+func sourceAt(path string) source.Source {
+	switch address, _, _ := strings.Cut(path, "?"); {
+	case !strings.HasPrefix(path, "https://") && !strings.HasPrefix(path, "http://"):
+		return local.Path(path)
+	case strings.HasSuffix(address, ".tgz") || strings.HasSuffix(address, ".tar.gz"):
+		return chart.Source{Location: path}
+	}
+	return local.URL(path)
 }
 
 func (o OpenShift) entry() ocp.Entry {

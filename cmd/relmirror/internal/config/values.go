@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// A Path names a local file. In relmirror.yaml it is relative to that file.
+// A Path names a local file. In relmirror.yaml it is relative to that file. A source may also be a URL.
 type Path string
 
 func (p *Path) rebase(dir string) {
-	if *p != "-" && *p != "" && !filepath.IsAbs(string(*p)) {
+	if *p != "-" && *p != "" && !filepath.IsAbs(string(*p)) && !strings.HasPrefix(string(*p), "https://") && !strings.HasPrefix(string(*p), "http://") {
 		*p = Path(filepath.Join(dir, string(*p)))
 	}
 }

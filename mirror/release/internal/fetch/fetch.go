@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,12 @@ func (d Download) Image(kind payload.Kind, origin payload.Origin) payload.Image 
 		img.Digest = d.Digest
 	}
 	return img
+}
+
+// LocalPath returns HOST/PATH, for a copy of a file. It has no password, and never leads out of a folder.
+func (d Download) LocalPath() string {
+	_, address, _ := strings.Cut(d.Request, "://")
+	return path.Join("/", strings.NewReplacer(":", "_", "?", "_").Replace(address))[1:]
 }
 
 // A request has either an artifact or an address.

@@ -17,7 +17,7 @@ import (
 func WarnOfEmptyFiles(gathered source.Yield, scanned Scanned, rep *report.Report) {
 	named, yields := map[string]bool{}, map[string]bool{}
 	for _, name := range gathered.Paths {
-		named[filepath.Clean(name)] = true
+		named[name], named[filepath.Clean(name)] = true, true // A URL is not cleaned.
 	}
 	for reference := range scanned.Manifests.References() {
 		yields[reference.Origin.File] = true

@@ -186,3 +186,9 @@ func Uneditable(at payload.Origin, why, hint string) Editor {
 		return nil, payload.Problems{NotEdited(at, why, hint)}
 	}
 }
+
+// Warns returns an editor that only reports a warning, which is of no use to a run that writes no tree.
+func Warns(p payload.Problem) Editor {
+	p.Severity = payload.Warning
+	return func(Mirror) ([]object.Change, payload.Problems) { return nil, payload.Problems{p} }
+}

@@ -504,10 +504,11 @@
 - &talosManifests
   path: cluster
   starts: unknown
-  when: [$.machine.type=controlplane|init, extraManifests]
+  when: [extraManifests]
+  unless: [$.machine.type=worker] # A patch has no type.
   list: those manifests, after which this finding needs a waiver
   why: Talos downloads the manifests in extraManifests
-- {<<: *talosManifests, when: [$.machine.type=controlplane|init, network.cni.urls], why: Talos downloads the manifests in network.cni.urls}
+- {<<: *talosManifests, when: [network.cni.urls], why: Talos downloads the manifests in network.cni.urls}
 
 # Delivery
 

@@ -37,7 +37,7 @@ func (r *reading) path(ctx context.Context, folder checkout.Folder, dir string) 
 	case has("kustomize"), !has("helm") && build.File(folder, dir) != "":
 		return r.kustomize(ctx, folder, dir)
 	case has("helm"), noChart == nil:
-		found, err := chart.InFolder(folder, dir)
+		found, err := chart.InFolder(ctx, r.env, folder, dir)
 		if err != nil {
 			return r.fail(err, "")
 		}

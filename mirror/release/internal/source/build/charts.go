@@ -42,7 +42,7 @@ func (l *loader) release(ctx context.Context, k *kustomization, entry object.Val
 	name, version, repo := entry.Get("name"), entry.Get("version"), entry.Get("repo")
 	if repo.String() == "" {
 		m, home := l.files.locate(path.Join(k.dir, cmp.Or(k.value.Get("helmGlobals", "chartHome").String(), "charts")))
-		r.Chart, err = chart.InFolder(m.Folder, path.Join(home, name.String()))
+		r.Chart, err = chart.InFolder(ctx, l.env, m.Folder, path.Join(home, name.String()))
 		return r, err
 	}
 	d, err := l.env.Fetch.Chart(ctx, repo.String(), name.String(), version.String())

@@ -72,8 +72,7 @@ func (l *loader) download(ctx context.Context, k *kustomization, entry object.Va
 		l.yield.Report(source.NotFollowed(entry.Origin(), err, "download the file into the repository, and name it by its path"))
 		return ""
 	}
-	_, public, _ := strings.Cut(d.Request, "://")
-	local := path.Join(vendorDir, path.Join("/", strings.NewReplacer(":", "_", "?", "_").Replace(public)))
+	local := path.Join(vendorDir, d.LocalPath())
 	if dir := l.files.name(k.dir); dir != "" {
 		l.vendored = append(l.vendored, path.Join(dir, local))
 		l.yield.Added = append(l.yield.Added, payload.Document{Path: path.Join(dir, local), Data: d.Data})

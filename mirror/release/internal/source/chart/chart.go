@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -52,6 +53,11 @@ func (s Source) Read(ctx context.Context, env source.Env) (y source.Yield, _ err
 	if err == nil {
 		y.Artifacts, err = Artifacts(chart)
 	}
+	if errors.Is(err, errDependency) {
+		y.Report(source.NotFollowed(payload.Origin{File: path.Join(checkout.Name(s.Location), "Chart.yaml"), Object: "the chart"}, err,
+			`run "helm dependency build" in the chart's directory, or name the published chart with --chart`))
+		return s.standing(env, y), nil
+	}
 	if err != nil {
 		y.Report(report.UnreadableAt(s.place(), err)...)
 		return s.standing(env, y), nil
@@ -91,6 +97,17 @@ func (s Source) load(ctx context.Context, env source.Env, y *source.Yield) (payl
 		}
 		return isCredential
 	})
+	if err != nil && files.Exists(filepath.Join(s.Location, "Chart.yaml")) {
+		// It may only lack its dependencies. Any other fault is best told by the first error, which has the user's path.
+		dir := checkout.Name(s.Location)
+		switch built, buildErr := InFolder(ctx, env, env.Checkouts.Around(dir), dir); {
+		case errors.Is(buildErr, errDependency):
+			err = buildErr
+		case buildErr == nil && len(built.vendored) > 0:
+			built.vendor(payload.Origin{File: dir}, y)
+			return payload.Chart{Name: built.name, Source: built.Source, Archive: built.Data}, "", nil
+		}
+	}
 	return chart, "", err
 }
 

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
 	"path"
@@ -27,21 +28,38 @@ type Package struct {
 	templates map[string]payload.Document
 	// changed, if set, is the archive that is rendered. The mirror gets the original.
 	changed []byte
+	// vendored are the dependencies that its folder lacked, and fetched the pins of those that were downloaded.
+	vendored []payload.Document
+	fetched  []payload.Fetched
 }
 
 // Downloaded returns the chart that a fetcher gave.
 func Downloaded(d fetch.Download) Package { return Package{Download: d} }
 
-// InFolder returns the chart whose directory or archive is at a path of folder.
-func InFolder(folder checkout.Folder, at string) (p Package, err error) {
-	files, err := chartFiles(folder, at)
+// InFolder returns the chart whose directory or archive is at a path of folder. The dependencies that a directory
+// lacks are packaged with it.
+func InFolder(ctx context.Context, env source.Env, folder checkout.Folder, at string) (Package, error) {
+	return builder{fetcher: env.Fetch, folder: folder}.load(ctx, at)
+}
+
+func (b builder) load(ctx context.Context, at string) (p Package, err error) {
+	files, err := chartFiles(b.folder, at)
 	if err != nil {
 		return p, err
 	}
-	chart, err := helm.LoadFiles(at, files)
-	p = Package{Download: fetch.Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, name: chart.Name, templates: map[string]payload.Document{}}
+	var needed dependencies
+	if b.folder.IsDir(at) {
+		if needed, err = b.build(ctx, at, files); err != nil {
+			return p, err
+		}
+	}
+	chart, err := helm.LoadFiles(at, slices.Concat(files, needed.archives))
+	p = Package{
+		Download: fetch.Download{Fetched: payload.Fetched{Source: chart.Source}, Data: chart.Archive}, name: chart.Name,
+		files: needed.files, templates: map[string]payload.Document{}, vendored: needed.archives, fetched: needed.fetched,
+	}
 	for _, f := range files {
-		if name := folder.Name(path.Join(at, f.Path)); name != "" {
+		if name := b.folder.Name(path.Join(at, f.Path)); name != "" {
 			p.files, p.templates[f.Path] = append(p.files, name), payload.Document{Path: name, Data: f.Data}
 		}
 	}

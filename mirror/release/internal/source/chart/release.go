@@ -32,6 +32,8 @@ type Release struct {
 	Values []Layer
 	// NewValues is the mapping that gains the keys which no layer has. It should be one that overrides the others.
 	NewValues object.Value
+	// ValuesList, for a holder that lists its values, takes the place of NewValues: it gains a mapping with those keys.
+	ValuesList *object.Value
 	// Transformed, if set, selects the rendered files that go through Kustomize or the like before they are applied.
 	// Their paths start below the chart's folder, as in "hooks/templates/job.yaml".
 	Transformed func(payload.Document) bool
@@ -67,6 +69,9 @@ func (r Release) Install(ctx context.Context, env source.Env, y *source.Yield) (
 	if err != nil {
 		y.Report(source.NotFollowed(at, err, "check its values; if the chart asks about the cluster, describe that with --kube-version and --api-versions"))
 		return nil, false
+	}
+	if r.ValuesList != nil {
+		r.NewValues = *r.ValuesList
 	}
 	c.Installs = []source.Install{{
 		Holder: at, NewValues: object.Key(r.NewValues),
@@ -145,6 +150,7 @@ func (r Release) addPackage(c payload.Chart, y *source.Yield) {
 	origin.Role = payload.RoleChart
 	y.Artifacts, y.Installed = append(y.Artifacts, artifacts...), append(y.Installed, r.Chart.Image(payload.KindChart, origin))
 	y.Applied = append(y.Applied, r.Chart.files...)
+	r.Chart.vendor(r.Holder.Origin(), y)
 	for _, l := range r.Values {
 		for _, p := range l.Value.Places() {
 			if len(p.Path) == 1 { // a values file

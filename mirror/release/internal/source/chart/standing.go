@@ -37,7 +37,7 @@ func (t InTree) Key() string { return t.Dir }
 
 // Read implements [source.Source].
 func (t InTree) Read(ctx context.Context, env source.Env) (source.Yield, error) {
-	found, err := InFolder(env.Checkouts.Around(t.Dir), t.Dir)
+	found, err := InFolder(ctx, env, env.Checkouts.Around(t.Dir), t.Dir)
 	if err != nil {
 		return source.Yield{}, err
 	}

@@ -115,14 +115,29 @@ func (r Release) changes(merged object.Value, wanted []byte) (changes []object.C
 	if err != nil {
 		return nil, err
 	}
+	added := map[string]any{}
 	for _, part := range object.Diff(merged.Data(), docs[0].Data()) {
-		if own := r.changeInLayer(part); own != nil {
+		switch own := r.changeInLayer(part); {
+		case own != nil:
 			changes = append(changes, own...)
-		} else {
+		case r.ValuesList != nil:
+			added = loader.MergeMaps(added, nested(part.Keys, part.Data))
+		default:
 			changes = append(changes, r.NewValues.Get(part.Keys...).Set(part.Data)...)
 		}
 	}
+	if len(added) > 0 {
+		changes = append(changes, r.ValuesList.Append(added))
+	}
 	return changes, nil
+}
+
+// nested returns the mapping that has data under keys.
+func nested(keys []string, data any) map[string]any {
+	if len(keys) > 1 {
+		data = nested(keys[1:], data)
+	}
+	return map[string]any{keys[0]: data}
 }
 
 func (r Release) changeInLayer(part object.Part) []object.Change {

@@ -90,7 +90,7 @@ func (r *reading) chart(ctx context.Context, from link, release *chart.Release) 
 		valuesFile = release.Chart.Values
 	} else if folder, found := r.folder(ctx, from, spec.Get("chart").String()); found {
 		var err error
-		release.Chart, err = chart.InFolder(folder, spec.Get("chart").String())
+		release.Chart, err = chart.InFolder(ctx, r.env, folder, spec.Get("chart").String())
 		ok = err == nil || r.fail(err, "")
 		valuesFile = func(file string) ([]chart.Layer, error) { return chart.ValuesFile(folder, file) }
 	}

@@ -54,9 +54,9 @@ func absentHint(name string) string {
 	_, notRef := payload.ParseRef(strings.TrimPrefix(strings.TrimPrefix(name, "oci://"), "docker://"))
 	switch {
 	case strings.HasPrefix(name, "https://") || strings.HasPrefix(name, "http://"):
-		return "arguments are local paths: download a manifest first, or pipe it to -; name a remote chart with --chart"
+		return "this command takes no URL: download the file first, or pipe it to -"
 	case notRef == nil && strings.ContainsAny(name, ":@"):
-		return "arguments are local paths: name an image with --image, and a remote chart with --chart"
+		return "arguments are files and folders: name an image with --image, and a remote chart with --chart"
 	}
 	return "check the path"
 }

@@ -99,7 +99,7 @@ func (d *deployment) load(ctx context.Context) (found chart.Package, ok bool) {
 	case helm.Get("repo").String() != "" || archiveURL.MatchString(name):
 		found, err = download(ctx, d.env, &d.Yield, helm, func(source.Mirror) []object.Change { return nil })
 	case d.has(name):
-		found, err = chart.InFolder(d.folder(), path.Join(d.bundle.dir, name))
+		found, err = chart.InFolder(ctx, d.env, d.folder(), path.Join(d.bundle.dir, name))
 	case build.IsRemote(name):
 		request := build.GitRequest(name)
 		request.From = d.bundle.entry
@@ -107,7 +107,7 @@ func (d *deployment) load(ctx context.Context) (found chart.Package, ok bool) {
 		if !ok {
 			return found, false
 		}
-		found, err = chart.InFolder(folder, path.Clean(request.Path))
+		found, err = chart.InFolder(ctx, d.env, folder, path.Clean(request.Path))
 	default:
 		err = fmt.Errorf("it has no repo, and no folder %s, for its chart", name)
 	}

@@ -107,11 +107,11 @@ func (h helmChart) load(ctx context.Context, env source.Env, y *source.Yield) (c
 			return chart.Package{}, fmt.Errorf("chartContent is not base64: %w", err)
 		}
 		y.Kept = append(y.Kept, content.Places()...)
-		return chart.InFolder(checkout.Artifact([]payload.Document{{Path: "chartContent", Data: archive}}, nil), "chartContent")
+		return chart.InFolder(ctx, env, checkout.Artifact([]payload.Document{{Path: "chartContent", Data: archive}}, nil), "chartContent")
 	}
 	if file, isStatic := strings.CutPrefix(spec.Get("chart").String(), staticCharts); isStatic {
 		dir := path.Dir(path.Join("/", h.chart.Origin().File))
-		found, err := chart.InFolder(env.Checkouts.Around(dir), path.Join(dir, "..", path.Join("/", file)))
+		found, err := chart.InFolder(ctx, env, env.Checkouts.Around(dir), path.Join(dir, "..", path.Join("/", file)))
 		if err != nil {
 			return found, fmt.Errorf("its chart is a file on the k3s or RKE2 server, and there is no copy of it at ../%s, relative to this file's folder", file)
 		}
