@@ -52,7 +52,7 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 	if len(result.Problems) == 0 && !slices.ContainsFunc(jobs, stopsTheRun) {
 		tags := newTagger(c.writer, jobs, opts)
 		c.transfer(ctx, jobs, tags)
-		if c.checkNamesInMirror(ctx, jobs, tags.contested) {
+		if dropped := dropFailedSamples(jobs); c.checkNamesInMirror(ctx, jobs, tags.contested) || dropped {
 			result.Placement, result.Problems = place(names, jobs)
 		}
 	}
@@ -156,6 +156,18 @@ func place(names naming, jobs []*job) (*payload.Placement, payload.Problems) {
 
 func targetsOf(placement *payload.Placement) []payload.Target {
 	return cmp.Or(placement, &payload.Placement{}).Targets
+}
+
+// dropFailedSamples drops the samples that were found, but of which the source then refused a part, and reports whether
+// there was one.
+func dropFailedSamples(jobs []*job) (dropped bool) {
+	for _, j := range jobs {
+		if !j.inMirror && isSample(j.image) && blames(j.err, sourceSide) && problemOf(j.image, j.err).Code != payload.CodeDamaged {
+			j.dropSample(j.err)
+			j.err, j.resolved, dropped = nil, false, true
+		}
+	}
+	return dropped
 }
 
 // stopsTheRun reports whether a job has failed in a way that forbids writing anything, for any image.

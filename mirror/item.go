@@ -89,8 +89,7 @@ func (it *item) explainLookup(err error) error {
 	p, notFound := problemOf(it.image, err), errors.Is(err, payload.ErrNotFound)
 	switch {
 	case isSample(it.image) && !it.inMirror:
-		it.drop("only an operator's sample or description names it, and it cannot be pulled, so it is not mirrored: "+p.Message,
-			"to silence this, pass --exclude "+it.image.Source.Repo.String())
+		it.dropSample(err)
 		return nil
 	case isOptional(it.image) && !it.inMirror && (notFound || errors.Is(err, payload.ErrDenied)):
 		it.drop("nothing pulls it until it is turned on, and it cannot be pulled, so it is not mirrored: "+p.Message,
@@ -114,6 +113,11 @@ func (it *item) drop(message, hint string) {
 	it.outcome = OutcomeDropped
 	it.image.Digest, it.image.UpstreamDigest = "", ""
 	it.warn(codeDropped, message, hint)
+}
+
+func (it *item) dropSample(err error) {
+	it.drop("only an operator's sample or description names it, and it cannot be pulled, so it is not mirrored: "+problemOf(it.image, err).Message,
+		"to silence this, pass --exclude "+it.image.Source.Repo.String())
 }
 
 func isOptional(img payload.Image) bool {

@@ -40,9 +40,13 @@ func (d destination) warnOfOtherLayout(ctx context.Context, rel inventory.Releas
 		return
 	}
 	found, _ := ocmirror.Find(ctx, d.client, d.to) // The copy reports an outage.
-	for _, p := range found.CheckLayout(d.to, rel.Images) {
+	problems := found.CheckLayout(d.to, rel.Images)
+	if len(problems) == 0 {
+		problems = ocmirror.CheckCatalogs(ctx, d.client, d.to, rel.Catalogs)
+	}
+	for _, p := range problems {
 		// Warnings are shown when the run ends, which is too late to stop a copy of many gigabytes.
-		log.Warn("another tool has put OpenShift releases in " + d.to.String() + ", and this run does not use them; " + p.Hint)
+		log.Warn("another tool has put OpenShift releases or catalogs in " + d.to.String() + ", and this run does not use them; " + p.Hint)
 		rep.Add(p)
 	}
 }

@@ -66,6 +66,7 @@ func Sync(ctx context.Context, opts SyncOptions) (_ *SyncResult, err error) {
 	env := s.sourceEnv(opts.Input, dst.to)
 	env.Out, env.Previous, env.Resolves = string(dst.out.Dir), dst.previous, true
 	env.EarlierLocks = func() []*payload.Lock { return dst.earlierLocks(ctx, s) }
+	env.Mirrored = mirror.Relocate(dst.client, dst.to.Repo)
 	if !opts.Repair {
 		env.Connect = dst.readingMirrorFirst(env.Connect)
 	}

@@ -156,8 +156,11 @@ func (b *bundleReader) scanManifests(ctx context.Context, manifests []payload.Do
 			img.Origins[i].Guess = o.Guess || o.Role == payload.RoleAnnotation || isSample(o)
 		}
 		b.images = append(b.images, img)
-		b.problems = append(b.problems, img.Problem(payload.Warning, CodeUndeclared,
-			"bundle "+b.object.Name+" names it and its relatedImages do not; it is mirrored too", ""))
+		message := "bundle " + b.object.Name + " names it and its relatedImages do not; it is mirrored too"
+		if img.Guess() {
+			message += " if its registry has it"
+		}
+		b.problems = append(b.problems, img.Problem(payload.Warning, CodeUndeclared, message, ""))
 	}
 	return nil
 }

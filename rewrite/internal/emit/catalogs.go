@@ -81,8 +81,7 @@ func (c placedCatalog) catalogSource(name string) (object[map[string]any], error
 // catalogs writes each operator catalog for both generations of OLM. ClusterCatalog has a folder of its own,
 // so that applying config/openshift/ succeeds on a cluster without that API.
 func catalogs(p *plan, out *output) {
-	placed, problems := placeCatalogs(p.locks)
-	out.problems = append(out.problems, problems...)
+	placed := placeCatalogs(p.locks, out)
 	if len(placed) == 0 {
 		return
 	}
@@ -110,13 +109,12 @@ cannot be reached stops every installation that selects no catalog:
 }
 
 // placeCatalogs returns the image of each catalog name, from its owner's newest release.
-func placeCatalogs(locks []*payload.Lock) (map[string]placedCatalog, payload.Problems) {
-	var problems payload.Problems
+func placeCatalogs(locks []*payload.Lock, out *output) map[string]placedCatalog {
 	placed := map[string]placedCatalog{}
 	seen := map[[2]string]*payload.Lock{}
 	for _, lock := range locks {
 		for _, c := range lock.Content.Catalogs {
-			name, clusterCatalog := catalogNames(lock, c)
+			name, clusterCatalog := catalogNames(lock, c, out)
 			key := [2]string{owner(lock), name}
 			if seen[key] != nil && seen[key] != lock {
 				continue
@@ -130,7 +128,7 @@ func placeCatalogs(locks []*payload.Lock) (map[string]placedCatalog, payload.Pro
 			if first, taken := placed[name]; !taken {
 				placed[name] = placedCatalog{owner(lock), image.String(), clusterCatalog, c.Template}
 			} else if first.image != image.String() {
-				problems = append(problems, payload.Problem{
+				out.problems = append(out.problems, payload.Problem{
 					Severity: payload.BadInput, Code: payload.CodeCollision, Image: c.Source.String(),
 					Message: fmt.Sprintf("%q and %q have different catalogs named %s", first.owner, owner(lock), name),
 					Hint:    "give one of the catalogs another name in relmirror.yaml",
@@ -138,5 +136,5 @@ func placeCatalogs(locks []*payload.Lock) (map[string]placedCatalog, payload.Pro
 			}
 		}
 	}
-	return placed, problems
+	return placed
 }

@@ -67,22 +67,37 @@ var notInName = regexp.MustCompile(`[^a-z0-9-]`)
 
 // catalogNames returns the names of a catalog's CatalogSource and ClusterCatalog. Subscriptions refer to the first, so
 // the oc-mirror layout has oc-mirror's: the last part of the repository in the mirror, and the start of the tag there.
-func catalogNames(lock *payload.Lock, c payload.Catalog) (catalogSource, clusterCatalog string) {
-	m := lock.Placement.Mirror
-	if m.Layout != payload.LayoutOCMirror || c.Named {
+// Catalogs that would share such a name have their own after the prefix, since nothing says which of them clusters use.
+func catalogNames(lock *payload.Lock, c payload.Catalog, out *output) (catalogSource, clusterCatalog string) {
+	if lock.Placement.Mirror.Layout != payload.LayoutOCMirror || c.Named {
 		return c.Name, c.Name
 	}
+	name := ocMirrorName(lock, c)
+	sharesName := func(other payload.Catalog) bool {
+		return other.Source != c.Source && !other.Named && ocMirrorName(lock, other) == name
+	}
+	if name != c.Name && slices.ContainsFunc(lock.Content.Catalogs, sharesName) {
+		out.problems = append(out.problems, payload.Problem{
+			Severity: payload.Warning, Code: payload.CodeCollision, Image: c.Source.String(),
+			Message: "oc-mirror calls several of the catalogs cs-" + name + ", so this one's CatalogSource is cs-" + c.Name,
+			Hint:    "if a Subscription has the source cs-" + name + ", change it to the new name of its catalog",
+		})
+		name = c.Name
+	}
+	return "cs-" + name, "cc-" + name
+}
+
+func ocMirrorName(lock *payload.Lock, c payload.Catalog) string {
 	tag := cmp.Or(c.Source.Tag, c.Source.Digest.String())
 	for _, img := range lock.Content.Images {
 		if img.Source == c.Source && len(img.Tags) > 0 {
 			tag = img.Tags[0]
 		}
 	}
-	name := path.Base(m.Repo(c.Source.Repo).Path) + "-" + strings.ToLower(tag[:min(len(tag), 12)])
+	name := path.Base(lock.Placement.Mirror.Repo(c.Source.Repo).Path) + "-" + strings.ToLower(tag[:min(len(tag), 12)])
 	name = notInName.ReplaceAllString(name, "-")
 	// oc-mirror fails where its name is no valid one.
-	name = strings.TrimRight(name[:min(len(name), 60)], "-")
-	return "cs-" + name, "cc-" + name
+	return strings.TrimRight(name[:min(len(name), 60)], "-")
 }
 
 // parent returns the namespace of repo, which has no path if it is the whole registry.

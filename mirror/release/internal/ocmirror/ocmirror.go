@@ -110,7 +110,7 @@ func repoAt(m payload.Mirror, below string) payload.Repo {
 	return payload.Repo{Host: m.Host, Path: path.Join(m.Path, below)}
 }
 
-// CodeOtherLayout warns of a run that ignores the releases which another tool put in the mirror.
+// CodeOtherLayout warns of a run that ignores the releases or catalogs which another tool put in the mirror.
 const CodeOtherLayout payload.Code = "other-layout"
 
 // CheckLayout warns if another tool's releases were found in r, and m's layout would not use them for images.
@@ -122,12 +122,32 @@ func (r Repositories) CheckLayout(m payload.Mirror, images []payload.Image) payl
 	if r.Components == "" || m.Layout == payload.LayoutOCMirror || slices.ContainsFunc(images, usesTheirs) {
 		return nil
 	}
-	return payload.Problems{{
-		Severity: payload.Warning, Code: CodeOtherLayout,
-		Message: fmt.Sprintf("%s has OpenShift releases from oc-mirror or oc adm release mirror, which the %s layout does not use: they are copied "+
-			"again, CatalogSources get other names, and the mirror sets can conflict with those that your clusters have", theirs, m.Layout),
-		Hint: "to reuse what is already in the mirror, add --layout oc-mirror",
-	}}
+	return otherLayout(fmt.Sprintf("%s has OpenShift releases from oc-mirror or oc adm release mirror, which the %s layout does not use: they are copied "+
+		"again, CatalogSources get other names, and the mirror sets can conflict with those that your clusters have", theirs, m.Layout))
+}
+
+// CheckCatalogs is [Repositories.CheckLayout] for a mirror that holds only operators. It warns if the mirror has one of
+// catalogs where oc-mirror puts it, in a repository that relmirror has never written to.
+func CheckCatalogs(ctx context.Context, registry payload.Reader, m payload.Mirror, catalogs []payload.Catalog) payload.Problems {
+	theirs := m
+	theirs.Layout = payload.LayoutOCMirror
+	isKeepTag := func(tag string) bool { _, ok := payload.ParseKeepTag(tag); return ok }
+	for _, c := range catalogs {
+		if m.Holds(c.Source.Repo) {
+			continue
+		}
+		repo := theirs.Repo(c.Source.Repo)
+		tags, _ := registry.Tags(ctx, repo) // The copy reports an outage.
+		if slices.Contains(tags, c.Source.Tag) && !slices.ContainsFunc(tags, isKeepTag) {
+			return otherLayout(fmt.Sprintf("%s has a catalog from another tool; if that is oc-mirror, the %s layout gives CatalogSources other names, "+
+				"and its mirror sets can conflict with those that your clusters have", repo, m.Layout))
+		}
+	}
+	return nil
+}
+
+func otherLayout(message string) payload.Problems {
+	return payload.Problems{{Severity: payload.Warning, Code: CodeOtherLayout, Message: message, Hint: "to reuse what is already in the mirror, add --layout oc-mirror"}}
 }
 
 // Reader returns upstream, except that a blob is read from the mirror m if it is there. Looking into a release, a

@@ -75,6 +75,8 @@ type Env struct {
 	Previous func() []payload.Image
 	// EarlierLocks, if set, returns the locks of the earlier runs to the same place that clusters may have installed from.
 	EarlierLocks func() []*payload.Lock
+	// Mirrored, if set, reads what the mirror has under the names of upstream.
+	Mirrored payload.Reader
 	// CloseLater keeps the temporary files behind an artifact until the run ends.
 	CloseLater func(io.Closer)
 

@@ -49,36 +49,18 @@ func (r reader) read(ctx context.Context, e Entry, name payload.Ref) (*olm.Resul
 	if err != nil {
 		return nil, err
 	}
-	result, err := olm.Read(ctx, from, e.Selection, olm.Options{Scan: r.env.Scan(), Jobs: r.env.Jobs, Origin: e.Origin, As: name, Earlier: r.predecessors(name)})
+	earlier, warnings := r.earlier(ctx, e, name)
+	result, err := olm.Read(ctx, from, e.Selection, olm.Options{Scan: r.env.Scan(), Jobs: r.env.Jobs, Origin: e.Origin, As: name, Earlier: earlier})
 	if err != nil {
 		return nil, err
 	}
 	r.env.CloseLater(result)
+	result.Problems = append(result.Problems, warnings...)
 	if dir, ok := from.(directory); ok {
 		result.Artifact = dir.complete(result.Artifact)
 	}
 	r.resolved[e.Catalog] = source.UpstreamDigest(source.ByName(result.Images)[name])
 	return result, nil
-}
-
-// predecessors returns the catalogs of earlier runs that the named one takes the place of. Of a run that had none of that
-// name, they are those of the same repository, such as the one for the OpenShift version before.
-func (r reader) predecessors(name payload.Ref) (catalogs []payload.Catalog) {
-	var locks []*payload.Lock
-	if r.env.Pins != nil {
-		locks = []*payload.Lock{r.env.Pins.Lock} // The run is to give what the lock has, whatever the mirror has.
-	} else if r.env.EarlierLocks != nil {
-		locks = r.env.EarlierLocks()
-	}
-	for _, lock := range locks {
-		hadName := slices.ContainsFunc(lock.Content.Catalogs, func(c payload.Catalog) bool { return c.Source == name })
-		for _, c := range lock.Content.Catalogs {
-			if c.Source == name || (!hadName && c.Source.Repo == name.Repo) {
-				catalogs = append(catalogs, c)
-			}
-		}
-	}
-	return catalogs
 }
 
 // open returns where the entry's catalog and its bundles are read.

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/relmirror/relmirror/e2e/internal/lab"
+)
+
+func TestAnUpdatePathStartsAtTheCatalogInTheMirror(t *testing.T) {
+	o := newOCPLab(t)
+	old := o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0"}})
+	o.check(o.mirror.Put("mirror.test/adopted/ops/index:v4.20", old))
+	o.check(o.mirror.Put("mirror.test/unreadable/ops/index:v4.20", lab.Sample("no catalog")))
+	const sync = "sync --catalog " + operatorIndex + " --to mirror.test/%s --out %s"
+	o.do(0, sync, "new-folder", "lost")
+	o.do(0, sync+" --bundles all", "whole", "whole")
+
+	o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0", "1.1.0", "1.2.0"}})
+	for _, mirror := range []string{"adopted", "new-folder", "whole"} {
+		// The second run has the first one's lock, and must give the same.
+		for range 2 {
+			o.do(0, sync+" --layout oc-mirror", mirror, mirror)
+			o.offers("mirror.test/"+mirror+"/ops/index:v4.20", "1.1.0,1.2.0")
+		}
+	}
+	o.contains(o.do(0, sync+" --overwrite-tags", "unreadable", "unreadable").Stderr, "operators installed from it may have no update")
+}
+
+func TestAnotherLayoutOverOperatorsAloneIsTold(t *testing.T) {
+	o := newOCPLab(t)
+	o.check(o.mirror.Put("mirror.test/theirs/ops/index:v4.20", o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0"}})))
+	const sync, warning = "sync --catalog " + operatorIndex + " --to mirror.test/", "ops/index has a catalog from another tool"
+	o.contains(o.do(0, sync+"theirs --layout host").Stderr, warning, "add --layout oc-mirror")
+	for range 2 {
+		o.contains(o.do(0, sync+"ours --out ours").Stderr, "!another tool")
+	}
+}
+
+func TestCatalogsThatOCMirrorWouldNameAlike(t *testing.T) {
+	o := newOCPLab(t)
+	o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0", "1.1.0"}})
+	o.Write("set.yaml", imageSetHead+
+		"  - {catalog: '"+operatorIndex+"', targetCatalog: team-a/index, packages: [{name: demo}]}\n"+
+		"  - {catalog: '"+operatorIndex+"', targetCatalog: team-b/index, packages: [{name: demo, minVersion: 1.0.0}]}\n")
+	o.contains(o.do(0, "sync -c set.yaml --layout oc-mirror --to mirror.test").Stderr, "oc-mirror calls several of the catalogs cs-index-v4-20")
+	o.contains(o.Read("relmirror-out/config/openshift/catalogsources.yaml"), "name: cs-team-a-index-v4-20\n", "name: cs-team-b-index-v4-20\n")
+}
+
+func TestARelatedImageThatIsDeniedMayBeGone(t *testing.T) {
+	o := newOCPLab(t)
+	o.Upstream.Deny("quay.io/demo/deleted")
+	o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0"}, related: ", {image: 'quay.io/demo/deleted:1'}"})
+	const sync = "sync --to mirror.test --catalog " + operatorIndex
+	o.contains(o.do(1, sync).Stderr, "needed by package demo (demo.v1.0.0)", "add credentials for quay.io", "pass --exclude quay.io/demo/deleted:1 ")
+	o.do(0, sync+" --exclude quay.io/demo/deleted:1")
+}
+
+func TestASampleWhoseLayersAreRefusedIsDropped(t *testing.T) {
+	o := newOCPLab(t)
+	o.Upstream.Seed("quay.io/myorg/myaddon:latest")
+	o.Upstream.Inject(func(r lab.Request) bool { return r.Kind == lab.KindBlob && strings.Contains(r.String(), "myaddon") }, lab.Refuse(http.StatusForbidden, "DENIED"))
+	o.putOperators(operatorIndex, operator{
+		name: "demo", versions: []string{"1.0.0"},
+		annotations: `alm-examples: '[{"apiVersion":"demo.io/v1","kind":"Addon","metadata":{"name":"x"},"spec":{"image":"quay.io/myorg/myaddon:latest"}}]'`,
+	})
+	for _, command := range []string{"sync --to mirror.test", "pack --media disk"} {
+		o.contains(o.do(0, command+" --catalog "+operatorIndex).Stderr, "it is mirrored too if its registry has it", "myaddon:latest: only an operator's sample")
+	}
+	o.contains(o.Read("relmirror-out/mapping.txt"), "!myaddon")
+	o.do(0, "verify --lock relmirror-out/lock.json")
+	o.do(0, "sync --media disk --to mirror.test/carried --out carried")
+	// An image that the user asks for is no sample.
+	o.do(1, "sync --to mirror.test --image quay.io/myorg/myaddon:latest --catalog "+operatorIndex)
+}
