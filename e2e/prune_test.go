@@ -252,7 +252,7 @@ func TestSyncDuringPruneLosesNothingOrFailsLoudly(t *testing.T) {
 			result := h.user.Run(args...)
 			close(resume)
 			prune.Want(0)
-			if result.Code != c.exit || (c.exit != 0 && !strings.Contains(result.Stderr, `a prune of "red" is deleting`)) {
+			if result.Code != c.exit || (c.exit != 0 && !strings.Contains(result.Stderr, `a prune with --name red is deleting`)) {
 				t.Fatal(result)
 			}
 			if c.exit != 0 {

@@ -55,7 +55,7 @@ func TestPruneIntentFormat1IsHeededUnderAnyHostName(t *testing.T) {
 	putSample(t, mirror, repo+"_prune_shop_HBCNBUQOITRHQSS5T5CDIUKRHY", fileText(t, "testdata/notice-1/manifest.json"), "notice-1/notice.json")
 	o.Upstream.Seed("quay.io/shop/web:1")
 	o.contains(o.do(0, "releases --to alias.test").Stdout, "!shop")
-	o.contains(o.do(1, sync).Stderr, `a prune of "shop" is deleting alias.test/shop/web@`)
+	o.contains(o.do(1, sync).Stderr, `a prune with --name shop is deleting alias.test/shop/web@`)
 	o.contains(o.do(0, "prune --to alias.test --name shop --keep 1 --yes").Stderr, "pruned 1 release")
 	o.do(0, sync)
 }

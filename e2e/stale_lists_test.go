@@ -149,7 +149,7 @@ func TestAPruneThatIsStoppedWhileItWaitsLeavesAllAsItWas(t *testing.T) {
 	run := h.startWaitingPrune()
 
 	// The list lacks the intent too, and a sync heeds it all the same.
-	if said := h.user.Want(1, "sync", "--to", "mirror.test", "--name", "blue", "--image", "quay.io/shop/web:2").Stderr; !strings.Contains(said, `a prune of "red" is deleting`) {
+	if said := h.user.Want(1, "sync", "--to", "mirror.test", "--name", "blue", "--image", "quay.io/shop/web:2").Stderr; !strings.Contains(said, `a prune with --name red is deleting`) {
 		t.Error(said)
 	}
 	run.Signal(os.Interrupt)

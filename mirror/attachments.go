@@ -68,7 +68,7 @@ func (r *resolver) attachmentsOf(ctx context.Context, it *item, subject digest.D
 		}
 		manifests, err := r.attachmentTree(ctx, it, root)
 		if errors.Is(err, payload.ErrNotFound) && root.tag == "" {
-			it.warn(codeAttachment, fmt.Sprintf("its registry lists the referrer %s and does not have it", root.digest), "")
+			it.warn(codeAttachment, fmt.Sprintf("its attachment %s is left out: the upstream registry lists it, but does not have it", root.digest), "")
 			continue
 		}
 		if err != nil {

@@ -89,6 +89,6 @@ func warnOfDenied(dst *destination, jobs []*job) payload.Problems {
 	}
 	host := denied[0].repo.Host
 	return payload.Problems{denied[0].image.Problem(payload.Warning, payload.CodeDenied,
-		fmt.Sprintf("%s denies access to its repository, so the dry run assumes that the repository is empty (images in such repositories: %d)", host, len(denied)),
+		fmt.Sprintf("%s denies access to this image's repository, so the dry run assumes that the repository is empty (images affected: %d)", host, len(denied)),
 		"some registries deny access to a repository that does not exist yet; otherwise check the credentials for "+host)}
 }

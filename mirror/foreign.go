@@ -36,7 +36,7 @@ func lookForForeignLayers(ctx context.Context, dst *destination, j *job) error {
 			if has, err := dst.hasBlob(ctx, j.repo, layer); err != nil {
 				return err
 			} else if !has {
-				j.uncopied.Set(layer.Digest, errors.New("the image names the mirror, which does not have it"))
+				j.uncopied.Set(layer.Digest, errors.New("the image's name already points to the mirror, and the mirror does not have this layer"))
 			}
 		}
 	}
@@ -70,7 +70,7 @@ func recordForeignLayers(j *job) {
 		j.image.Attachments[i].Manifests = record(a.Manifests)
 	}
 	if copied && !uncopied {
-		j.warn(CodeForeignLayers, "its foreign layers are copied, but containerd asks their URLs first, and turns to the mirror only if those answer 404",
+		j.warn(CodeForeignLayers, "its foreign layers (layers that are downloaded from a URL, as in Windows images) are copied, but containerd tries their URLs first, and uses the mirror only if those answer 404",
 			"for offline containerd nodes, have a proxy answer 404 for the URLs in the lock, or use an image that has no foreign layer")
 	}
 }
@@ -89,7 +89,7 @@ func without(blobs, foreign []ocispec.Descriptor) []ocispec.Descriptor {
 func lacksForeign(img payload.Image, layer digest.Digest, why string) payload.Problem {
 	return img.Problem(payload.Finding, CodeForeignLayers, fmt.Sprintf("offline nodes cannot pull it, since its foreign layer %s %s", layer, why),
 		"copy the image on a machine that reaches the layer's URL, or leave out its Windows variants with --platform; "+
-			"if the nodes reach that URL or have the layer, waive "+string(CodeForeignLayers)+" in relmirror.yaml")
+			fmt.Sprintf("if the nodes reach that URL or have the layer, add to relmirror.yaml: waive: [{code: %s, image: %q}]", CodeForeignLayers, img.Source.Repo))
 }
 
 // explainForeignRefusal makes it a finding that a working registry does not take a manifest with foreign
@@ -103,9 +103,9 @@ func explainForeignRefusal(ctx context.Context, dst *destination, repo payload.R
 	}
 	return payload.Problem{
 		Severity: payload.Finding, Code: codeForeignRefused, Err: err,
-		Message: fmt.Sprintf("%s does not take its manifest, which has the foreign layer %s (%v)", repo.Host, m.Foreign[0].Digest, err),
+		Message: fmt.Sprintf("%s refuses its manifest, which has the foreign layer %s (%v)", repo.Host, m.Foreign[0].Digest, err),
 		Hint: "manifests are copied unchanged, so allow foreign layers in the registry (distribution: validation.manifests.urls.allow), " +
-			"or leave out the image's Windows variants with --platform, or all of it with --exclude",
+			"or leave out the image's Windows variants with --platform, or the whole image with --exclude",
 	}
 }
 

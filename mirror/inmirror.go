@@ -16,13 +16,13 @@ import (
 // after the copy, because the release may name the same image by its upstream too.
 
 // errIncomplete marks an image in the mirror that lacks a manifest or a blob.
-var errIncomplete = errors.New("the mirror lacks a piece of it")
+var errIncomplete = errors.New("the image is incomplete in the mirror")
 
 func incomplete(what string, d digest.Digest) error {
 	return payload.Problem{
 		Severity: payload.Failure, Code: payload.CodeMissing, Err: errIncomplete,
-		Message: fmt.Sprintf("names the mirror, which lacks its %s %s", what, d),
-		Hint:    "push the image there again, or use its upstream name in the sources so that it is copied",
+		Message: fmt.Sprintf("this name already points to the mirror, so the image is not copied, but the mirror lacks its %s %s", what, d),
+		Hint:    "push the image to the mirror again, or use its upstream name in the sources so that it is copied",
 	}
 }
 

@@ -63,7 +63,7 @@ type Shard struct{ Index, Count int }
 
 func (o Options) validate() error {
 	if o.Jobs < 0 {
-		return badOption(fmt.Sprintf("%d is not a number of jobs", o.Jobs), "give --jobs 1 or more")
+		return badOption(fmt.Sprintf("%d is not a valid number of jobs", o.Jobs), "give --jobs 1 or more")
 	}
 	if s := o.Shard; s != (Shard{}) && (s.Index < 0 || s.Index >= s.Count) {
 		return badOption(fmt.Sprintf("there is no shard %d/%d", s.Index, s.Count), "shards count from 0: --shard 0/4 to --shard 3/4")

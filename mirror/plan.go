@@ -207,5 +207,5 @@ func byDigest(manifests []payload.Manifest) map[digest.Digest]payload.Manifest {
 
 func damagedLock(d digest.Digest) error {
 	return refusal(payload.CodeDamaged, fmt.Sprintf("the manifest %s does not match what the lock says about it", d),
-		"the lock was edited or damaged: make it again, and remove the lock.json in --out")
+		"the lock was edited or damaged: create it again with relmirror lock, and delete lock.json from the output folder (--out)")
 }

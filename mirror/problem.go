@@ -87,7 +87,7 @@ func usualHint(code payload.Code, host string) string {
 	case codeSchema1:
 		return "use a newer build of the image; converting this one would change its digest"
 	case payload.CodeNotFound:
-		return "check the name against what " + host + " holds, or leave the image out with --exclude"
+		return "check that " + host + " has an image of this name and tag, or leave the image out with --exclude"
 	case payload.CodeDenied:
 		return "check the name, and add credentials for " + host + " to the file given to --authfile"
 	case payload.CodeUnreachable:

@@ -43,7 +43,7 @@ func rehash(ctx context.Context, store Source, repo payload.Repo, d ocispec.Desc
 
 // keptDamaged is the error for a registry that accepts an upload and keeps its damaged file, as distribution does.
 func keptDamaged(repo payload.Repo, what string, d digest.Digest) error {
-	return refusal(payload.CodeDamaged, fmt.Sprintf("%s keeps its damaged copy of %s %s in place of a good one", repo.Host, what, d), storeerr.RemovalHint(d))
+	return refusal(payload.CodeDamaged, fmt.Sprintf("%s keeps its damaged copy of %s %s, although a good one was uploaded", repo.Host, what, d), storeerr.RemovalHint(d))
 }
 
 // hintAtDamage adds a hint to an outage that damage may have caused: distribution answers 500 for a manifest
@@ -52,7 +52,7 @@ func hintAtDamage(err error, m digest.Digest) error {
 	if !blames(err, destinationSide) || !errors.Is(err, payload.ErrUnreachable) {
 		return err
 	}
-	return hinted{err, fmt.Sprintf("run the command again; if the registry serves all else, %s is damaged: %s", m, storeerr.RemovalHint(m))}
+	return hinted{err, fmt.Sprintf("run the command again; if it fails again while the registry serves other images, %s is damaged: %s", m, storeerr.RemovalHint(m))}
 }
 
 // checkBlobs checks that the mirror has every blob of an image that it alone holds, and so cannot get again.

@@ -180,7 +180,7 @@ func (r *resolver) tree(ctx context.Context, it *item, root payload.Manifest) ([
 		}
 		err = fmt.Errorf("a manifest that its index lists, %s: %w", d, err)
 		if errors.Is(err, payload.ErrNotFound) && !it.inMirror {
-			err = hinted{err, "registries refuse an index that lacks a part: have it pushed again, or name it by tag and keep the platforms that it has with --platform"}
+			err = hinted{err, "upstream lacks one of this image's platforms, and registries refuse an incomplete index: ask its publisher to push it again, or name the image by tag and choose the platforms that exist with --platform"}
 		}
 		return m, err
 	})

@@ -193,7 +193,7 @@ func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current
 		return err
 	}
 	if !ours && !adopted {
-		hint := "replace it with --overwrite-tags, or give the image another place with --layout host or a map rule"
+		hint := "replace it with --overwrite-tags, or copy the image to another repository, with --layout host or a map rule in relmirror.yaml"
 		if !t.dst.names.adopts() {
 			hint += "; if oc-mirror copied it, use --layout oc-mirror"
 		}
@@ -204,8 +204,8 @@ func (t *tagger) checkMove(ctx context.Context, j *job, ref payload.Ref, current
 		return fmt.Errorf("comparing its platforms with those of %s (--overwrite-tags skips this): %w", ref, err)
 	}
 	if len(lost) > 0 {
-		return refusal(codeTagConflict, fmt.Sprintf("moving the tag %s would lose %s, which the image that it points to has and the new image lacks", ref, strings.Join(lost, ", ")),
-			"if no node needs that, pass --overwrite-tags; if --platform left it out, add it")
+		return refusal(codeTagConflict, fmt.Sprintf("moving the tag %s would lose %s: the image that it points to now has those platforms, and the new image does not", ref, strings.Join(lost, ", ")),
+			"if no node needs them, pass --overwrite-tags; if your --platform flags left them out, add a --platform for each")
 	}
 	if adopted {
 		return t.keepFound(ctx, j, current)

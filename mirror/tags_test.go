@@ -46,8 +46,8 @@ func TestTagsThatMayNotMove(t *testing.T) {
 	}{
 		"another tool's":     {func(w *world) { w.down.seed("mirror.test/a/b:1", image("theirs")) }, "did not copy"},
 		"another source's":   {copied("ghcr.io/a/b:1", image("theirs")), "did not copy"},
-		"loses a platform":   {copied("quay.io/a/b:1", multiArch("old")), "would lose linux/arm64,"},
-		"swaps its platform": {copied("quay.io/a/b:1", imageFor("linux/s390x", "old")), "would lose linux/s390x,"},
+		"loses a platform":   {copied("quay.io/a/b:1", multiArch("old")), "would lose linux/arm64:"},
+		"swaps its platform": {copied("quay.io/a/b:1", imageFor("linux/s390x", "old")), "would lose linux/s390x:"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

@@ -110,7 +110,7 @@ func blobBytes(images []payload.Image) (total int64) {
 
 // report records what err says about a piece of the image.
 func (s *checkedImage) report(piece string, err error) {
-	const hint = "run the command that copied it again, with --repair"
+	const hint = "repeat the command that copied it, with --repair"
 	switch {
 	case err == nil:
 	case errors.Is(err, payload.ErrNotFound):

@@ -29,7 +29,7 @@ func (v *verifier) verifyTags(ctx context.Context, s *checkedImage) {
 		if tag.Name != s.target.Keep && v.copiedFromSameSource(ctx, s, current.Digest) {
 			s.add(payload.Warning, codeTagMoved, message+": a later run moved it", "")
 		} else {
-			s.add(payload.Finding, codeTagMoved, message, "run the command that copied it again, with --repair and --overwrite-tags")
+			s.add(payload.Finding, codeTagMoved, message, "repeat the command that copied it, with --repair and --overwrite-tags")
 		}
 	}
 }

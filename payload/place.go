@@ -87,8 +87,8 @@ func (img Image) knownDigest() digest.Digest { return cmp.Or(img.Digest, img.Sou
 
 func collision(img, rival Image, name Ref) Problem {
 	return img.Problem(BadInput, CodeCollision,
-		fmt.Sprintf("would be %s in the mirror, and so would %s", name, rival.Source),
-		"use --layout host, or give one of them another place with a map rule in relmirror.yaml")
+		fmt.Sprintf("two different images would both be %s in the mirror: this one and %s", name, rival.Source),
+		"use --layout host, or send one of them to another repository with a map rule in relmirror.yaml")
 }
 
 func (m Mirror) target(img Image) Target {

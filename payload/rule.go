@@ -87,19 +87,19 @@ func (r Rule) Validate() error {
 	case !rulePathForm.MatchString(r.Path):
 		return fmt.Errorf(`path %q is not a field path such as spec.agents[*].image or data["app.yaml"].image`, r.Path)
 	case r.Starts != "" && (r.Is != "" || r.Join != "" || aboutTags):
-		return errors.New("starts excludes is, join and the settings for tags: write a rule for each")
+		return errors.New(`"starts" cannot be combined with "is", "join" or a key about tags, such as "tagOnly": write a separate rule for each`)
 	case r.Starts != "":
 		return r.validateStarts()
 	case len(r.Components)+len(r.Tables)+len(r.When)+len(r.Unless) > 0 || r.ComponentsField+r.ImageField+r.List+string(r.Operator) != "":
-		return errors.New("components, componentsField, operator, tables, imageField, when, unless and list go only with starts: add it, or remove them")
+		return errors.New(`the keys components, componentsField, operator, tables, imageField, when, unless and list need the key "starts": add it, or remove them`)
 	case r.Is != "" && r.Is != IsImage && r.Is != IsNotImage:
-		return fmt.Errorf("unknown value %q for is: use image or notImage", r.Is)
+		return fmt.Errorf(`unknown value %q for the key "is": use image or notImage`, r.Is)
 	case r.Is == "" && r.Join == "" && !aboutTags:
-		return errors.New("the rule says nothing: add is, join, starts, tagOnly or tagSuffixes")
+		return errors.New(`the rule has no effect: add one of the keys "is", "join", "starts", "tagOnly" or "tagSuffixes"`)
 	case r.Is != "" && r.Join != "":
-		return errors.New("is and join exclude each other: keep one")
+		return errors.New(`the keys "is" and "join" cannot be combined: keep one`)
 	case r.Is == IsNotImage && aboutTags:
-		return errors.New("a field that is not an image has no tag: remove is, or the settings for tags")
+		return errors.New(`"is: notImage" cannot be combined with a key about tags, such as "tagOnly": remove one or the other`)
 	case r.Join != "" && !ruleJoinForm.MatchString(r.Join):
 		return fmt.Errorf("join %q is not a form such as {repository}/{image}:{version}", r.Join)
 	}
@@ -115,19 +115,19 @@ func (r Rule) validateStarts() error {
 	isWord := r.Starts == "nothing" || r.Starts == "unknown"
 	switch {
 	case strings.Contains(r.Path, "**") || strings.HasPrefix(r.Path, "[") || ruleIndex.MatchString(r.Path):
-		return fmt.Errorf("path %q cannot go with starts: name each key, and no index, as in spec.pools", r.Path)
+		return fmt.Errorf(`path %q cannot be used with "starts": write out each key, with no list index, as in spec.pools`, r.Path)
 	case !isWord && (!ruleStartsForm.MatchString(r.Starts) || !strings.ContainsAny(r.Starts, ":@")):
-		return fmt.Errorf("starts %q is not nothing, unknown, or a form with a tag such as {registry|'quay.io'}/acme/db:{version|$operator.tag}", r.Starts)
+		return fmt.Errorf(`starts %q is not valid: write "nothing", "unknown", or an image name with a tag, such as {registry|'quay.io'}/acme/db:{version|$operator.tag}`, r.Starts)
 	case r.Starts == "nothing" && len(r.When)+len(r.Unless) > 0:
-		return errors.New("starts: nothing takes no condition: write starts: unknown with the opposite one")
+		return errors.New(`"starts: nothing" cannot have "when" or "unless": write "starts: unknown" with the opposite condition`)
 	case strings.Contains(r.Starts, "$component") != (len(r.Components) > 0):
-		return errors.New("components and {$component} in starts go together: add the one that is missing")
+		return errors.New(`the key "components" and the placeholder {$component} in "starts" go together: add the one that is missing`)
 	case !ruleFieldForm.MatchString(r.ImageField) || !ruleFieldForm.MatchString(r.ComponentsField):
 		return errors.New("imageField and componentsField must each be a field such as image or $.spec.image")
 	}
 	for _, m := range ruleTable.FindAllStringSubmatch(r.Starts, -1) {
 		if r.Tables[m[1]] == nil {
-			return fmt.Errorf("starts uses %s, and tables has no %s: add it", m[0], m[1])
+			return fmt.Errorf(`"starts" uses %s, but "tables" has no %s: add it`, m[0], m[1])
 		}
 	}
 	for _, condition := range slices.Concat(r.When, r.Unless) {

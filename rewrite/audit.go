@@ -150,9 +150,9 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and nothing redirects the pull to the mirror"
 		v.Hint = syncHint + "; then apply the node configuration that sync writes, or change the reference to name the mirror"
 		if route.WrongKind != "" && ref.Digest == "" {
-			v.Reason = "it is pulled by tag, and " + route.WrongKind + " serves only digests"
+			v.Reason = "it is pulled by tag, and " + route.WrongKind + " redirects only pulls by digest"
 		} else if route.WrongKind != "" {
-			v.Reason = "it is pulled by digest, and " + route.WrongKind + " serves only tags"
+			v.Reason = "it is pulled by digest, and " + route.WrongKind + " redirects only pulls by tag"
 		}
 		if a.locked.Serving(ref) != nil {
 			v.Hint = "the image is in the lock: apply all of the mirror sets that sync wrote to config/openshift, or change the reference to name the mirror"

@@ -190,6 +190,6 @@ func TestTrust(t *testing.T) {
 		b.opts.PlainHTTP = []string{"mirror.test", b.up.Addr}
 		b.mustMirror()
 		_, err := b.client().Endpoint(t.Context(), b.up.Addr)
-		b.wantError(err, payload.ErrUnreachable, "seems to speak TLS")
+		b.wantError(err, payload.ErrUnreachable, "seems to use HTTPS")
 	})
 }

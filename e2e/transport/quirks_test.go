@@ -182,7 +182,7 @@ func TestImmutableTagCannotMove(t *testing.T) {
 			b.mustMirror()
 			b.check(b.client().PutManifest(t.Context(), b.ref("mirror.test/shop/web:1"), first.Descriptor, first.Body))
 			b.up.Put(b.refs[0], lab.Sample("second"))
-			b.mustFail("cannot be moved", "immutable")
+			b.mustFail("refuses to move it", "immutable")
 		})
 	}
 }
@@ -203,7 +203,7 @@ func TestUnusableManifests(t *testing.T) {
 	b.wantError(get("quay.io/a/b:old"), errors.ErrUnsupported, "schema 1")
 	b.wantError(get("quay.io/a/b:page"), payload.ErrUnreachable, "not a manifest")
 	b.wantError(get("ngnix"), payload.ErrDenied, "the same answer for a repository that does not exist")
-	b.wantError(get(payload.LocalHost+"/chart:1"), payload.ErrNotFound, "never dialled")
+	b.wantError(get(payload.LocalHost+"/chart:1"), payload.ErrNotFound, "is not a real registry")
 	b.wantRequests(b.up.Log().Host(payload.LocalHost), 0)
 	if problem, ok := errors.AsType[payload.Problem](get("quay.io/a/b:huge")); !ok || problem.Code != payload.CodeLimit {
 		t.Errorf("a manifest past the limit gave %v", problem)

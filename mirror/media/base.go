@@ -71,7 +71,7 @@ func (f *baseIndex) check(images []payload.Image) error {
 		delete(unknown, shortID(d))
 	}
 	if len(unknown) > 0 {
-		return unusable("--since", errors.New("the release has no blob "+slices.Min(slices.Collect(maps.Keys(unknown)))), "check the list for a typing error")
+		return unusable("--since", errors.New("the release has no blob "+slices.Min(slices.Collect(maps.Keys(unknown)))), "check that entry in the list of missing blobs for a typing error")
 	}
 	return nil
 }

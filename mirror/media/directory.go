@@ -31,7 +31,7 @@ func openDirectory(path string) (*directory, error) {
 		if inner, ok := errors.AsType[*fs.PathError](err); ok {
 			err = inner.Err
 		}
-		return nil, unusable(path, fmt.Errorf("%w: %w", ErrNotMedia, err), "name the directory that pack wrote")
+		return nil, unusable(path, fmt.Errorf("%w: %w", ErrNotMedia, err), "give the directory that relmirror pack wrote")
 	}
 	return &directory{path: path, root: root}, nil
 }
@@ -98,7 +98,7 @@ func (d *directory) readHead(name string) (err error) {
 	case absent && d.unfinished():
 		return problem(d.path, payload.Finding, codeUnfinished, ErrUnfinished, "run the same pack command again; it continues where it stopped")
 	case absent && len(d.matching(format.ReleasePattern)) == 0 && len(d.matching(format.VolumePattern)) == 0:
-		return unusable(d.path, fmt.Errorf("%w: it has no %s", ErrNotMedia, format.HeadName), "name the directory that pack wrote")
+		return unusable(d.path, fmt.Errorf("%w: it has no %s", ErrNotMedia, format.HeadName), "give the directory that relmirror pack wrote")
 	case err != nil:
 		return d.fault(name, err)
 	}

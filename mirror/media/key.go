@@ -35,7 +35,7 @@ func ParsePrivateKey(data []byte) (crypto.Signer, error) {
 	case "RSA PRIVATE KEY":
 		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
 	default:
-		return nil, fmt.Errorf("it holds a %s: signing takes a private key, such as `openssl genpkey -algorithm ed25519` writes", block.Type)
+		return nil, fmt.Errorf("it holds a %s, but signing takes a private key: create one with `openssl genpkey -algorithm ed25519 -out media.key`", block.Type)
 	}
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func keyBlock(data []byte) (*pem.Block, error) {
 		case block == nil:
 			return nil, errors.New("it holds no key in PEM form")
 		case strings.HasPrefix(block.Type, "ENCRYPTED") || block.Headers["DEK-Info"] != "":
-			return nil, errors.New("the key is encrypted: decrypt it with `openssl pkey`")
+			return nil, errors.New("the key is encrypted: decrypt it with `openssl pkey -in FILE -out media.key`")
 		case block.Type != "EC PARAMETERS": // "openssl ecparam -genkey" writes these first.
 			return block, nil
 		}

@@ -47,7 +47,7 @@ func (m *Missing) MarshalText() ([]byte, error) {
 		fmt.Fprintln(&text, "held", repo)
 	}
 	if len(m.carried) > 0 {
-		fmt.Fprintln(&text, "# The delta holds the rest. Leave them out if you pack into its directory again.")
+		fmt.Fprintln(&text, "# The blobs below are already on the delta. You can omit these lines if you pack into the delta's directory again.")
 	}
 	for ids := range slices.Chunk(m.carried, idsPerLine) {
 		fmt.Fprintln(&text, strings.Join(ids, " "))

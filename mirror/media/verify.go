@@ -149,7 +149,7 @@ func (m *Media) addOmitted(found damageList) {
 		return
 	}
 	p := problem(m.Dir(), payload.Finding, payload.CodeMissing,
-		fmt.Errorf("the delta leaves out blobs that its base does not hold either (%d): %w", count, payload.ErrNotFound),
+		fmt.Errorf("the delta leaves out blobs that the earlier media does not hold either (%d): %w", count, payload.ErrNotFound),
 		"add another --media for the earlier media that pack was given as --since, and for that media's own base if it is a delta too")
 	for d := range m.contentIndex.blobs {
 		if m.holder(d) == nil {

@@ -92,7 +92,7 @@ func TestAForeignVolumeIsRefusedAndSpared(t *testing.T) {
 		t.Errorf("the foreign volume was not kept: %v", packed.SetAside)
 	}
 	check(os.Rename(filepath.Join(dir, "volume-0003.bin"), r.webFile(dir, opts)))
-	if got := describe(open(t, dir).Check()); !strings.Contains(got, "it is this media's volume-0003.bin") {
+	if got := describe(open(t, dir).Check()); !strings.Contains(got, "it is volume-0003.bin of this media") {
 		t.Errorf("Check: %s", got)
 	}
 	check(os.Remove(r.webFile(dir, opts)))

@@ -167,7 +167,7 @@ func (w *Writer) refuseOthersFiles() error {
 		name = format.SumsName
 	}
 	if disk.Exists(w.dir.root, name) {
-		return unusable(w.dir.path, fmt.Errorf("%w, and packing would replace its %s", ErrNotMedia, name), "pack into a directory of its own")
+		return unusable(w.dir.path, fmt.Errorf("%w, and packing would replace its %s", ErrNotMedia, name), "give --media a new or empty directory")
 	}
 	return nil
 }
@@ -184,7 +184,7 @@ func (w *Writer) openStore() error {
 		table = *d.head.Volumes
 	case d.head != nil || (limit == 0 && disk.Exists(d.root, ocispec.ImageBlobsDir)):
 		if w.opts.VolumeSize != 0 {
-			return unusable(d.path, errors.New("holds an OCI layout, which cannot become volumes: it was packed without --volume-size"), "leave out --volume-size, or pack into an empty directory")
+			return unusable(d.path, errors.New("was packed without --volume-size, as an OCI layout, and cannot be converted to volumes"), "leave out --volume-size, or pack into an empty directory")
 		}
 	case limit == 0 && len(d.matching(format.VolumePattern)) > 0:
 		return unusable(d.path, fmt.Errorf("holds volumes, which cannot be read without their %s or its spare copy", format.HeadName),

@@ -176,7 +176,7 @@ func TestDirectoriesThatCannotBeContinued(t *testing.T) {
 		dir  string
 		size int64
 		want string
-	}{{layout, volumeSize, "cannot become volumes"}, {volumes, volumeSize - 1, "already larger"}, {volumes, 100, "too small"}, {foreign, 0, "would replace its index.json"}} {
+	}{{layout, volumeSize, "cannot be converted to volumes"}, {volumes, volumeSize - 1, "already larger"}, {volumes, 100, "too small"}, {foreign, 0, "would replace its index.json"}} {
 		before := snapshot(c.dir)
 		_, err := r.tryPack(t.Context(), c.dir, media.WriteOptions{VolumeSize: c.size})
 		if wantText(t, err, c.want); !maps.Equal(before, snapshot(c.dir)) {

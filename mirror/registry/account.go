@@ -152,7 +152,7 @@ func (t *tokenTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !sameOrigin(req.URL, t.realm) {
 		// The form of a POST holds the identity token.
 		if req.Method != http.MethodGet {
-			t.err = fmt.Errorf("%s redirects the login to %s, which is not given the credentials", t.realm.Host, req.URL.Host)
+			t.err = fmt.Errorf("%s redirects the login to %s, and relmirror does not send credentials to another host", t.realm.Host, req.URL.Host)
 			return nil, t.err
 		}
 		req = req.Clone(req.Context())

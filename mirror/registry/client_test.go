@@ -40,7 +40,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		{Options{CAFiles: []string{absent}}, absent},
 		{Options{CAFiles: []string{junk}}, junk + " holds no PEM"},
 		{certDir("absent"), absent},
-		{certDir("a"), write("a/ca.crt") + " applies to no host"},
+		{certDir("a"), write("a/ca.crt") + " is not in a folder named after a registry"},
 		{certDir("b"), write("b/r.test/client.key") + " needs its certificate"},
 		{certDir("c"), write("c/r.test/client.cert")},
 		{Options{PlainHTTP: []string{"http://r.test"}}, "leave out any scheme"},

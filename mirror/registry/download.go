@@ -178,11 +178,11 @@ func (s *rangeDownload) seek(resp *http.Response) error {
 		var last int64
 		size = -1 // The total may be "*".
 		if n, _ := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &size); n < 2 || first < 0 || first > s.offset {
-			return wire.Retryable(errors.New(resp.Request.URL.Host+" answered with another range than was asked for"), corruptAttempts)
+			return wire.Retryable(errors.New(resp.Request.URL.Host+" answered with a different byte range from the one requested"), corruptAttempts)
 		}
 	}
 	if size >= 0 && size != s.blob.Size {
-		return wire.Retryable(corrupt("%s has %d bytes of it in place of %d", s.blob.repo.Host, size, s.blob.Size), corruptAttempts)
+		return wire.Retryable(corrupt("%s has %d bytes of it instead of %d", s.blob.repo.Host, size, s.blob.Size), corruptAttempts)
 	}
 	if _, err := io.CopyN(io.Discard, readerFunc(func(p []byte) (int, error) {
 		return s.blob.client.down.read(s.ctx, resp.Body, p)

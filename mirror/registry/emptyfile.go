@@ -41,8 +41,8 @@ func (c *Client) retryLookup(ctx context.Context, r request, link string, try fu
 			return err
 		}
 		return wire.Final(&failure{
-			kind: storeerr.ErrEmptyFile, message: r.repo.Host + " cannot read it, because a file in its storage is empty, as a full disk leaves them",
-			hint: "run the sync that failed again, which writes it anew, or delete " + link + " from the registry's storage",
+			kind: storeerr.ErrEmptyFile, message: r.repo.Host + " cannot read it, because a file in its storage is empty, which happens when the registry's disk fills up",
+			hint: "repeat the sync that failed, which writes the file again, or delete " + link + " from the registry's storage",
 		})
 	})
 }

@@ -86,7 +86,7 @@ func (c *Client) explainWrite(ctx context.Context, repo payload.Repo, err error)
 			hint: "this registry does not create repositories on push: create it, or use --layout flat, which needs only one"}
 	case answered(err, http.StatusMethodNotAllowed):
 		return &failure{kind: payload.ErrDenied, cause: err, message: repo.String() + " is read-only",
-			hint: "push to a registry that takes writes: a pull-through cache or one in maintenance does not"}
+			hint: "give --to a registry that accepts pushes: a pull-through cache, or a registry in read-only mode, does not"}
 	case answered(err, http.StatusRequestEntityTooLarge):
 		return &failure{cause: err, message: "too large for " + repo.Host, hint: "raise the size limit of the registry, or of the proxy in front of it"}
 	}
@@ -99,12 +99,12 @@ func depthHint(repo payload.Repo) string {
 	if parts <= 2 {
 		return ""
 	}
-	return fmt.Sprintf("; if the account is right, the path may be too deep for the registry (it has %d parts): use --layout flat, a shorter path in --to, or a map rule", parts)
+	return fmt.Sprintf("; if the account is right, the path may be too deep for the registry (it has %d parts): use --layout flat, a shorter path in --to, or a map rule in relmirror.yaml", parts)
 }
 
 func invalidName(repo payload.Repo, err error) error {
-	return &failure{cause: err, message: "the registry does not take the name " + repo.String(),
-		hint: "the path may be too deep for it, or lack a project: change the path in --to, use --layout flat, or add a map rule"}
+	return &failure{cause: err, message: "the registry refuses the repository name " + repo.String(),
+		hint: "the path may be too deep for this registry, or may have to start with a project: change the path in --to, use --layout flat, or add a map rule to relmirror.yaml"}
 }
 
 func explainOutage(repo payload.Repo, err error) error {
@@ -118,7 +118,7 @@ func explainOutage(repo payload.Repo, err error) error {
 		return &failure{cause: err, message: "rate limit reached",
 			hint: fmt.Sprintf("run the command again %s, with fewer --jobs, or with credentials for %s that have a higher limit", when, repo.Host)}
 	case status.Transient():
-		return &failure{cause: err, message: "the server keeps failing", hint: "check the health of " + status.Host + ", then run the command again: it continues"}
+		return &failure{cause: err, message: "the server keeps failing", hint: "check the health of " + status.Host + ", then run the command again: it continues where it stopped"}
 	}
 	return wire.Final(err)
 }
@@ -140,6 +140,6 @@ const corruptAttempts = 4
 func corrupt(format string, args ...any) error {
 	return &failure{
 		cause: payload.ErrCorrupt, message: fmt.Sprintf(format, args...),
-		hint: "the source, or a cache on the way, holds damaged content: have it pushed again, or copy from elsewhere",
+		hint: "the source registry, or a cache in front of it, holds damaged content: ask the image's publisher to push it again, or copy it from another registry",
 	}
 }

@@ -118,7 +118,7 @@ func (h *host) tryPing(ctx context.Context, p *ping) error {
 	}
 	wire.Discard(resp)
 	if resp.StatusCode == http.StatusBadRequest && h.client.listedPlain(p.base) {
-		return &failure{kind: payload.ErrUnreachable, message: h.name + " refuses plain HTTP", hint: "it seems to speak TLS: take it out of --plain-http"}
+		return &failure{kind: payload.ErrUnreachable, message: h.name + " refuses plain HTTP", hint: "it seems to use HTTPS: remove it from --plain-http"}
 	}
 	p.tls = resp.TLS
 	h.noteChallenge(token.ParseChallenge(resp.Header))

@@ -73,7 +73,7 @@ func (c *Client) listTags(ctx context.Context, repo payload.Repo, prefix string,
 		return nil
 	})
 	if answered(err, http.StatusNotFound) && !statusOf(err).Has(transport.NameUnknownErrorCode, notFoundErrorCode) {
-		return nil, &failure{kind: errors.ErrUnsupported, cause: c.explainRead(ctx, repo, err), message: "no list of tags",
+		return nil, &failure{kind: errors.ErrUnsupported, cause: c.explainRead(ctx, repo, err), message: "the registry gives no list of tags",
 			hint: "check the name " + repo.String() + ", and that its registry lists tags"}
 	}
 	if err != nil && !errors.Is(err, errEnough) {

@@ -85,7 +85,7 @@ func checkStored(repo payload.Repo, d ocispec.Descriptor, got reply) error {
 	if stored := digest.Digest(got.Header.Get(digestHeader)); contradicts(stored, d.Digest) {
 		return &failure{
 			kind: payload.ErrCorrupt, message: fmt.Sprintf("%s stored manifest %s as %s", repo.Host, d.Digest, stored),
-			hint: "this registry rewrites manifests, so references by digest cannot work: turn that off, or use another",
+			hint: "this registry rewrites manifests, so references by digest cannot work: turn that off, or use another registry",
 		}
 	}
 	return nil
@@ -105,7 +105,7 @@ func explainRefusedManifest(ref payload.Ref, d ocispec.Descriptor, present diges
 	case answered(err, http.StatusUnsupportedMediaType):
 		return &failure{cause: err, message: ref.Repo.Host + " refuses the media type " + d.MediaType, hint: "allow it in the registry, or upgrade the registry"}
 	case present != "" && answered(err, http.StatusBadRequest, http.StatusForbidden, http.StatusConflict, http.StatusPreconditionFailed):
-		return &failure{kind: payload.ErrDenied, cause: err, message: fmt.Sprintf("%s is at %s and cannot be moved", ref, present),
+		return &failure{kind: payload.ErrDenied, cause: err, message: fmt.Sprintf("the tag %s already points to %s, and the registry refuses to move it", ref, present),
 			hint: "the tag seems to be immutable: exempt it from the registry's rule or delete it, or name the image by digest"}
 	case statusOf(err).Has(transport.ManifestInvalidErrorCode):
 		return &failure{cause: err, message: fmt.Sprintf("%s refuses manifest %s", ref.Repo.Host, d.Digest),

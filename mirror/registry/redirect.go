@@ -37,7 +37,7 @@ func (c *Client) locate(resp *http.Response, location string) (*url.URL, error) 
 	from := resp.Request.URL
 	to, err := from.Parse(location)
 	if err != nil || location == "" {
-		return nil, errors.New(from.Host + " answered without a valid Location")
+		return nil, errors.New(from.Host + " answered without a valid Location header")
 	}
 	// A registry behind a proxy that ends TLS often takes itself for a plain one.
 	if from.Scheme == "https" && to.Scheme == "http" && wire.Host(to) == wire.Host(from) {
@@ -49,15 +49,15 @@ func (c *Client) locate(resp *http.Response, location string) (*url.URL, error) 
 // checkRedirect refuses a redirect out of TLS, or to a local address of the machine that the client runs on.
 func (c *Client) checkRedirect(from, to *url.URL) error {
 	if to.Scheme != "https" && to.Scheme != "http" {
-		return fmt.Errorf("%s points to a URL that is not HTTP: %w", from.Host, payload.ErrUnreachable)
+		return fmt.Errorf("%s sends its clients to a URL that is not HTTP: %w", from.Host, payload.ErrUnreachable)
 	}
 	local := isLoopback(to) || address(to).IsLinkLocalUnicast() || address(to).IsUnspecified()
 	sameMachine := from.Hostname() == to.Hostname() || (isLoopback(from) && isLoopback(to))
 	switch {
 	case local && !sameMachine:
 		return &failure{
-			kind: payload.ErrUnreachable, message: fmt.Sprintf("%s points to the local address %s", from.Host, to.Host),
-			hint: "configure " + from.Host + " with the names that its clients reach it and its storage by",
+			kind: payload.ErrUnreachable, message: fmt.Sprintf("%s sends its clients to the local address %s, which relmirror does not follow", from.Host, to.Host),
+			hint: "configure " + from.Host + " with its external URL, and that of its storage, as its clients see them",
 		}
 	case to.Scheme == "http" && from.Scheme == "https" && !isLoopback(to) && !c.listedPlain(to):
 		return needsPlainHTTP(from, to)
@@ -78,7 +78,7 @@ func (c *Client) checkRealm(registry, realm *url.URL) error {
 
 func needsPlainHTTP(from, to *url.URL) error {
 	return &failure{
-		kind: payload.ErrUnreachable, message: fmt.Sprintf("%s points to %s without TLS", from.Host, to.Host),
+		kind: payload.ErrUnreachable, message: fmt.Sprintf("%s sends its clients to %s without TLS", from.Host, to.Host),
 		hint: "allow that with --plain-http " + to.Host,
 	}
 }

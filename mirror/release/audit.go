@@ -105,7 +105,7 @@ func (o AuditOptions) validate() error {
 	case len(o.Previous) > 0 && len(o.Against) == 0:
 		return report.Usagef("--previous needs this release's manifests: add --against MANIFESTS")
 	case !o.namesMirror() && (len(o.Against) == 0 || o.CheckMirror):
-		return report.Usagef("no mirror was named: add --to HOST[/PATH] or --lock LOCK; for drift alone, --against MANIFESTS is enough")
+		return report.Usagef("no mirror was named: add --to HOST[/PATH] or --lock LOCK; to only compare the cluster with manifests, --against MANIFESTS is enough")
 	case len(o.Against) > 0 && o.Cluster && len(o.Paths) > 0:
 		return report.Usagef("--against compares with the cluster or with files, not both: to compare several paths with the cluster, put --against before each one")
 	}
@@ -208,7 +208,7 @@ func (o AuditOptions) auditImages(ctx context.Context, auditor audit.Auditor, su
 		return report.At(strings.Join(o.Paths, ", "), payload.BadInput, payload.CodeUnreadable, "nothing to audit: there is no object and no image in it",
 			"run kubectl get with -A -o yaml, and check that it succeeded: it also prints an empty list when access is denied")
 	default:
-		rep.Add(payload.Problem{Severity: payload.Warning, Code: report.CodeNoImage, Message: "what was read names no image"})
+		rep.Add(payload.Problem{Severity: payload.Warning, Code: report.CodeNoImage, Message: "the objects that were read name no image"})
 	}
 	result.Mirror, result.Objects, result.Pods = auditor.Mirror.String(), survey.Objects, survey.Pods
 	result.Images, err = auditor.Verdicts(ctx, survey)

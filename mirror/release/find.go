@@ -42,7 +42,7 @@ func Find(ctx context.Context, opts FindOptions) (_ *payload.Inventory, err erro
 	if opts.Only != "" && len(inv.Images) == 0 {
 		s.report.Add(payload.Problem{
 			Severity: payload.Failure, Code: payload.CodeNotFound, Image: string(opts.Only), Message: "not among the images of these sources",
-			Hint: "if a field holds it, add a rule for that field to relmirror.yaml; otherwise add it with --image",
+			Hint: "if a field in the sources names it, add a rule for that field under rules in relmirror.yaml; otherwise add it with --image",
 		})
 	}
 	return &inv, nil

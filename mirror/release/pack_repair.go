@@ -24,7 +24,7 @@ func (o PackOptions) repairInput(s *session) (Loader, *storedRelease, error) {
 		return sources, nil, nil
 	case err != nil:
 		problems := report.Unreadable(err)
-		problems[0].Hint = "the media's own lock cannot be read, so name the sources as the first pack did"
+		problems[0].Hint = "the lock on the media cannot be read, so give this command the same sources as the original pack command"
 		return nil, nil, problems
 	case isSources:
 		return repairedSources{sources, stored.lock}, nil, nil

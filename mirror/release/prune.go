@@ -121,7 +121,7 @@ func Prune(ctx context.Context, opts PruneOptions) (_ *PruneResult, err error) {
 	switch {
 	case errors.Is(err, prune.ErrDeletionOff):
 		return nil, payload.Problem{Severity: payload.Failure, Code: codeDeletionOff, Err: err, Message: to.Host + ": " + err.Error(),
-			Hint: "switch it on (in distribution: storage.delete.enabled), then run this again"}
+			Hint: "enable deletion in the registry (for distribution, set storage.delete.enabled), then run the command again"}
 	case errors.Is(err, prune.ErrTakenOver):
 		return nil, payload.Problem{Severity: payload.Failure, Code: codeTakenOver, Err: err, Message: err.Error(),
 			Hint: "the other prune finishes what this one began; if it fails too, run either command again"}
@@ -149,14 +149,14 @@ func checkVersionGoes(version string, to payload.Mirror, plan *prune.Plan) error
 		return p
 	}
 	r := plan.Retained[i]
-	p := payload.Problem{Severity: payload.BadInput, Code: codeRetained, Message: r.String() + " stays, because "}
+	p := payload.Problem{Severity: payload.BadInput, Code: codeRetained, Message: r.String() + " is not deleted, because "}
 	switch {
 	case len(r.Floats) > 0:
 		p.Message += "the floating tag " + r.Floats[0] + " points to it"
 		p.Hint = fmt.Sprintf("first move the tag to another version: relmirror releases --to %s --name %s --float %s=VERSION", to, r.Name, r.Floats[0])
 	case len(plan.UsedBy[r]) > 0:
-		p.Message += "no other record has some of its images, which are in use in " + strings.Join(plan.UsedBy[r], ", ")
-		p.Hint = "update those clusters first"
+		p.Message += "it is the only record that keeps some images that are in use in " + strings.Join(plan.UsedBy[r], ", ")
+		p.Hint = "update those clusters to a newer version first"
 	default:
 		p.Message += "--keep, --older-than or --protect retains it"
 	}

@@ -40,7 +40,7 @@ func (p Publication) validate(commits bool, rep *report.Report) error {
 	}
 	for _, tag := range append([]string{p.Version}, p.Floats...) {
 		if err := record.ValidateVersion(tag); err != nil {
-			return report.Usagef("a version or floating tag: %w", err)
+			return report.Usagef("invalid version or floating tag: %w", err)
 		}
 	}
 	return nil

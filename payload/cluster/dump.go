@@ -75,11 +75,11 @@ func (d *dump) tooLarge(line int) error {
 }
 
 func (d *dump) cutShort(line int) error {
-	return d.problem(line, payload.CodeUnreadable, "the dump ends before its list does", "it was cut short: make it again")
+	return d.problem(line, payload.CodeUnreadable, "the dump ends in the middle of its list of objects", "it was cut short: run kubectl get again")
 }
 
 func (d *dump) notAnObject(line int) error {
-	return d.problem(line, payload.CodeUnreadable, "something in the dump is not a Kubernetes object", "give it a file of its own")
+	return d.problem(line, payload.CodeUnreadable, "something in the dump is not a Kubernetes object", "remove it from the dump, or move it to a separate file")
 }
 
 func (d *dump) emitAll(v raw.Value, line int) error {

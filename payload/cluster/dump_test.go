@@ -92,7 +92,7 @@ func TestABrokenJSONDumpNamesTheLine(t *testing.T) {
 		"5 does not parse":             strings.Replace(jsonDump, `"name": "b"`, `name: "b"`, 1),
 		"4 is not a Kubernetes object": strings.Replace(jsonDump, `"items": [`+"\n", `"items": [`+"\n1,", 1),
 		"13 does not parse":            jsonDump + "Error from server",
-		"7 ends before":                jsonDump[:strings.Index(jsonDump, `"apps/v1"`)],
+		"7 ends in the middle":         jsonDump[:strings.Index(jsonDump, `"apps/v1"`)],
 	} {
 		line, words, _ := strings.Cut(want, " ")
 		_, err := readDump(t, text, payload.Limits{})

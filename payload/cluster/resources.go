@@ -22,7 +22,7 @@ func (r resource) name() string { return strings.TrimSuffix(r.plural+"."+r.Group
 func (r resource) failure(what, verb string, err error) payload.Problem {
 	p := failure(Place+"/"+r.name(), what, err)
 	if p.Code == payload.CodeDenied {
-		p.Hint = "grant " + verb + " on it with RBAC; or, to continue without that resource, add to relmirror.yaml: waive: [{code: denied, file: RESOURCE}]"
+		p.Hint = "grant " + verb + " on it with RBAC; or, to continue without that resource, add to relmirror.yaml: waive: [{code: denied, file: " + r.name() + "}]"
 	}
 	return p
 }

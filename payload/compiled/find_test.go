@@ -84,7 +84,7 @@ func TestWhereAReferenceBeginsAndEnds(t *testing.T) {
 		{text: "quay.io/a/b:v1.3.0", asked: "quay.io/a/b", warning: "no such tag"},
 		{text: "nobody.test/a:v1", asked: "nobody.test/a", warning: "no registry at that host"},
 		{text: "help.example/a:v1", asked: "help.example/a"},
-		{text: "quay.io/a/c:%s", warning: "made at run time"},
+		{text: "quay.io/a/c:%s", warning: "chooses its tag at run time"},
 		{text: "quay.io/a/b:%s", want: "quay.io/a/b:v1"},
 		{text: "https://docs.example/a:b s3://files.test/a:b k8s.io/api/core:v1 main.go/x:1 10.1.2.3/a:b localhost:5000/a:b quay.io/a/b: text"},
 	} {

@@ -121,7 +121,7 @@ func TestTheOperatorsOwnTag(t *testing.T) {
 	}
 
 	got = unasked(t, withTags("quay.io/acme/daemon", "v1.7.0 latest"), files)
-	if wantProblems(t, got, "quay.io/acme/daemon: its tag is made at run time"); len(got.Images) > 0 {
+	if wantProblems(t, got, "quay.io/acme/daemon: the operator chooses its tag at run time"); len(got.Images) > 0 {
 		t.Errorf("no registry confirms %v", got.Images)
 	}
 

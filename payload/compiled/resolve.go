@@ -171,7 +171,7 @@ func matchTag(repo payload.Repo, c candidate, tags []string) resolution {
 	var v resolution
 	longest := fits[len(fits)-1]
 	if len(fits) > 1 {
-		v = uncertain(payload.Note, repo, c, fmt.Sprintf("taken as the tag %s, though it could end at %s", longest, strings.Join(fits[:len(fits)-1], " or ")))
+		v = uncertain(payload.Note, repo, c, fmt.Sprintf("its tag is assumed to be %s: the binary does not show where the tag ends, so it could also be %s", longest, strings.Join(fits[:len(fits)-1], " or ")))
 	}
 	v.ref = payload.Ref{Repo: repo, Tag: longest}
 	return v

@@ -142,10 +142,10 @@ func (o *operator) takeDefault(ctx context.Context, s *tagSearch) {
 		}
 	case s.nearOnly:
 	case !isAbsent(err):
-		o.reportUnconfirmed(s.repo.String(), s.origins, fmt.Sprintf("its tag is made at run time, and its registry could not be asked: %v", err), err)
+		o.reportUnconfirmed(s.repo.String(), s.origins, fmt.Sprintf("the operator chooses its tag at run time, and its registry could not be asked: %v", err), err)
 	case len(o.known[s.repo]) == 0 && !s.official() && (s.joined || strings.Contains(s.repo.Path, "/")):
 		// A name with one part and no colon, such as quay.io/acme, is more often the start of other names.
-		o.reportUnconfirmed(s.repo.String(), s.origins, "its tag is made at run time, and the registry has none of the versions that were tried", err)
+		o.reportUnconfirmed(s.repo.String(), s.origins, "the operator chooses its tag at run time, and the registry has none of the versions that were tried", err)
 	}
 }
 

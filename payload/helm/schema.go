@@ -66,7 +66,7 @@ func (r *renderer) validate(values table) error {
 		if err := schema.Validate(scope.in(effective)); err != nil {
 			problem := badInput(r.schemaPath(c), err, "correct them in --values or --set")
 			_, details, _ := strings.Cut(err.Error(), "\n") // The first line only names the schema.
-			problem.Message = fmt.Sprintf("the values do not fit the schema: %s", strings.Join(strings.Fields(details), " "))
+			problem.Message = fmt.Sprintf("the values do not fit the chart's schema: %s", strings.Join(strings.Fields(details), " "))
 			return problem
 		}
 	}

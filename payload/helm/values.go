@@ -155,16 +155,18 @@ func (s *search) wrongReferences(final *view) payload.Problems {
 		for _, found := range final.locations[at] {
 			expected := slices.ContainsFunc(s.uses, func(u *use) bool { return u.accepts(found.ref) })
 			if !expected && len(s.original.locations[at]) == 0 {
-				report(finding(found, "with the values that point it at the mirror, the chart renders this extra image reference, which was not mirrored", installRendered))
+				report(finding(found, "with the values that point it at the mirror, the chart renders this extra image reference, which was not mirrored", installRendered+waiveNoValue(found)))
 			}
 		}
 	}
 	return problems
 }
 
-const waiveNoValue = "accept the finding in relmirror.yaml with waive: [{code: " + string(CodeNoValue) + ", image: IMAGE}]"
+func waiveNoValue(found occurrence) string {
+	return fmt.Sprintf("accept the finding in relmirror.yaml with waive: [{code: %s, image: %q}]", CodeNoValue, found.ref.Repo)
+}
 
-const installRendered = "install the manifests in the output's rendered/ folder with kubectl instead of Helm, and " + waiveNoValue
+const installRendered = "install the manifests in the output's rendered/ folder with kubectl instead of Helm, and "
 
 const renderedOrRedirect = "install from rendered/ in the output folder instead of with Helm, or apply the node configuration in config/, which redirects the pull to the mirror"
 
@@ -178,12 +180,12 @@ func (u *use) finding(original, final *view) payload.Problem {
 	}
 	if !final.shows(u, func(ref payload.Ref) bool { return ref == u.source }) {
 		return finding(found, "the chart builds several image names from the same values, such as one registry for all; the values that point the other images at the mirror give this image a name that the mirror does not have",
-			"run again with --layout path, which keeps upstream's repository paths; or "+installRendered)
+			"run again with --layout path, which keeps upstream's repository paths; or "+installRendered+waiveNoValue(found))
 	}
 	message := "no value of the chart changes this reference: it is hard-coded in the chart, so a Helm install would pull it from upstream"
-	hint := renderedOrRedirect + "; then " + waiveNoValue
+	hint := renderedOrRedirect + "; then " + waiveNoValue(found)
 	if len(u.names) > 0 {
-		message = fmt.Sprintf("no values make this template render %s, the image's name in the mirror", u.byTag)
+		message = fmt.Sprintf("relmirror found no values that make this template render %s, the image's name in the mirror", u.byTag)
 		hint = "try another --layout, or " + hint
 	}
 	return finding(found, message, hint)

@@ -314,16 +314,16 @@ func TestSettledBy(t *testing.T) {
 
 func TestStartsIsValidated(t *testing.T) {
 	for keys, want := range map[string]string{
-		`starts: quay.io/a/b`:                   "a form with a tag",
-		`starts: "a/b:{$operator.colour}"`:      "a form with a tag",
+		`starts: quay.io/a/b`:                   "an image name with a tag",
+		`starts: "a/b:{$operator.colour}"`:      "an image name with a tag",
 		`starts: "a/{$component}:1"`:            "go together",
-		`starts: "a/b:{$table.b}"`:              "tables has no b",
-		`starts: "a/b:1", is: image`:            "excludes",
+		`starts: "a/b:{$table.b}"`:              `"tables" has no b`,
+		`starts: "a/b:1", is: image`:            "cannot be combined",
 		`starts: "a/b:1", when: ["a b"]`:        "condition",
 		`starts: "a/b:1", imageField: "$var.a"`: "imageField",
-		`starts: nothing, unless: [a]`:          "no condition",
-		`is: image, components: [a]`:            "only with starts",
-		`starts: unknown, path: "**.a"`:         "name each key",
+		`starts: nothing, unless: [a]`:          "the opposite condition",
+		`is: image, components: [a]`:            `need the key "starts"`,
+		`starts: unknown, path: "**.a"`:         "write out each key",
 	} {
 		rule := payload.Rule{Path: "spec"}
 		if err := yaml.UnmarshalStrict([]byte("{"+keys+"}"), &rule); err != nil {

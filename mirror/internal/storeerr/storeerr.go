@@ -31,6 +31,6 @@ func RepoFolder(repo payload.Repo) string { return "docker/registry/v2/repositor
 
 // RemovalHint says how to get rid of a damaged blob or manifest that a registry will not replace.
 func RemovalHint(d digest.Digest) string {
-	return fmt.Sprintf("delete it from the registry's storage (distribution: docker/registry/v2/blobs/%s/%.2s/%s/data), restart the registry, and run sync --repair",
+	return fmt.Sprintf("delete it from the registry's storage (distribution: docker/registry/v2/blobs/%s/%.2s/%s/data), restart the registry, and run the sync command again with --repair",
 		d.Algorithm(), d.Encoded(), d.Encoded())
 }

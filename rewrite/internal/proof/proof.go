@@ -86,7 +86,7 @@ func (r *report) note(name, reason string, origin payload.Origin) {
 }
 
 func (r *report) fix(h hit) string {
-	const advice = "if it is pulled, add a rule for this field to relmirror.yaml, or write %s here%s; if not, add a rule with is: notImage, or waive this finding"
+	const advice = `if it is pulled, add a rule for this field to relmirror.yaml, or write %s here%s; if not, add a rule with "is: notImage", or waive this finding`
 	if with, ok := r.replacement(h); ok {
 		return fmt.Sprintf(advice, r.inMirror(with), ", which replaces it elsewhere")
 	}

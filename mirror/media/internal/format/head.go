@@ -161,7 +161,7 @@ func (v *Volumes) validate() error {
 	for _, d := range v.Ordered() {
 		e := v.Extents[d]
 		if d.Validate() != nil || !e.Valid() || e.Start < end || !v.Covers(e) {
-			return fmt.Errorf("the place of %q is not valid", d)
+			return fmt.Errorf("the position of %q in the volumes is not valid", d)
 		}
 		end = e.End()
 	}

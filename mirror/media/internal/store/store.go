@@ -116,7 +116,7 @@ func WrongSize(have, want int64) error {
 	case have < want:
 		return fmt.Errorf("%w: it has %d of %d bytes", errTruncated, have, want)
 	case have > want:
-		return fmt.Errorf("is too long: it has %d bytes in place of %d", have, want)
+		return fmt.Errorf("is too long: it has %d bytes instead of %d", have, want)
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (v *Volumes) inspect(vol format.Volume) error {
 	case info.Size() != vol.FileSize():
 		return WrongSize(info.Size(), vol.FileSize())
 	case !own:
-		return errors.New("its label is damaged")
+		return errors.New("the header that identifies this volume is damaged")
 	}
 	return nil
 }
@@ -97,7 +97,7 @@ func (v *Volumes) inspect(vol format.Volume) error {
 func (v *Volumes) identify(label []byte) error {
 	for _, vol := range v.table.Files {
 		if bytes.Equal(label, vol.Label()) {
-			return fmt.Errorf("%w: it is this media's %s", ErrForeign, vol.Name())
+			return fmt.Errorf("%w: its header says that it is %s of this media", ErrForeign, vol.Name())
 		}
 	}
 	return ErrForeign

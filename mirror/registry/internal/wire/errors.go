@@ -55,7 +55,7 @@ func (e *NetError) Hint() string {
 	case refused && tunnel == http.StatusProxyAuthRequired:
 		return "put the proxy's user and password in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT"
 	case e.Connected:
-		return "check the network and any proxy on the way to " + e.Host + ", then run the command again: it continues"
+		return "check the network and any proxy on the way to " + e.Host + ", then run the command again: it continues where it stopped"
 	}
 	return "check the name " + e.Host + ", that it is up, and that HTTPS_PROXY, NO_PROXY and the firewall let you reach it"
 }

@@ -141,7 +141,7 @@ type Call struct {
 // so does reading the reply's body.
 func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	if strings.EqualFold(req.URL.Hostname(), payload.LocalHost) {
-		return nil, fmt.Errorf("%s stands for local content and is never dialled: %w", payload.LocalHost, payload.ErrNotFound)
+		return nil, fmt.Errorf("%s is relmirror's placeholder for content that comes from local files, and is not a real registry: %w", payload.LocalHost, payload.ErrNotFound)
 	}
 	p := t.peer(Host(req.URL))
 	release, err := p.acquire(req.Context(), call.Lane)

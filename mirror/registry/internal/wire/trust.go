@@ -49,7 +49,7 @@ func (t *Trust) loadCertDir(dir string) error {
 		path := filepath.Join(dir, host.Name())
 		if info, err := os.Stat(path); err == nil && !info.IsDir() {
 			if slices.Contains([]string{".crt", ".cert", ".key"}, filepath.Ext(path)) {
-				return fmt.Errorf("%s applies to no host: move it to %s", path, filepath.Join(dir, "HOST", host.Name()))
+				return fmt.Errorf("%s is not in a folder named after a registry, so it would not be used: move it to %s", path, filepath.Join(dir, "HOST", host.Name()))
 			}
 			continue
 		}

@@ -101,8 +101,8 @@ func (a Auditor) report(v rewrite.Verdict) bool {
 		if !v.PullFails() {
 			return true
 		}
-		p.Severity, p.Code, p.Message = payload.Warning, codePullFails, "it is "+string(v.State)+", and a node cannot pull it"
-		p.Hint = "--check-mirror tells whether the mirror has it; if so, check the node's mirror configuration, CA and credentials"
+		p.Severity, p.Code, p.Message = payload.Warning, codePullFails, "the image counts as "+string(v.State)+", but a pod's status shows that a node cannot pull it"
+		p.Hint = "add --check-mirror to see whether the mirror has it; if it does, check the node's mirror configuration, CA and credentials"
 	}
 	for _, use := range v.Uses {
 		p.Origins = append(p.Origins, use.Origin)

@@ -10,7 +10,7 @@ import (
 )
 
 // ErrNotStored is the error for what the run that stored a release did not fetch.
-var ErrNotStored = errors.New("the stored release does not hold it")
+var ErrNotStored = errors.New("it was not downloaded when this media or release record was made")
 
 // Stored returns a fetcher that serves the downloads of an earlier run, and uses no network.
 func Stored(downloads []Download) *Fetcher {

@@ -131,7 +131,7 @@ func warnIfEmpty(rel Release, rep *report.Report) {
 		// A repository has many charts of CRDs and settings alone.
 		expected := slices.ContainsFunc(rel.Gathered.Charts, func(c source.Chart) bool { return c.Name == chart.Name && (c.Followed() || needsNoImage(c)) })
 		if !expected && !slices.ContainsFunc(rel.Images, func(img payload.Image) bool { return fromChart(img, chart) }) {
-			rep.Add(report.At("charts/"+chart.Name, payload.Warning, report.CodeNoImage, "the chart yields no image with these values",
+			rep.Add(report.At("charts/"+chart.Name, payload.Warning, report.CodeNoImage, "the chart renders no image with these values",
 				"turn its components on with --values or --set"))
 		}
 	}
@@ -160,7 +160,7 @@ func fromChart(img payload.Image, chart payload.Chart) bool {
 // WarnOfUnusedRules reports the rules that select nothing, since a typo in one lets an upstream image through.
 // excluded are the images that the sources themselves left out.
 func WarnOfUnusedRules(rel Release, excluded []payload.Ref, rep *report.Report) {
-	const hint = "relmirror list -o name prints the names that patterns are matched against"
+	const hint = "to see the names that patterns are matched against, run relmirror list -o name with the same sources"
 	found, waivers := slices.Concat(rel.InText, rel.Sources.Images), rep.Waivers()
 	matches := func(pattern payload.Pattern) bool {
 		return slices.ContainsFunc(found, func(img payload.Image) bool { return pattern.Match(img.Source) })

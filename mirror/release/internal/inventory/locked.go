@@ -54,11 +54,11 @@ func (rel Release) AsLocked(name string, inMirror func(payload.Repo) bool, rep *
 			images = append(images, img)
 		case isOnlyImplied(img):
 			// The relmirror that stored the release may not have had the rule.
-			rep.Add(img.Problem(payload.Warning, scan.CodeImplied, "an operator will start it, and it is not in "+name, "make "+name+" again"))
+			rep.Add(img.Problem(payload.Warning, scan.CodeImplied, "an operator will start it, and it is not in "+name, "create "+name+" again from the sources, with this version of relmirror"))
 		default:
 			rel.Partial = true
-			rep.Add(img.Problem(payload.Failure, payload.CodeMissing, "needed with these values and variables, and not in "+name,
-				"make "+name+" again with the same --values, --set and --var, or leave the image out with --exclude"))
+			rep.Add(img.Problem(payload.Failure, payload.CodeMissing, "the values and variables of this run need this image, but it is not in "+name,
+				"create "+name+" again with this run's --values, --set and --var, or leave the image out with --exclude"))
 		}
 	}
 	rel.Images = images

@@ -122,7 +122,7 @@ func policyProblem(policy payload.ImagePolicy, repo payload.Repo, unsigned []pay
 	if len(unsigned) > 1 {
 		p.Message += fmt.Sprintf(" and %d more", len(unsigned)-1)
 	}
-	p.Hint = "the source has none either: read the OpenShift release from a registry that has its signatures"
+	p.Hint = "the registry that it was copied from has none either: read the OpenShift release from a registry that has its signatures"
 	if noAttachments {
 		p.Hint = "run without --no-attachments; a lock or media that was made with it has to be made again"
 	}

@@ -23,7 +23,7 @@ func withOptionalAsNotes(problems payload.Problems, images []payload.Image) payl
 		}
 		if p.Code == helm.CodeNoValue && isOptional(origins) {
 			problems[i].Severity = payload.Note
-			problems[i].Hint = "this release does not pull it from there; if you turn it on, the node configuration in config/ redirects it"
+			problems[i].Hint = "with these values nothing pulls this reference; if you enable the component that uses it, the node configuration in config/ redirects the pull to the mirror"
 		}
 	}
 	return problems

@@ -82,7 +82,7 @@ func (f *Folder) Preflight(rel inventory.Release, to payload.Mirror, rep *report
 	// The usual cause is a command that failed at the other end of a pipe.
 	if len(rel.Images)+len(rep.Waivers()) == 0 && !rep.Blocks() && f.holdsImages() {
 		rep.Add(report.At("--out", payload.BadInput, report.CodeNoImage, fmt.Sprintf("a release with no image would replace the one in %s", f.Dir),
-			fmt.Sprintf("check the sources; if that is meant, remove %s or give another --out", f.Dir)))
+			fmt.Sprintf("check the sources; if you do want an empty release, remove %s or give another --out", f.Dir)))
 	}
 }
 

@@ -26,7 +26,7 @@ func upstreamOperands(ctx context.Context, rel inventory.Release, to *payload.Re
 			noted[repo] = true
 			notes = append(notes, payload.Problem{
 				Severity: payload.Note, Code: scan.CodeImplied, Image: repo.String(), Origins: []payload.Origin{reference.Origin},
-				Message: "the operator will ask for it by this name, so the nodes need the configuration in config/",
+				Message: "the operator will start it under this upstream name, so the nodes need the configuration in config/, which redirects the pull to the mirror",
 			})
 		}
 	}

@@ -78,12 +78,12 @@ func (o Output) Steps(out string, rel inventory.Release) []string {
 	}
 	var steps []string
 	for _, top := range read.Repo.Tops {
-		claim := "see the problems above for what it still needs"
+		claim := "the problems above say what the rewritten repository still needs from upstream"
 		if o.treeProved {
-			claim = "followed again, it needs only the mirror" + exception
+			claim = "relmirror checked the rewritten repository, and it needs only the mirror" + exception
 		}
 		if o.treeProved && o.treeExcused {
-			claim = "followed again, it needs only the mirror, apart from the images in the warnings above and any that you waived"
+			claim = "relmirror checked the rewritten repository, and it needs only the mirror, apart from the images in the warnings above and any that you waived"
 		}
 		steps = append(steps, fmt.Sprintf("copy %s over your checkout, and commit the difference; %s", folder.path(top), claim))
 	}

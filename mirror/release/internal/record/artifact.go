@@ -107,7 +107,7 @@ func (a artifact) layer(mediaType string) ocispec.Descriptor {
 }
 
 // errOtherType ends the error about a manifest that is not the artifact which was expected.
-var errOtherType = errors.New("of relmirror's")
+var errOtherType = errors.New("written by relmirror")
 
 // readArtifact reads an artifact of the given type. what names that type in errors.
 func readArtifact(ctx context.Context, from payload.Reader, ref payload.Ref, artifactType, what string) (a artifact, err error) {

@@ -36,8 +36,8 @@ func DeleteManifest(ctx context.Context, registry Registry, ref payload.Ref, tag
 	if errors.Is(err, errors.ErrUnsupported) {
 		return payload.Problem{
 			Severity: payload.Failure, Code: payload.CodeRefused,
-			Message: fmt.Sprintf("%s keeps the tags of a manifest that was deleted, and does not delete tags: %v", ref.Repo.Host, err),
-			Hint:    "delete that tag with the registry's own tools, then run the command again",
+			Message: fmt.Sprintf("the image was deleted, but %s still lists its tags and refuses to delete them: %v", ref.Repo.Host, err),
+			Hint:    "delete those tags with the registry's own tools, then run the command again",
 		}
 	}
 	return err

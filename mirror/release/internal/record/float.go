@@ -51,7 +51,7 @@ func (p *Publisher) CheckTags(ctx context.Context, images []payload.Image) error
 		seen := map[payload.Ref]bool{}
 		for _, f := range p.imageFloats(images, float) {
 			if seen[f.tag] {
-				errs = append(errs, badFloat(fmt.Sprintf("%s cannot point at several OpenShift release images", f.tag), "publish one OpenShift release at a time, or leave --float out"))
+				errs = append(errs, badFloat(fmt.Sprintf("the floating tag %s cannot point at several OpenShift release images", f.tag), "publish one OpenShift release at a time, or leave --float out"))
 			}
 			seen[f.tag] = true
 			_, err := p.checkImageFloat(ctx, f)

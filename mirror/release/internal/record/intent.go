@@ -79,7 +79,7 @@ func (s *Store) readIntents(ctx context.Context, tags []string) (intents []Prune
 }
 
 func (s *Store) readIntent(ctx context.Context, tag string) (intent PruneIntent, err error) {
-	a, err := readArtifact(ctx, s.registry, s.ref(tag), intentType, "a prune intent")
+	a, err := readArtifact(ctx, s.registry, s.ref(tag), intentType, "the marker of a running prune")
 	if err != nil {
 		return intent, err
 	}

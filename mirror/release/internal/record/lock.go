@@ -53,7 +53,7 @@ func relocate(p *payload.Placement, foundIn payload.Repo) error {
 	}
 	p.Mirror.Host, p.Mirror.Path = found.Host, found.Path
 	if err := p.Mirror.Validate(); err != nil {
-		return fmt.Errorf("it cannot describe %s: %w", p.Mirror, err)
+		return fmt.Errorf("its settings are not valid for the mirror %s, where it was found: %w", p.Mirror, err)
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (p *Publisher) checkImage(ctx context.Context, img PlacedImage, deletedBy m
 	refs = append(refs, Tags(img.Target)...)
 	for _, ref := range refs {
 		if name, found := deletedBy[ref]; found {
-			return fail(fmt.Sprintf("a prune of %q is deleting %s", name, ref), afterPrune)
+			return fail(fmt.Sprintf("a prune with --name %s is deleting %s", name, ref), afterPrune)
 		}
 	}
 	for _, ref := range refs {

@@ -81,12 +81,12 @@ func (c Credentials) Include(info fs.FileInfo) bool {
 func LeftOut(name string) payload.Problem {
 	return report.At(name, payload.Warning, report.CodeSkipped,
 		"not scanned, and left out of the release: it is one of this run's own credential files",
-		"keep credentials outside the sources; if the release needs this content, give it a copy")
+		"keep credentials outside the sources; if the release needs this content, put a copy of the file among the sources")
 }
 
 // Refuse is the problem of a credential that a source cannot be read without.
 func Refuse(name, use string) payload.Problem {
 	return report.At(name, payload.BadInput, report.CodeSecret,
 		"it is one of this run's own credential files, and "+use+" would put it into the release",
-		"give the release a file of its own, with only what the cluster needs")
+		"make the sources use a separate file, which holds only the credentials that the cluster needs")
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/relmirror/relmirror/rewrite"
 )
 
-const editHint = "make the repository name it in a plain value, a chart's values or an entry of Kustomize's images, which relmirror can rewrite"
+const editHint = "write the image's name in your git repository where relmirror can rewrite it: in a manifest's field, in a chart's values, or under images in a kustomization"
 
 // Prove follows the rewritten files as the controllers will, with nothing but the mirror in reach. It reports what
 // they cannot install from there, and each image that differs from the release's. told has the images of which the
@@ -48,7 +48,7 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 				excused = true
 			}
 			if p.Severity >= payload.Warning && !known {
-				p.Message = "in the rewritten tree: " + p.Message
+				p.Message = "in the rewritten repository: " + p.Message
 				problems = append(problems, p)
 			}
 		}
@@ -114,11 +114,11 @@ func unmirrored(rel inventory.Release, needed []payload.Image, to *payload.Renam
 		switch _, isUpstream := to.Rename(img.Source); {
 		case isUpstream && !slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role != payload.RoleImplied }):
 			problems = append(problems, img.Problem(payload.Warning, scan.CodeImplied, "an operator will pull it under its upstream name",
-				"set the nodes up from config/, which redirects it to the mirror"))
+				"apply the node configuration in config/, which redirects the pull to the mirror"))
 		case isUpstream:
-			problems = append(problems, img.Problem(payload.Finding, payload.CodeUpstream, "it still names upstream", editHint))
+			problems = append(problems, img.Problem(payload.Finding, payload.CodeUpstream, "the image would still be pulled from upstream", editHint))
 		case !img.Guess() && !slices.ContainsFunc(held[img.Source.Repo], func(target payload.Ref) bool { return names(img.Source, target) }):
-			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "it is needed, and is not among the release's images", editHint))
+			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "this image would be installed, but it was not mirrored", editHint))
 		}
 	}
 	return problems
@@ -129,7 +129,7 @@ func lost(rel inventory.Release, needed []payload.Image, to *payload.Renamer) (p
 	for _, img := range rel.InText {
 		target := inMirror(img.Source, to)
 		if isPulled(rel.Gathered, img) && !slices.ContainsFunc(needed, func(n payload.Image) bool { return names(n.Source, target) }) {
-			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "the rewritten repository does not install this image, because one of relmirror's edits stopped an override from applying", editHint))
+			problems = append(problems, img.Problem(payload.Finding, scan.CodeNotRewritable, "this image would not be installed any more, because one of relmirror's edits stopped an override from applying", editHint))
 		}
 	}
 	return problems

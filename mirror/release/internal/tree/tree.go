@@ -27,8 +27,8 @@ func Rewrite(ctx context.Context, rel inventory.Release, to source.Mirror, value
 	edits, impossible := object.Plan(changes)
 	for _, c := range impossible {
 		problems = append(problems, source.NotEdited(c.Origin(),
-			fmt.Sprintf("%s is not written in the repository, or it is shared with a release that needs another value", cmp.Or(c.Origin().Field, "the value")),
-			"change it in the chart or the template that makes it, or give each release a value of its own"))
+			fmt.Sprintf("%s is not written in the repository, or it is shared with a Helm release or application that needs another value", cmp.Or(c.Origin().Field, "the value")),
+			"change it in the chart or the template that sets it, or give each Helm release or application a value of its own"))
 	}
 	for _, e := range edits {
 		at := slices.IndexFunc(files, func(f payload.Document) bool { return f.Path == read.Layout.Path(e.File) })

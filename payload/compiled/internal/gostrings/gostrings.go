@@ -20,7 +20,7 @@ const (
 )
 
 // ErrUnsupported is the error for anything but a 64-bit, little-endian ELF file that Go built.
-var ErrUnsupported = errors.New("not a Go program whose strings can be told apart")
+var ErrUnsupported = errors.New("not a Go program whose string constants relmirror can read")
 
 // A Use is a place that refers to a string.
 type Use struct {

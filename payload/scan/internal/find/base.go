@@ -21,7 +21,7 @@ func missingTag(name string, sure bool, why string) payload.Problem {
 	if !sure {
 		return payload.Problem{
 			Severity: payload.Warning, Code: CodeNotScanned, Image: name, Message: "not treated as an image: " + why,
-			Hint: "if an operator completes this name, give the whole reference with --image; if it is not an image, a rule with is: notImage in relmirror.yaml silences this warning",
+			Hint: "if an operator completes this name, give the whole reference with --image; " + notImageHint,
 		}
 	}
 	return payload.Problem{
@@ -68,8 +68,11 @@ func (w *walker) handleBaseOrPrefix(s segments, at splice.Span, n *tree.Node, p 
 	return true
 }
 
+// notImageHint ends the hint for a value that may not be an image.
+const notImageHint = `if it is not an image, add a rule with "is: notImage" for this field under rules in relmirror.yaml`
+
 const (
-	prefixOnly     = "it is only the start of a name"
+	prefixOnly     = "it is only the first part of an image name"
 	repositoryOnly = "it names a repository and no tag"
 )
 
@@ -117,7 +120,7 @@ func (w *walker) reviewAssumedTags(matches []Match) {
 			problem = missingTag(name, !m.Origin.Guess, "it has no tag, and "+setting+" gives the version separately")
 		} else if !m.Origin.Guess && m.Origin.Object != "" && !shape.Cut(name).Official() {
 			problem = payload.Problem{
-				Severity: payload.Warning, Code: payload.CodeUnresolved, Image: name, Message: "it has no tag, and is taken to mean :latest",
+				Severity: payload.Warning, Code: payload.CodeUnresolved, Image: name, Message: "it has no tag, so :latest is assumed",
 				Hint: "if an operator adds a tag, name that image with --image " + name + ":TAG; if not, write the tag",
 			}
 		} else {

@@ -26,7 +26,7 @@ func (w *walker) scalar(n *tree.Node, p place) {
 	switch {
 	case text == "":
 		if p.evidence == required && p.rule == nil {
-			w.unresolved(n.Span(), n, "", p, "the image is empty", "name the image, or waive the finding if something fills it in")
+			w.unresolved(n.Span(), n, "", p, "the image field is empty", "name the image, or waive the finding if something fills it in")
 		}
 		return
 	case p.evidence == shapeOnly && len(text) < minBase64 && !p.base64 && !strings.ContainsAny(text, ":@/$={"):

@@ -75,7 +75,7 @@ func (w *walker) kubeadmImage(n *tree.Node, repository segments, component, tag 
 	}
 	if len(tags) == 0 {
 		w.unresolved(at, nil, name, p, "only the kubeadm binary knows this image's tag",
-			"add the output of `kubeadm config images list --config "+w.file.Path+"` to the sources")
+			"run `kubeadm config images list --config FILE > images.txt` with this file, and add images.txt to the sources")
 	}
 	for _, tag := range tags {
 		w.checkCandidate(append(slices.Clone(repository), segment{text: "/" + component + ":" + tag}), at, nil, p)
@@ -111,13 +111,13 @@ func (w *walker) componentPattern(s splice.Span, p place) bool {
 		return false
 	}
 	if version == "" && strings.Contains(rest, "${version}") {
-		w.unresolved(s, nil, text, p, "the pattern's version is not known", "set openshift_image_tag in the same file, or give --var version=TAG")
+		w.unresolved(s, nil, text, p, "this pattern for OpenShift 3's images needs a version, and the file gives none", "set openshift_image_tag in the same file, or give --var version=TAG")
 		return false
 	}
 	if !strings.Contains(w.out.root.Data, "etcd_image") && p.name == "oreg_url" {
 		w.report(s, nil, p, payload.Problem{
 			Severity: payload.Warning, Code: CodeNotScanned, Image: text,
-			Message: "etcd's image follows this registry, but only openshift-ansible knows its tag",
+			Message: "etcd's image also comes from this registry, but only openshift-ansible knows its tag",
 			Hint:    "set osm_etcd_image in the same file, and name the images of optional roles with --image",
 		})
 	}

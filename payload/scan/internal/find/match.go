@@ -2,6 +2,7 @@ package find
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -138,7 +139,7 @@ func (w *walker) checkCandidate(s segments, at splice.Span, n *tree.Node, p plac
 	}
 	certain, plausible := classify(name, p)
 	if !plausible && n != nil && p.evidence == named && isBareWord(text) && !name.IsMachineImage() && (p.name == "image" || strings.HasPrefix(p.name, "RELATED_IMAGE_")) {
-		w.warnSkipped(at, n, p, "it is a bare word outside a container")
+		w.warnSkipped(at, n, p, "it is a single word with no registry or tag, in a field that is not a container's image")
 	}
 	plausible = plausible && (certain || name.Versioned() || len(s) == 1)
 	if (!name.Versioned() && w.handleBaseOrPrefix(s, at, n, p, plausible)) || !plausible {
@@ -238,8 +239,8 @@ func (w *walker) add(ref payload.Ref, s segments, at splice.Span, n *tree.Node, 
 
 func (w *walker) addWithSuffixes(ref payload.Ref, s segments, at splice.Span, n *tree.Node, p place) bool {
 	if len(p.rule.TagSuffixes) == 0 {
-		w.unresolved(at, n, s.String(), p, cmp.Or(p.rule.Why, "an operator appends to the tag"),
-			"name the suffixes in relmirror.yaml: rules: [{kind: "+w.object.kind+", path: "+p.rule.Path+", tagSuffixes: [SUFFIX]}]")
+		w.unresolved(at, n, s.String(), p, cmp.Or(p.rule.Why, "an operator adds a suffix to the tag, and the suffix is not known"),
+			fmt.Sprintf("name the suffixes in relmirror.yaml: rules: [{kind: %s, path: %q, tagSuffixes: [SUFFIX]}]", w.object.kind, p.rule.Path))
 		return false
 	}
 	for _, suffix := range p.rule.TagSuffixes {
@@ -279,7 +280,7 @@ func (w *walker) warnSkipped(at splice.Span, n *tree.Node, p place, why string) 
 	}
 	w.report(at, n, p, payload.Problem{
 		Severity: payload.Warning, Code: CodeNotScanned, Image: at.String(), Message: "not treated as an image: " + why,
-		Hint: "if something pulls it, write the whole reference or add a rule to relmirror.yaml; if not, a rule with is: notImage silences this warning",
+		Hint: "if something pulls it, write the whole reference or add a rule to relmirror.yaml; " + notImageHint,
 	})
 }
 
@@ -288,7 +289,7 @@ func (w *walker) invalid(at splice.Span, n *tree.Node, text string, p place, err
 	if _, reason, found := strings.Cut(err.Error(), " is not an image reference: "); found {
 		message += ": " + reason
 	}
-	hint := "correct it; if the field holds no image, say so in relmirror.yaml with a rule that has is: notImage"
+	hint := "correct it; " + notImageHint
 	if w.file.form == formList {
 		hint = "correct it; if the line names no image, delete it or start it with #"
 	}
@@ -304,7 +305,7 @@ func (w *walker) report(at splice.Span, n *tree.Node, p place, problem payload.P
 		problem.Severity = payload.Note
 	case w.runTime && shape.IsTemplate(problem.Image):
 		problem.Severity, problem.Message = payload.Warning, "a controller fills in this template at run time"
-		problem.Hint = "check that its settings name a mirrored image"
+		problem.Hint = "check that the controller's settings name an image that is mirrored"
 		if w.optional != "" {
 			problem.Severity = payload.Note
 		}

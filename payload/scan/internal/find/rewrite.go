@@ -48,7 +48,7 @@ func (f *Findings) Rewrite(to *payload.Renamer) Rewritten {
 			renamed[pair[0]] = false
 			out.Problems = append(out.Problems, m.problem(payload.CodeConflict,
 				fmt.Sprintf("cannot be rewritten: it shares a value with %s (line %d), and the two images need different values there", other.Ref, other.Origin.Line),
-				"give each image a value of its own, or treat both alike in exclude and map rules"))
+				"give each image a value of its own, or make your exclude and map rules apply to both images"))
 		}
 	}
 	var edits []splice.Edit
@@ -108,7 +108,7 @@ func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
 	const anyTag = "latest" // The one tag that newTexts leaves unwritten.
 	texts, ok := m.segments.newTexts(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
 	if !ok || to.Mirror().Tag(m.Ref.Repo, anyTag) != anyTag {
-		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and with this --layout no name that can be written here leads to that image in the mirror",
+		problem := m.problem(CodeNotRewritable, "this name cannot be rewritten: an operator or a chart adds the tag to it, and this --layout gives the image another tag or repository in the mirror",
 			"use --layout path or host, or write the whole reference with its tag")
 		return nil, &problem
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // ErrAliases means that a document's aliases expand to more than the caller allows.
-var ErrAliases = errors.New("aliases expand too far")
+var ErrAliases = errors.New("YAML aliases expand to too much data")
 
 // nodeCost is what one node counts for in an expansion, beside its text.
 const nodeCost = 128

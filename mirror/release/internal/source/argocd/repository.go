@@ -129,7 +129,7 @@ func (r *reading) pointAtMirror(edit source.Editor, spell func(payload.Repo) str
 			allowed := project.Get("spec", "sourceRepos")
 			if address := spell(target.Repo); changes != nil && project.Name == name && !permits(allowed.Strings(), address) {
 				problems = append(problems, source.Assumed(allowed.Origin(),
-					fmt.Sprintf("AppProject %s does not permit %s, from which its applications get charts or manifests in the rewritten tree", name, address),
+					fmt.Sprintf("AppProject %s does not permit %s, from which its applications get charts or manifests in the rewritten repository", name, address),
 					fmt.Sprintf("add %q to its sourceRepos", address)))
 			}
 		}

@@ -146,7 +146,7 @@ func (s Search) unmatched(images []payload.Image) (problems payload.Problems) {
 	for _, pattern := range s.Patterns {
 		if !slices.ContainsFunc(images, Search{Patterns: []payload.Pattern{pattern}}.selects) {
 			problems = append(problems, report.At("--deep", payload.BadInput, report.CodeUsage, fmt.Sprintf("%s is not a file, and matches no image", pattern),
-				"relmirror list -o name prints the names that patterns are matched against"))
+				"to see the names that patterns are matched against, run relmirror list -o name with the same sources"))
 		}
 	}
 	if s.Operators && !slices.ContainsFunc(images, Search{Operators: true}.selects) {

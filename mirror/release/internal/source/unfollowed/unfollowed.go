@@ -85,8 +85,8 @@ func embedded(read source.Yield) (sources []source.Source) {
 				}
 				name := strings.TrimSpace(i.kind + " " + e.Get("metadata", "name").String())
 				sources = append(sources, source.Unfollowed(source.NotFollowed(e.Carrier.Origin(),
-					fmt.Errorf("it holds the %s, and relmirror follows only objects that stand by themselves", name),
-					"add a copy of that object to the sources, and carry its edits in tree/ over by hand")))
+					fmt.Errorf("it holds the %s, and relmirror does not follow objects that are embedded in others", name),
+					"add a copy of that object to the sources, then make by hand the same edits that relmirror makes to the copy in tree/")))
 			}
 		}
 	}
