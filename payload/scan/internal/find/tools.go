@@ -1,8 +1,11 @@
 package find
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/relmirror/relmirror/payload/scan/internal/splice"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
 
@@ -15,7 +18,7 @@ func (w *walker) listDocument(root *tree.Node) bool {
 	case root.Kind == tree.Sequence:
 		return w.plainList(root)
 	}
-	return w.skopeoSync(root) || w.regsync(root)
+	return w.skopeoSync(root) || w.regsync(root) || w.imageSyncer(root) || w.sinker(root)
 }
 
 func (w *walker) plainList(list *tree.Node) bool {
@@ -92,6 +95,81 @@ func (w *walker) regsync(root *tree.Node) bool {
 		} else {
 			w.severalTags(e)
 		}
+	}
+	return true
+}
+
+// imageSyncer reads the rules of image-syncer, which map each source to one or more targets in another registry.
+func (w *walker) imageSyncer(root *tree.Node) bool {
+	if root.Kind != tree.Mapping || len(root.Content) == 0 {
+		return false
+	}
+	for source, targets := range root.Pairs() {
+		if !isCopyRule(source, targets) {
+			return false
+		}
+	}
+	for rule := range slices.Chunk(root.Content, 2) {
+		w.syncerSource(rule[0].Span())
+	}
+	return true
+}
+
+func isCopyRule(source string, targets *tree.Node) bool {
+	all := []*tree.Node{targets}
+	if targets.Kind == tree.Sequence {
+		all = targets.Content
+	}
+	isNoTarget := func(target *tree.Node) bool {
+		if !target.HasText() {
+			return true
+		}
+		name := target.Span().String()
+		host, _, hasPath := strings.Cut(name, "/")
+		return !hasPath || !startsWithHost(name) || strings.Contains(name, "@") || host == "docker.io" || strings.HasPrefix(source, host+"/")
+	}
+	// Keys such as "example.com/image" are annotations, so a source without a tag needs a longer path.
+	isImage := syncerName.MatchString(source) && (strings.Contains(source, ":") || (startsWithHost(source) && strings.Count(source, "/") > 1))
+	return isImage && len(all) > 0 && !slices.ContainsFunc(all, isNoTarget)
+}
+
+// syncerName matches a source of image-syncer, and gives its tags: a list with commas, a pattern in slashes, or a digest.
+var syncerName = regexp.MustCompile(`^(?:[\w.-]+:\d+/)?[a-z0-9][\w./-]*(?:([:@])(\S+))?$`)
+
+func (w *walker) syncerSource(source splice.Span) {
+	text := source.String()
+	at := syncerName.FindStringSubmatchIndex(text)
+	switch {
+	case at[2] < 0:
+		w.severalTags(entry{name: source})
+	case text[at[4]] == '/':
+		w.severalTags(entry{name: source.Slice(0, at[2])})
+	case !strings.Contains(text, ","):
+		w.entry(entry{name: source})
+	default:
+		start := at[4]
+		for tag := range strings.SplitSeq(text[start:], ",") {
+			w.entry(entry{name: source.Slice(0, at[2]), tag: source.Slice(start, start+len(tag))})
+			start += len(tag) + 1
+		}
+	}
+}
+
+// sinker reads the sources of sinker's manifest, if all have tags.
+func (w *walker) sinker(root *tree.Node) bool {
+	sources := root.Get("sources")
+	isOther := func(source *tree.Node) bool {
+		return !source.Get("repository").HasText() || !source.Get("tag").HasText()
+	}
+	if root.Get("target") == nil || sources == nil || sources.Kind != tree.Sequence || len(sources.Content) == 0 || slices.ContainsFunc(sources.Content, isOther) {
+		return false
+	}
+	for _, source := range sources.Content {
+		e := entry{name: source.Get("repository").Span(), tag: source.Get("tag").Span()}
+		if host := source.Get("host"); host.HasText() {
+			e.registry = host.Span()
+		}
+		w.entry(e)
 	}
 	return true
 }
