@@ -7,17 +7,21 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
+	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
 	"github.com/relmirror/relmirror/payload"
 )
 
 // A Disk says how this machine's files are read.
 type Disk struct {
 	Reader *files.Reader
+	// Limits bound what a YAML file may cost once it is parsed.
+	Limits payload.Limits
 	// Credentials are refused.
 	Credentials secrets.Credentials
 	// Hides reports whether an entry of a folder is no part of a release.
@@ -95,7 +99,10 @@ func (v view) read(name string) (payload.Document, error) {
 	case strings.Contains(name, "/.git/"):
 		return doc, errors.New("it belongs to version control")
 	}
-	if doc.Data, err = v.Reader.Read(local); err == nil {
+	if doc.Data, err = v.Reader.Read(local); err == nil && slices.Contains([]string{".yaml", ".yml"}, path.Ext(name)) {
+		err = yamledit.CheckSize(local, doc.Data, v.Limits.OrDefault().ParseMemory)
+	}
+	if err == nil {
 		doc.Mode = info.Mode().Perm()
 		v.record(name, func() { v.files[name] = doc })
 	}

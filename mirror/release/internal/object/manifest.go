@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
+	"math"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
@@ -32,9 +34,22 @@ type Manifest struct {
 	// Patches, if set, is a list of Kustomize patches that apply to the manifest, and that may be added to.
 	Patches Value
 
+	limit     atomic.Int64
+	refused   atomic.Pointer[error]
 	traceOnce sync.Once
 	traced    []Written
 	objects   work.Memo[[2]string, []Object]
+}
+
+// Bound sets the most memory that parsing one object may take. A larger one is left out, and [Manifest.Err] says so.
+func (m *Manifest) Bound(memory int64) { m.limit.Store(memory) }
+
+// Err returns the error for an object that was asked for, and is too large.
+func (m *Manifest) Err() error {
+	if err := m.refused.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // An Object is a Kubernetes object.
@@ -95,6 +110,10 @@ func (m *Manifest) objectsIn(index int, doc yamledit.Document, group, kind strin
 	}
 	top := topKind.FindStringSubmatch(doc.Text)
 	if top != nil && top[1] != kind && !isList(top[1]) {
+		return nil
+	}
+	if err := doc.CheckSize(m.Path, cmp.Or(m.limit.Load(), math.MaxInt64)); err != nil {
+		m.refused.CompareAndSwap(nil, &err)
 		return nil
 	}
 	data, err := decode(doc.Text)

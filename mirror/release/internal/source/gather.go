@@ -33,7 +33,15 @@ func Gather(ctx context.Context, env Env, roots ...Source) (Yield, error) {
 		if err != nil {
 			return Yield{}, err
 		}
+		for _, m := range all.Manifests {
+			m.Bound(env.Limits.OrDefault().ParseMemory)
+		}
 		changed := slices.IndexFunc(steps, func(s *step) bool { return s.update(all) })
+		for _, m := range all.Manifests {
+			if err := m.Err(); err != nil {
+				return Yield{}, err
+			}
+		}
 		if changed < 0 {
 			return finish(all, w.env), nil
 		}

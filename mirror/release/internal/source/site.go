@@ -10,6 +10,7 @@ import (
 
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
+	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -48,6 +49,9 @@ func (e Env) ReadSite(chart string, opts HelmOptions) Site {
 			continue
 		}
 		data, err := e.Files.Read(name)
+		if err == nil {
+			err = yamledit.CheckSize(name, data, e.Limits.OrDefault().ParseMemory)
+		}
 		if err != nil {
 			site.Problems = append(site.Problems, report.UnreadableAt(name, err)...)
 			continue

@@ -100,7 +100,7 @@ func (e Env) opened() Env {
 		e.Checkouts, e.Fetch = checkout.FromTree(&e.Stored.Tree), cmp.Or(e.Fetch, fetch.Stored(e.Stored.Downloads))
 		return e
 	}
-	e.Checkouts = checkout.OnDisk(checkout.Disk{Reader: e.Files, Credentials: e.Credentials, Hides: e.Skipper().hides, Repos: e.Repos})
+	e.Checkouts = checkout.OnDisk(checkout.Disk{Reader: e.Files, Limits: e.Limits, Credentials: e.Credentials, Hides: e.Skipper().hides, Repos: e.Repos})
 	opts := fetch.Options{Limits: e.Limits, Offline: e.Offline, Connect: func() (payload.Reader, *http.Client, error) {
 		remote, err := e.Connect()
 		return remote.Images, remote.Web, err

@@ -28,7 +28,7 @@ func (s applicationSet) Key() string { return object.Keys(s.Object) + object.Key
 const generateHint = `add the output of "argocd appset generate FILE -o yaml" to the sources`
 
 func (s applicationSet) Read(_ context.Context, env source.Env) (y source.Yield, _ error) {
-	g := &generation{Yield: &y, env: env, set: s, syntax: syntaxOf(s.Get("spec"))}
+	g := &generation{Yield: &y, env: env, set: s, syntax: syntaxOf(s.Get("spec"), env.Limits)}
 	var apps []application
 	complete := true
 	for _, generator := range s.Get("spec", "generators").Items() {

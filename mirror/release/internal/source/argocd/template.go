@@ -15,19 +15,21 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
+	"github.com/relmirror/relmirror/payload"
 )
 
 // A syntax is the template language of an ApplicationSet: Go's, or the default one, which only replaces {{name}}.
 type syntax struct {
 	isGo    bool
 	options []string
+	limits  payload.Limits
 }
 
-func syntaxOf(spec object.Value) syntax {
+func syntaxOf(spec object.Value, limits payload.Limits) syntax {
 	// Package template panics at any other option.
 	known := []string{"missingkey=default", "missingkey=invalid", "missingkey=zero", "missingkey=error"}
 	options := slices.DeleteFunc(spec.Get("goTemplateOptions").Strings(), func(option string) bool { return !slices.Contains(known, option) })
-	return syntax{spec.Get("goTemplate").IsTrue(), options}
+	return syntax{spec.Get("goTemplate").IsTrue(), options, limits.OrDefault()}
 }
 
 func (s syntax) placeholder(name string) string {
@@ -75,9 +77,7 @@ func (s syntax) fill(text string, parameters object.Value, flat map[string]objec
 	if err := json.Unmarshal(parameters.JSON(), &data); err != nil {
 		return "", fmt.Errorf("an element of the list is not a mapping: %w", err)
 	}
-	var filled strings.Builder
-	err = parsed.Execute(&filled, data)
-	return filled.String(), err
+	return execute(parsed, data, s.limits)
 }
 
 // functions leaves out those that read the clock, the environment or chance, since a run must be repeatable.
