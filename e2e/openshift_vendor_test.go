@@ -130,7 +130,7 @@ func TestConfigurationWorksOnARetainedReleaseBefore421(t *testing.T) {
 	o := newOCPLab(t)
 	o.putRelease("4.20.0", nil)
 	o.putRelease("4.21.0", nil)
-	const sync = "sync --release " + ocpRelease + ":%s-multi --to mirror.test --name %s --publish %[1]s --out %[2]s"
+	const sync = "sync --release " + ocpRelease + ":%s-multi --to mirror.test --name %s --publish %[1]s --out %[2]s --nodes openshift"
 	o.contains(o.do(0, sync, "4.21.0", "new").Stderr, "forbid fallback to upstream with NeverContactSource")
 	o.contains(o.Read("new/config/openshift/idms.yaml"), "NeverContactSource")
 

@@ -107,8 +107,8 @@ func TestServeWritesItsOwnConfiguration(t *testing.T) {
 	given := []string{"delta", "usb", "--tls-cert", g.Write("tls.crt", string(cert)), "--tls-key", g.Write("tls.key", string(key)), "--ca-file", g.lab.CAFile, "--out", "boot"}
 	g.wantSaid(g.Want(2, append([]string{"serve", "--listen", "127.0.0.1:0", "--to", "other.test"}, given...)...), "not other.test")
 
-	server, addr := g.serve(append(given, "--to", "boot.test/k8s")...)
-	if said := server.Output(); !strings.Contains(said, "note: config/k3s/registries.yaml forbids fallback only") {
+	server, addr := g.serve(append(given, "--to", "boot.test/k8s", "--nodes", "k3s,containerd")...)
+	if said := server.Output(); !strings.Contains(said, "note: with config/k3s/registries.yaml") {
 		t.Errorf("it serves without the notes that sync would print:\n%s", said)
 	}
 	if pod := g.Read("boot/manifests/pod.yaml"); !strings.Contains(pod, "boot.test/k8s/shop/web:2@sha256:") {

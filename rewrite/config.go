@@ -25,6 +25,9 @@ type ConfigOptions struct {
 	// AllowFallback lets nodes try upstream for what the mirror lacks. OpenShift's formats always do if a
 	// lock has a release before 4.21, whose installer cannot forbid it.
 	AllowFallback bool
+	// Nodes limits the files and the notes to these kinds of node; the default is all. The objects for mirrored
+	// catalogs, OpenShift releases and Crossplane packages are written in any case.
+	Nodes []payload.NodeType
 }
 
 // Config returns mapping.txt and everything under config/, sorted by path relative to the output folder.

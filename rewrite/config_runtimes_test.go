@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/pelletier/go-toml/v2"
@@ -60,7 +62,7 @@ machine:
     config: {"m.test:5000": {tls: {ca: `+base64.StdEncoding.EncodeToString([]byte(testCA))+`}}}`)
 	e.absent("config/docker", "config/containerd/certs.d/charts.test")
 	e.told(payload.Note, rewrite.CodeFormatOmitted, "daemon.json", "path")
-	e.told(payload.Note, rewrite.CodeFallback, "k3s", "disable-default-registry-endpoint")
+	e.told(payload.Note, rewrite.CodeFallback, "k3s", "still tries the upstream registry")
 }
 
 func TestRuntimesWithPlainHTTPAndFallback(t *testing.T) {
@@ -171,4 +173,32 @@ func TestThePauseImageOfKubeadmsList(t *testing.T) {
 func TestMissingPauseImage(t *testing.T) {
 	e := configure(t, rewrite.ConfigOptions{}, placed(mirror("m.test", payload.LayoutPath), images("registry.k8s.io/etcd:3")...))
 	e.told(payload.Note, rewrite.CodeNodeSetup, "pause")
+}
+
+func TestNodesLimitFilesAndNotes(t *testing.T) {
+	lock := placed(mirror("m.test", payload.LayoutPath), images("nginx:1")...)
+	for nodes, want := range map[payload.NodeType]string{
+		payload.NodesOpenShift: "install-config.yaml openshift openshift-legacy", payload.NodesContainerd: "containerd",
+		payload.NodesCRIO: "containers", payload.NodesK3s: "k3s", payload.NodesTalos: "talos", payload.NodesDocker: "docker",
+	} {
+		e := configure(t, rewrite.ConfigOptions{Nodes: []payload.NodeType{nodes}}, lock)
+		var parts []string
+		for file := range e.files {
+			if inConfig, ok := strings.CutPrefix(file, "config/"); ok {
+				parts = append(parts, strings.Split(inConfig, "/")[0])
+			}
+		}
+		slices.Sort(parts)
+		if got := strings.Join(slices.Compact(parts), " "); got != want {
+			t.Errorf("%s: got %s, want %s", nodes, got, want)
+		}
+		for _, p := range e.problems {
+			if !strings.Contains(p.Message, "config/"+string(nodes)) {
+				t.Errorf("%s: a note on other nodes: %v", nodes, p)
+			}
+		}
+	}
+	flat := placed(mirror("m.test/all", payload.LayoutFlat), images("nginx:1")...)
+	configure(t, rewrite.ConfigOptions{Nodes: []payload.NodeType{payload.NodesTalos}}, flat).told(payload.Warning, rewrite.CodeFormatOmitted, "talos")
+	configure(t, rewrite.ConfigOptions{Nodes: []payload.NodeType{"rkt"}}, lock).told(payload.BadInput, payload.CodeUnreadable, "rkt")
 }

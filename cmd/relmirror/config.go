@@ -44,7 +44,7 @@ places in the mirror, because a node can be sent to only one of them.`,
 	a.toFlag(f)
 	// The key out in the configuration file is for sync, and does not apply here.
 	f.StringVar(&opts.Out, "out", "relmirror-config", "write the configuration to `DIR`")
-	a.fallbackFlag(f)
+	a.nodeFlags(f)
 	a.accessFlags(f)
 	a.outputFlag(f)
 	return cmd

@@ -115,7 +115,7 @@ func markdownCode(text string) string {
 	if text = strings.NewReplacer("`", "", "|", "", "\n", " ").Replace(text); text == "" {
 		return ""
 	}
-	return "`" + ui.Printable(text) + "`"
+	return "`" + ui.Readable(text) + "`"
 }
 
 var githubComparison = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/compare/\w+\.\.\.\w+$`)

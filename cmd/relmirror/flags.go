@@ -154,10 +154,14 @@ func (a *app) emitFlags(f *pflag.FlagSet) {
 	a.nameFlag(f)
 	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", setTo(&s.Pin))
 	completeWith(f, "pin", payload.PinBoth, payload.PinDigest, payload.PinTag)
-	a.fallbackFlag(f)
+	a.nodeFlags(f)
 }
 
-func (a *app) fallbackFlag(f *pflag.FlagSet) {
+// nodeFlags shape the node configuration.
+func (a *app) nodeFlags(f *pflag.FlagSet) {
+	a.setting(f, "nodes", "write configuration, and print its notes, only for nodes of this `KIND`: openshift, containerd, crio, k3s, talos or docker (repeatable)",
+		commaSeparated(replaceList(&a.settings.Nodes)))
+	completeWith(f, "nodes", payload.NodesOpenShift, payload.NodesContainerd, payload.NodesCRIO, payload.NodesK3s, payload.NodesTalos, payload.NodesDocker)
 	a.boolSetting(f, "allow-fallback", "let nodes try upstream when the mirror lacks an image", &a.settings.AllowFallback)
 }
 

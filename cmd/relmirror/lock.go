@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +44,9 @@ last sync, to see what a new sync would change.`,
 				summary: func(c *ui.Console, lock *payload.Lock, _ exitStatus) {
 					sayWaivers(c, lock.Content.Waivers)
 					sayLockedSigners(c, lock)
-					c.Say("locked %s, %s in all", ui.Count(len(lock.Content.Images), "image"), ui.Bytes(payload.Size(lock.Content.Images)))
+					images := lock.Content.Images
+					charts := slices.DeleteFunc(slices.Clone(images), func(img payload.Image) bool { return img.Kind != payload.KindChart })
+					c.Say("locked %s, %s in all", ui.CountImages(len(images), len(charts)), ui.Bytes(payload.Size(images)))
 				},
 			})
 		},

@@ -95,7 +95,7 @@ func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 		size += ", signed"
 	}
 	if p.Omitted > 0 {
-		size += "; it leaves out " + ui.Bytes(p.Omitted) + " that the far side has"
+		size += "; it leaves out " + ui.Bytes(p.Omitted) + " that the mirror already has"
 	}
 	switch {
 	case p.DryRun:
@@ -103,11 +103,12 @@ func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 		c.Say("the release would take %s", size)
 	case p.Committed:
 		if p.Repaired > 0 {
-			c.Say("found %s", ui.Count(p.Repaired, "damaged piece"))
+			c.Say("the media had %s", ui.Count(p.Repaired, "damaged blob"))
 		}
 		c.Say("packed %s", totals)
 		c.Say("the release takes %s", size)
-		c.Say("next: check the copy that you carry with relmirror verify --media; inside, run relmirror sync --media or relmirror serve")
+		c.Say("next: copy %s to the disk that you will carry, and check that copy: relmirror verify --media COPY", p.Media)
+		c.Say("next: inside the air gap, import it: relmirror sync --media COPY --to HOST/PATH")
 	default:
 		c.Say("copied %s", totals)
 		c.Say("%s does not hold this release yet, because of the problems above; fix them, and run the same command again to continue", p.Media)

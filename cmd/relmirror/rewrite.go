@@ -73,10 +73,10 @@ func (a *app) summariseRewrite(c *ui.Console, result *rewriteReport, end exitSta
 	switch {
 	case a.settings.Out == "":
 	case result.Out == "":
-		c.Say("because of the findings, %s stays as it was", a.settings.Out)
+		c.Say("%s was not changed, because of the findings above; fix them, and run the same command again", a.settings.Out)
 	case end.exit != exitOK:
 		c.Say("wrote %s for inspection; it is not safe to install until the findings are fixed", result.Out)
 	default:
-		c.Say("rewrote the references to %s into %s; nothing was copied", ui.Count(result.Images, "image"), result.Out)
+		c.Say("rewrote the references to %s into %s; nothing was copied", ui.CountImages(result.Images, result.Charts), result.Out)
 	}
 }

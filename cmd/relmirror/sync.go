@@ -64,7 +64,7 @@ same command again to continue.`,
 				summary: func(c *ui.Console, s *release.SyncResult, end exitStatus) {
 					summariseSync(c, s, opts.Shard, end)
 					if s.Committed && len(a.media.Dirs) > 0 {
-						c.Say("next: %s is the receipt; carry it out, and pack the next release with it as --since", filepath.Join(s.Out, "lock.json"))
+						c.Say("next: %s is the receipt, which lists what the mirror now has; take it to the connected side and give it to the next pack as --since, so that only what is new is packed", filepath.Join(s.Out, "lock.json"))
 					}
 				},
 				finally: func(s *release.SyncResult, end exitStatus) error { return a.writeMetrics(s, opts, end) },
@@ -131,7 +131,7 @@ func describeTotals(m release.Totals, where string, dryRun bool, end exitStatus)
 	if m.Failed > 0 {
 		counts += fmt.Sprintf(", %d failed", m.Failed)
 	}
-	return fmt.Sprintf("%s to %s (%s), %s%s", ui.Count(m.Copied+m.Present, "image"), where, counts, ui.Bytes(m.BytesCopied), took)
+	return fmt.Sprintf("%s to %s (%s), %s%s", ui.CountImages(m.Copied+m.Present, m.Charts), where, counts, ui.Bytes(m.BytesCopied), took)
 }
 
 func sayMovedTags(c *ui.Console, s *release.SyncResult) {
@@ -150,12 +150,12 @@ func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end
 	totals := describeTotals(s.Totals, s.Mirror, s.DryRun, end)
 	switch {
 	case s.Missing != "":
-		c.Say("nothing was written")
+		c.Say("nothing was written, because the mirror lacks content that this delta leaves out")
 	case s.DryRun:
 		c.Say("would mirror %s; nothing was written", totals)
 		sayRepositories(c, s.Repositories)
 	case shard.Count > 0:
-		c.Say("shard %d/%d copied %s in %s; when all shards are done, run again without --shard to publish",
+		c.Say("shard %d/%d copied %s in %s; when all shards are done, run the same command without --shard to set the tags and write the output",
 			shard.Index, shard.Count, ui.Bytes(s.BytesCopied), end.took.Round(100*time.Millisecond))
 	case s.Committed:
 		c.Say("mirrored %s", totals)
@@ -178,7 +178,7 @@ func sayRepositories(c *ui.Console, repositories []string) {
 		}
 	}
 	if len(repositories) > 0 {
-		c.Say("if the registry creates no repository on push, as ECR does not, these must exist:")
+		c.Say("some registries, such as ECR, do not create a repository on push; in those, create these first:")
 	}
 	for _, name := range repositories {
 		c.Say("  %s", name)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -66,6 +65,7 @@ type report[T any] struct {
 func runTask[T any](a *app, cmd *cobra.Command, t task[T]) {
 	ctx, started := cmd.Context(), time.Now()
 	problems := a.loadSettings(cmd)
+	a.display.NodeNotes = len(a.settings.Nodes) > 0
 	console := ui.New(a.stderr, a.display)
 	a.console = console
 	defer warnOfSlowStop(ctx, console)()
@@ -118,7 +118,7 @@ func warnOfSlowStop(ctx context.Context, console *ui.Console) (stop func() bool)
 }
 
 func printResult[T any](a *app, t task[T], r report[T]) error {
-	out := bufio.NewWriter(a.stdout)
+	out := ui.NewOutput(a.stdout)
 	var err error
 	if a.output == formatJSON {
 		r.Problems = ui.WithoutPasswords(r.Problems)
@@ -140,7 +140,7 @@ func (a *app) env(ctx context.Context) release.Env {
 	env := a.settings.Env()
 	env.Stdin, env.Logger, env.UserAgent = interruptible{ctx, a.stdin}, a.console.Log, "relmirror/"+buildVersion()
 	env.Warn = func(p payload.Problem) { a.warnings = append(a.warnings, p) }
-	env.Progress = a.console.Progress
+	env.Progress, env.Step = a.console.Progress, a.console.Step
 	// Kustomize writes notes on deprecated fields to os.Stderr, which would break a JSON log. A cluster's
 	// login plugin may prompt there, though.
 	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil && !a.settings.Cluster {

@@ -34,7 +34,7 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 					opts.Env, opts.Lock, opts.Target, opts.Media = env, release.Lock(a.settings.Lock), a.settings.Target(), a.media
 					return release.Verify(ctx, opts)
 				},
-				print:   printAffected,
+				print:   a.printAffected,
 				summary: summariseVerify,
 			})
 		},
@@ -54,27 +54,27 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 	return cmd
 }
 
-func printAffected(w io.Writer, v *release.VerifyResult) {
+func (a *app) printAffected(w io.Writer, v *release.VerifyResult) {
 	var rows [][]string
-	for _, p := range v.Defects {
+	for _, p := range a.console.Fold(v.Defects) {
 		rows = append(rows, []string{p.Image, string(p.Code), p.Message})
 	}
-	printTable(w, []string{"IMAGE", "STATE", "PIECE"}, rows)
+	printTable(w, []string{"IMAGE", "STATE", "PROBLEM"}, rows)
 }
 
 func summariseVerify(c *ui.Console, v *release.VerifyResult, end exitStatus) {
-	what := ui.Count(v.Images, "image") + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
+	what := ui.CountImages(v.Images, v.Charts) + " (" + ui.Bytes(v.Bytes) + ") in " + v.Store
 	if v.Signature != nil && v.Signature.Verified {
 		c.Say("the media's signature is valid: it was made with %s", v.Signature.Signer)
 	}
 	switch {
 	case len(v.Defects) > 0:
-		c.Say("checked %s: %s", what, ui.Count(len(v.Defects), "defect"))
+		c.Say("checked %s, and found %s", what, ui.Count(len(c.Fold(v.Defects)), "problem"))
 	case end.exit != exitOK:
-		c.Say("could not check all of the %s", what)
+		c.Say("could not finish checking the %s, because of the errors above", what)
 	case v.Hashed:
-		c.Say("verified %s: every byte has its digest", what)
+		c.Say("verified %s: all content was read, and matches its digests", what)
 	default:
-		c.Say("verified %s: every piece is there", what)
+		c.Say("verified %s: every manifest, layer and tag exists; add --rehash to also download them and check their digests", what)
 	}
 }

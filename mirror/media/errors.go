@@ -51,7 +51,7 @@ func faultProblem(dir string, f store.Fault) payload.Problem {
 	if errors.Is(f, payload.ErrNotFound) {
 		code = payload.CodeMissing
 	}
-	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, f, repairHint)
+	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, store.ReadError{Dir: dir, Err: f}, repairHint)
 	p.Message = f.Reason()
 	if errors.Is(f, store.ErrForeign) {
 		p.Hint = "put the right volume in its place, or run pack --repair, which renames this one"

@@ -24,6 +24,7 @@ type destination struct {
 	to     payload.Mirror
 	client *registry.Client
 	out    *output.Folder
+	step   func(name string)
 	// adopted are the repositories in which the oc-mirror layout found releases.
 	adopted ocmirror.Repositories
 	// publisher and lastOutput wait for reads that run while the sources are gathered.
@@ -46,6 +47,7 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 	}
 	d.out = output.NewFolder(cmp.Or(opts.Out, "relmirror-out"), s.env.Logger)
 	s.onEnd(d.out.Close)
+	d.step = s.env.Step
 	// The folder is locked before any tag is resolved, so that of two overlapping runs the later one has the newer digests.
 	if opts.commits() && d.out.IsOutput() {
 		if err := d.out.Acquire(ctx); err != nil {
@@ -148,6 +150,7 @@ func (d destination) completeDelta(ctx context.Context, t transfer, rel inventor
 
 // render makes the output for the copied release. others are the releases that its configuration must also cover.
 func (d destination) render(ctx context.Context, target Target, rel inventory.Release, others []*payload.Lock, rep *report.Report) (output.Output, error) {
+	d.step("rewriting and checking the manifests")
 	endpoint, err := d.client.Endpoint(ctx, d.to.Host)
 	if err == nil {
 		err = checkImagePolicies(ctx, rel, mirror.Relocate(d.client, d.to.Repo), rep)
@@ -178,10 +181,12 @@ const commitGrace = 20 * time.Second
 
 // commit moves the tags, replaces the output and publishes the record, and notes in result how far it got.
 func (d destination) commit(ctx context.Context, rel inventory.Release, copied *mirror.Result, out output.Output, pub *publisher, rep *report.Report, result *SyncResult) error {
+	d.step("preparing the output")
 	files, err := out.WithLock()
 	if err != nil {
 		return err
 	}
+	out.Files = d.out.WithReadme(files, out.Notes)
 	var staged *record.Record
 	if !pub.denied {
 		if staged, err = pub.Stage(ctx, out.Lock, rel.Sources); err != nil {
@@ -197,13 +202,16 @@ func (d destination) commit(ctx context.Context, rel inventory.Release, copied *
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		d.step("moving tags in the mirror")
 		return copied.Commit(graced)
 	}
 	published, err := pub.Publish(graced, staged, func() error {
-		if err := d.out.Write(ctx, files, rep, moveTags); err != nil {
+		d.step("writing the output folder")
+		if err := d.out.Write(ctx, out.Files, rep, moveTags); err != nil {
 			return err
 		}
-		result.Committed, result.Files, result.Steps = true, output.Paths(files), out.Steps(result.Out, rel)
+		d.step("recording the run in the mirror")
+		result.Committed, result.Files, result.Steps = true, output.Paths(out.Files), out.Steps(result.Out, rel)
 		return nil
 	})
 	if result.MovedTags = published.Moves; published.Record != nil {

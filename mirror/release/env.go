@@ -37,6 +37,8 @@ type Env struct {
 	SettingsFiles []string
 	// Progress is told the totals of a transfer as they change.
 	Progress func(mirror.Progress)
+	// Step is told in a few words of each stage of the work that follows a transfer, as it begins.
+	Step func(name string)
 	// Warn is given each note and warning, mildest first, before the verb returns.
 	Warn func(payload.Problem)
 }
@@ -74,6 +76,9 @@ type session struct {
 func begin(env Env, rules payload.Options) *session {
 	env.Limits, env.Logger = env.Limits.OrDefault(), cmp.Or(env.Logger, slog.New(slog.DiscardHandler))
 	env.Kubernetes.UserAgent = cmp.Or(env.Kubernetes.UserAgent, env.UserAgent)
+	if env.Step == nil {
+		env.Step = func(string) {}
+	}
 	s := &session{env: env, report: report.New(rules), files: files.NewReader(env.Stdin, env.Limits.FileSize)}
 	s.client = sync.OnceValues(func() (*registry.Client, error) {
 		client, err := registry.New(env.Options)

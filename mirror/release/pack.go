@@ -68,7 +68,10 @@ func Pack(ctx context.Context, opts PackOptions) (_ *PackResult, err error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Target.To = cmp.Or(opts.Target.To, checkMirror)
+	if opts.Target.To == "" {
+		// Which nodes can be configured depends on the real mirror's name, so the made-up one must not warn of any.
+		opts.Target.To, opts.Target.Nodes = checkMirror, nil
+	}
 	to, err := opts.Target.Mirror()
 	if err != nil {
 		return nil, err
@@ -213,6 +216,7 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 		return nil, err
 	}
 	rel = t.resolved(ctx, rel, copied, s.report)
+	s.env.Step("testing the rewrite of the manifests")
 	content, err := prove(rel)
 	result := &PackResult{Media: dir, DryRun: opts.DryRun, Totals: totals(rel, copied.Stats, s.report.Waivers(), func(payload.Ref) string { return "" })}
 	if err == nil && opts.DryRun {
@@ -223,6 +227,7 @@ func writeMedia(ctx context.Context, s *session, dir string, opts media.WriteOpt
 	if err != nil || opts.DryRun || s.report.Blocks() {
 		return result, err
 	}
+	s.env.Step("writing the media's index and checksums")
 	packed, err := w.Commit(ctx, content, rel.Sources)
 	if packed == nil {
 		return result, err

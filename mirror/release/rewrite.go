@@ -29,6 +29,8 @@ type RewriteResult struct {
 	Files   []string         `json:"files,omitempty"`
 	Images  int              `json:"images"`
 	Waivers []payload.Waiver `json:"waivers,omitempty"`
+	// Charts is how many of the Images are Helm charts.
+	Charts int `json:"-"`
 }
 
 // Rewrite points a release at a mirror without copying anything. References get digests only from a lock.
@@ -65,11 +67,12 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	if err != nil || s.report.Worst() >= payload.Failure {
 		return nil, err
 	}
-	result := &RewriteResult{Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}
+	result := &RewriteResult{Images: len(rel.Images), Charts: countCharts(rel.Images), Waivers: out.Lock.Content.Waivers}
 	// Output with findings is worth looking at, but never takes the place of an earlier one.
 	if s.report.Blocks() && folder.IsOutput() {
 		return result, nil
 	}
+	out.Files = folder.WithReadme(out.Files, out.Notes)
 	if err := folder.Write(ctx, out.Files, s.report, ctx.Err, output.LockName); err != nil {
 		return nil, err
 	}
@@ -111,5 +114,5 @@ func rewriteOne(ctx context.Context, rel inventory.Release, to output.Target, re
 	if rel.Gathered.Repo != nil {
 		data = out.Files[len(out.Files)-1].Data
 	}
-	return &RewriteResult{Data: data, Images: len(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
+	return &RewriteResult{Data: data, Images: len(rel.Images), Charts: countCharts(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
 }

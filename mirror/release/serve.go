@@ -207,5 +207,5 @@ func (o ServeOptions) place(ctx context.Context, s *session, rel inventory.Relea
 	if err != nil {
 		return nil, err
 	}
-	return out.Lock.Placement, folder.Write(ctx, docs, s.report, ctx.Err)
+	return out.Lock.Placement, folder.Write(ctx, folder.WithReadme(docs, out.Notes), s.report, ctx.Err)
 }

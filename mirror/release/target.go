@@ -27,6 +27,8 @@ type Target struct {
 	Pin payload.Pin
 	// AllowFallback lets nodes try upstream when the mirror lacks an image.
 	AllowFallback bool
+	// Nodes limits the node configuration and its notes to these kinds of node. The default is all.
+	Nodes []payload.NodeType
 }
 
 // Mirror returns the mirror that the target describes, or what is wrong with it.
@@ -91,7 +93,7 @@ func (t Target) placement(lock *payload.Lock) (*payload.Placement, error) {
 
 // output returns the target for nodes that reach to with the certificates in ca, or without TLS.
 func (t Target) output(to payload.Mirror, ca []byte, plainHTTP bool) output.Target {
-	return output.Target{Mirror: to, Pin: t.Pin, Config: rewrite.ConfigOptions{CA: ca, PlainHTTP: plainHTTP, AllowFallback: t.AllowFallback}}
+	return output.Target{Mirror: to, Pin: t.Pin, Config: rewrite.ConfigOptions{CA: ca, PlainHTTP: plainHTTP, AllowFallback: t.AllowFallback, Nodes: t.Nodes}}
 }
 
 // assumedOutput is output for a mirror that is not contacted: every CA file of env is taken to be its CA.

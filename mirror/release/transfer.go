@@ -102,6 +102,8 @@ type Totals struct {
 	Copied  int `json:"copied"`
 	Present int `json:"present"`
 	Failed  int `json:"failed"`
+	// Charts is how many of those copied or present are Helm charts.
+	Charts int `json:"-"`
 	// The bytes count each blob once. BytesFailed is the size of the failed images, as far as it is known.
 	BytesCopied  int64 `json:"bytesCopied"`
 	BytesPresent int64 `json:"bytesPresent"`
@@ -148,9 +150,20 @@ func totals(rel inventory.Release, stats mirror.Stats, waivers []payload.Waiver,
 		case o.Outcome == mirror.OutcomeFailed: // It was waived.
 			t.Failed--
 			outcome.Outcome = mirror.OutcomeSkipped
+		case img.Kind == payload.KindChart && (o.Outcome == mirror.OutcomeCopied || o.Outcome == mirror.OutcomePresent):
+			t.Charts++
 		}
 		t.Images = append(t.Images, outcome)
 	}
 	t.BytesFailed = payload.Size(failed)
 	return t
+}
+
+func countCharts(images []payload.Image) (charts int) {
+	for _, img := range images {
+		if img.Kind == payload.KindChart {
+			charts++
+		}
+	}
+	return charts
 }

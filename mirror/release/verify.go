@@ -33,6 +33,8 @@ type VerifyResult struct {
 	Hashed bool   `json:"hashed"`
 	// Signature is set for media.
 	Signature *MediaSignature `json:"signature,omitempty"`
+	// Charts is how many of the Images are Helm charts.
+	Charts int `json:"-"`
 	// Defects are the findings among the run's problems.
 	Defects payload.Problems `json:"-"`
 }
@@ -104,7 +106,7 @@ func verifyMedia(ctx context.Context, s *session, in Media, strict bool) (*Verif
 
 // verified reports a check's problems. A foreign layer that was waived when the release was copied is only a warning.
 func verified(store string, content payload.Inventory, hashed bool, problems payload.Problems, rep *report.Report) *VerifyResult {
-	result := &VerifyResult{Store: store, Images: len(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
+	result := &VerifyResult{Store: store, Images: len(content.Images), Charts: countCharts(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
 	for _, p := range problems.Sorted() {
 		waives := func(w payload.Waiver) bool { return w.Code == p.Code && w.Image == p.Image }
 		if p.Code == mirror.CodeForeignLayers && slices.ContainsFunc(content.Waivers, waives) {

@@ -5,6 +5,10 @@ import (
 	"strings"
 )
 
+// kubeletCredentialWins holds wherever a password reaches containerd through its registry.configs, as on k3s and Talos.
+const kubeletCredentialWins = `containerd ignores them whenever the kubelet sends a credential for the image, from a pull secret or the node's
+config.json. Remove such credentials for the upstream registries, or make them the mirror's.`
+
 type hostsFile struct {
 	// Server is the last resort. Left empty, it is upstream.
 	Server string `toml:"server,omitempty"`
@@ -79,14 +83,15 @@ func writeContainerdSettings(p *plan, out *output) {
 	registry := map[string]string{"config_path": "/etc/containerd/certs.d"}
 	v2, v3 := criPlugin{Registry: registry}, criPlugin{Registry: registry}
 	comment := `Merge it into /etc/containerd/config.toml, remove any registry.mirrors there, and restart containerd.
-Credentials for the mirror go in that file, under registry.configs."MIRROR".auth of the same plugin.`
+Credentials for the mirror go in that file, under registry.configs."MIRROR".auth of the same plugin.
+` + kubeletCredentialWins
 	if pause := p.pause(); pause != "" {
 		v2.SandboxImage, v3.PinnedImages = pause, map[string]string{"sandbox": pause}
 	} else {
-		comment += "\nThe release names no sandbox (pause) image. Nodes need theirs in the mirror too: add it with --image."
+		comment += "\nThe sources name no sandbox (pause) image. Nodes need theirs in the mirror too: add it with --image."
 		if p.blocksDefaultPause() {
-			out.note(CodeSetup, "all of registry.k8s.io is sent to the mirror, and the release names no pause image",
-				"add the nodes' own, such as --image registry.k8s.io/pause:3.10.1")
+			out.note(CodeSetup, "config/containerd/ sends every pull from registry.k8s.io to the mirror, but no pause image was mirrored, and no pod starts without one",
+				"mirror the pause image that your nodes use (sandbox_image in the output of containerd config dump), for example with --image registry.k8s.io/pause:3.10.1")
 		}
 	}
 	writeTOML(out, "config/containerd/config.toml", "For a configuration with version = 2: containerd 1.x, and 2.x reads it too.\n"+comment,

@@ -40,6 +40,6 @@ func crossplane(p *plan, out *output) {
 	}
 	if configs != nil {
 		writeYAML(out, path, "Apply this before the packages. It needs Crossplane 1.20 or later.", configs...)
-		out.note(CodeSetup, "Crossplane finds its packages' dependencies in the mirror only with "+path, "apply that file before the packages")
+		out.note(CodeSetup, "Crossplane finds its packages' dependencies in the mirror only with "+path, "apply that file with kubectl before you install the packages")
 	}
 }

@@ -25,7 +25,8 @@ func docker(p *plan, out *output) {
 	}
 	writeJSON(out, path, file)
 	if !p.AllowFallback {
-		out.note(CodeFallback, path+" cannot forbid fallback to upstream, and redirects Docker Hub only", "")
+		out.note(CodeFallback, path+" redirects only images from Docker Hub, and Docker still tries Docker Hub when a pull from the mirror fails",
+			"let the mirror allow anonymous pulls: Docker does not use docker login "+mirror+" for a redirected pull")
 	}
 }
 
@@ -37,7 +38,10 @@ func (p *plan) hubMirror() (string, *limitation) {
 		return "", &limitation{reason: "Docker redirects only Docker Hub, and no image is from there"}
 	}
 	if prefix, why := hosts[hub].prefix(); why != nil || prefix != "" {
-		return "", &limitation{reason: "Docker cannot redirect to another path"}
+		return "", &limitation{
+			"Docker can redirect only to a mirror that has each Docker Hub image under its original path",
+			"use the rewritten manifests, which need no redirection; or give --to a host with no path, and use --layout path with no map rule for docker.io",
+		}
 	}
 	return hosts[hub].mirror(p)
 }

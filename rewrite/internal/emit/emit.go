@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -27,20 +28,47 @@ type Options struct {
 	CA            []byte
 	PlainHTTP     bool
 	AllowFallback bool
+	Nodes         []payload.NodeType
 }
 
-// All returns the files of every format that can express locks.
+// A format writes some files. One without a node type follows from what is mirrored, whatever the nodes run.
+type format struct {
+	nodes payload.NodeType
+	write func(*plan, *output)
+}
+
+var formats = []format{
+	{"", mapping},
+	{"", certificate},
+	{payload.NodesOpenShift, mirrorSets},
+	{payload.NodesOpenShift, contentSourcePolicy},
+	{payload.NodesOpenShift, installConfig},
+	{payload.NodesOpenShift, trustedCA},
+	{"", signatures},
+	{"", catalogs},
+	{"", updateService},
+	{payload.NodesCRIO, registriesConf},
+	{payload.NodesContainerd, containerd},
+	{payload.NodesK3s, k3s},
+	{payload.NodesTalos, talos},
+	{payload.NodesDocker, docker},
+	{"", crossplane},
+}
+
+// All returns the files of every format that opts asks for and that can express locks.
 func All(locks []*payload.Lock, opts Options) ([]payload.Document, payload.Problems) {
 	p, problems := newPlan(locks, opts)
+	for _, nodes := range opts.Nodes {
+		problems = append(problems, payload.AsProblems(nodes.Validate(), payload.BadInput, payload.CodeUnreadable)...)
+	}
 	if problems.Worst() == payload.BadInput {
 		return nil, problems
 	}
-	out := &output{problems: problems}
-	for _, format := range []func(*plan, *output){
-		mapping, certificate, mirrorSets, contentSourcePolicy, installConfig, trustedCA, signatures, catalogs, updateService,
-		registriesConf, containerd, k3s, talos, docker, crossplane,
-	} {
-		format(p, out)
+	out := &output{problems: problems, nodesChosen: len(opts.Nodes) > 0}
+	for _, f := range formats {
+		if f.nodes == "" || !out.nodesChosen || slices.Contains(opts.Nodes, f.nodes) {
+			f.write(p, out)
+		}
 	}
 	if out.problems.Worst() >= payload.Failure {
 		return nil, out.problems
@@ -52,6 +80,8 @@ func All(locks []*payload.Lock, opts Options) ([]payload.Document, payload.Probl
 type output struct {
 	docs     []payload.Document
 	problems payload.Problems
+	// nodesChosen is set if the user asked for each format that is written.
+	nodesChosen bool
 }
 
 func (o *output) file(path string, data []byte) {
@@ -62,9 +92,13 @@ func (o *output) note(code payload.Code, message, hint string) {
 	o.problems = append(o.problems, payload.Problem{Severity: payload.Note, Code: code, Message: message, Hint: hint})
 }
 
-// omit records that the formats at paths were left out.
+// omit records that the formats at paths were left out. That is a warning if the user asked for them.
 func (o *output) omit(paths string, why *limitation) {
-	o.note(CodeOmitted, fmt.Sprintf("left out %s: %s", paths, why.reason), why.fix)
+	p := payload.Problem{Code: CodeOmitted, Message: fmt.Sprintf("did not write %s: %s", paths, why.reason), Hint: why.fix}
+	if o.nodesChosen {
+		p.Severity = payload.Warning
+	}
+	o.problems = append(o.problems, p)
 }
 
 // A limitation says why a format cannot express the mirror, and what the user can change.

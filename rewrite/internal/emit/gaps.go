@@ -29,7 +29,7 @@ func (p *plan) unredirectableImages() payload.Problems {
 				continue
 			}
 		}
-		message := "has no text to rewrite and cannot be redirected: " + why.reason
+		message := "will be pulled from upstream: its name is in no file that can be rewritten, and nodes cannot be redirected to the mirror for it, because " + why.reason
 		problems = append(problems, img.Problem(payload.Finding, payload.CodeUpstream, message, why.fix))
 	}
 	return problems
@@ -38,7 +38,7 @@ func (p *plan) unredirectableImages() payload.Problems {
 func (p *plan) unredirectable(m payload.Mirror, source payload.Ref) *limitation {
 	switch {
 	case p.containsMirror(source.Repo):
-		return &limitation{"the mirror lies under its name", "choose a --to that is not under " + source.Repo.String()}
+		return &limitation{"the mirror's path is under its name, so a rule for it would also redirect the mirror", "choose a --to that is not under " + source.Repo.String()}
 	case source.Digest == "" && !keepsTags(m, source.Repo):
 		return &limitation{
 			"it is pulled by tag, and the flat layout renames tags",
@@ -79,9 +79,9 @@ func (p *plan) blockedExclusions() payload.Problems {
 	if len(blocked) == 0 {
 		return nil
 	}
-	message := "is excluded, and configuration that redirects its repository or host also stops nodes pulling it from upstream"
+	message := "is excluded from the mirror, and nodes may be unable to pull it from upstream too, because the node configuration redirects its repository or its whole registry"
 	if len(blocked) > 1 {
-		message += fmt.Sprintf(" (likewise %d more)", len(blocked)-1)
+		message += fmt.Sprintf("; the same goes for %d more", len(blocked)-1)
 	}
 	return payload.Problems{{
 		Severity: payload.Note, Code: CodeSetup, Image: blocked[0].String(), Message: message,

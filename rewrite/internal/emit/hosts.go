@@ -27,11 +27,11 @@ func (p *plan) hosts() []hostRoute {
 // mirror returns the one registry that takes the whole host.
 func (h hostRoute) mirror(p *plan) (string, *limitation) {
 	if slices.Contains(p.mirrors, h.host) {
-		return "", &limitation{reason: fmt.Sprintf("it redirects whole hosts, and %s is also the mirror's", h.host)}
+		return "", &limitation{reason: fmt.Sprintf("this format redirects a whole registry at once, and %s is a source of images and also the mirror's host", h.host)}
 	}
 	mirror := h.routes[0].target.Host
 	if slices.ContainsFunc(h.routes, func(r *route) bool { return r.target.Host != mirror }) {
-		return "", &limitation{reason: fmt.Sprintf("it redirects whole hosts, and the images of %s are in several registries", h.host)}
+		return "", &limitation{reason: fmt.Sprintf("this format redirects a whole registry to one mirror, and the images of %s were copied to several", h.host)}
 	}
 	return mirror, nil
 }
@@ -41,12 +41,12 @@ func (h hostRoute) prefix() (string, *limitation) {
 	var common string
 	for i, r := range h.routes {
 		if !r.keepsTags {
-			return "", &limitation{"it cannot express the flat layout", "use --layout path or host"}
+			return "", &limitation{"this format cannot redirect to the flat layout, which renames repositories and tags", "use --layout path or host"}
 		}
 		prefix, kept := strings.CutSuffix("/"+r.target.Path, "/"+r.source.Path)
 		if !kept || (i > 0 && prefix != common) {
 			return "", &limitation{
-				fmt.Sprintf("it can only put one prefix before all of %s, and %s is at %s", h.host, r.source, r.target),
+				fmt.Sprintf("this format can only put the same path prefix before every image of %s, but %s was copied to %s", h.host, r.source, r.target),
 				"use map rules that move whole hosts, and one --to for all releases",
 			}
 		}

@@ -12,6 +12,6 @@ func contentSourcePolicy(p *plan, out *output) {
 The other files of config/openshift/ still apply. This redirects pulls by digest only, and nodes fall back to upstream.
 `+openShiftCredentials, policies.objects(p.openShiftRoutes())...)
 	if !p.AllowFallback {
-		out.note(CodeFallback, path+" cannot forbid fallback to upstream, and redirects digests only", "")
+		out.note(CodeFallback, path+", which is for OpenShift before 4.13, redirects only pulls by digest, and nodes still try the upstream registry when the mirror lacks an image", "")
 	}
 }

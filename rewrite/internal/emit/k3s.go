@@ -33,7 +33,8 @@ func k3s(p *plan, out *output) {
 		file.Mirrors[h.host] = k3sMirror{Endpoint: []string{p.url(mirror)}, Rewrite: h.rewrites()}
 	}
 	comment := `Install as /etc/rancher/k3s/registries.yaml (RKE2: /etc/rancher/rke2/) on every node, and restart it.
-Credentials for the mirror go in this file on the node, under configs."MIRROR".auth.`
+Credentials for the mirror go in this file on the node, under configs."MIRROR".auth.
+` + kubeletCredentialWins
 	for _, host := range p.mirrors {
 		if p.PlainHTTP {
 			file.Mirrors[host] = k3sMirror{Endpoint: []string{p.url(host)}}
@@ -49,7 +50,8 @@ Credentials for the mirror go in this file on the node, under configs."MIRROR".a
 	}
 	if !p.AllowFallback {
 		comment += "\nTo forbid fallback to upstream, set disable-default-registry-endpoint: true in the node's config.yaml."
-		out.note(CodeFallback, path+" forbids fallback only with the node option disable-default-registry-endpoint", "")
+		out.note(CodeFallback, "with "+path+", a node still tries the upstream registry when the mirror lacks an image",
+			"to forbid that, set disable-default-registry-endpoint: true in the config.yaml of k3s or RKE2 on every node")
 	}
 	writeYAML(out, path, comment, file)
 }

@@ -48,7 +48,7 @@ func mirrorSets(p *plan, out *output) {
 		"Redirects pulls by digest on OpenShift 4.13 and later: oc apply -f config/openshift/\n"+openShiftCredentials,
 		digests.objects(routes)...)
 	if p.PlainHTTP {
-		out.note(CodeSetup, "OpenShift pulls from a mirror without TLS only if told to",
+		out.note(CodeSetup, "the mirror has no TLS, so OpenShift refuses to pull from it until it is listed as insecure",
 			"add "+strings.Join(p.mirrors, ", ")+" to spec.registrySources.insecureRegistries of image.config.openshift.io/cluster")
 	}
 

@@ -40,7 +40,7 @@ func newPlan(locks []*payload.Lock, opts Options) (*plan, payload.Problems) {
 	if len(locks) == 0 || slices.ContainsFunc(locks, func(l *payload.Lock) bool { return l == nil || l.Placement == nil }) {
 		return nil, payload.Problems{{
 			Severity: payload.BadInput, Code: payload.CodeUnreadable,
-			Message: "configuration needs locks that name their mirror", Hint: "use the lock that sync wrote",
+			Message: "node configuration needs a lock that says which mirror holds the images", Hint: "use the lock.json that sync wrote to its output folder",
 		}}
 	}
 	p := &plan{Options: opts, locks: locks}

@@ -59,11 +59,13 @@ func talos(p *plan, out *output) {
 	}
 	var file talosFile
 	file.Machine.Registries = registries
-	out.note(CodeSetup, path+" removes any other registry mirrors from a machine: give those again as a second --patch", "")
+	out.note(CodeSetup, path+" removes any other registry mirrors from a machine",
+		"to keep other mirrors, put them in a patch of your own, and give it to talosctl as a second --patch")
 	body, err := dumpYAML(file)
 	out.encoded(path, `A patch for every machine: talosctl patch machineconfig --patch @registries.yaml
 It replaces all of machine.registries.mirrors, so that it can be applied again. If you have other mirrors there,
 put them in a patch of your own, and give that as a second --patch.
-Credentials for the mirror go in the machine configuration, under machine.registries.config."MIRROR".auth.`,
+Credentials for the mirror go in the machine configuration, under machine.registries.config."MIRROR".auth.
+`+kubeletCredentialWins,
 		append([]byte(talosReset), body...), err)
 }

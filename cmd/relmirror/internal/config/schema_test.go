@@ -34,9 +34,10 @@ type schema struct {
 }
 
 var choices = map[reflect.Type][]string{
-	reflect.TypeFor[payload.Layout]():  {"path", "host", "flat", "oc-mirror"},
-	reflect.TypeFor[payload.Pin]():     {"both", "digest", "tag"},
-	reflect.TypeFor[payload.Meaning](): {"image", "notImage"},
+	reflect.TypeFor[payload.Layout]():   {"path", "host", "flat", "oc-mirror"},
+	reflect.TypeFor[payload.Pin]():      {"both", "digest", "tag"},
+	reflect.TypeFor[payload.NodeType](): {"openshift", "containerd", "crio", "k3s", "talos", "docker"},
+	reflect.TypeFor[payload.Meaning]():  {"image", "notImage"},
 }
 
 // schemaOf follows the decoder's rules, from the same fields.

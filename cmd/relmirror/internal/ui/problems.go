@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/rewrite"
 )
 
 // How many notes about places, and how many hints, a code gets without --verbose.
@@ -35,7 +36,7 @@ func (c *Console) Problems(problems payload.Problems) {
 		}
 		return
 	}
-	problems = c.foldOutages(c.limitNotes(problems))
+	problems = c.Fold(c.limitNotes(problems))
 	hints, hidden := map[payload.Code]int{}, 0
 	for i, p := range problems {
 		c.line(severities[p.Severity].label, p.Error())
@@ -51,6 +52,7 @@ func (c *Console) Problems(problems payload.Problems) {
 	if hidden > 0 {
 		c.line("hint", Count(hidden, "more hint")+" like the first ones; --verbose shows all")
 	}
+	c.sayFilesToCopy(problems)
 }
 
 // WithoutPasswords returns problems fit to print. Many quote what the user typed, which may be a URL with a password.
@@ -67,27 +69,9 @@ func WithoutPasswords(problems payload.Problems) payload.Problems {
 	return problems
 }
 
-// foldOutages keeps one of the failures that an unreachable host has caused, and says how many more there are. The hint
-// of such a failure names the host.
-func (c *Console) foldOutages(problems payload.Problems) (shown payload.Problems) {
-	if c.opts.Verbose {
-		return problems
-	}
-	first, more := map[string]int{}, map[int]int{}
-	for _, p := range problems {
-		if p.Severity == payload.Failure && p.Code == payload.CodeUnreachable && p.Image != "" && p.Hint != "" {
-			if i, seen := first[p.Hint]; seen {
-				more[i]++
-				continue
-			}
-			first[p.Hint] = len(shown)
-		}
-		shown = append(shown, p)
-	}
-	for i, n := range more {
-		shown[i].Message += "; the same goes for " + Count(n, "more image") + ", which --verbose lists"
-	}
-	return shown
+// onRuntime reports whether p concerns only those whose nodes run one container runtime or distribution.
+func onRuntime(p payload.Problem) bool {
+	return p.Image == "" && slices.Contains([]payload.Code{rewrite.CodeFormatOmitted, rewrite.CodeFallback, rewrite.CodeNodeSetup}, p.Code)
 }
 
 // limitNotes keeps the first few notes of each code, so that they do not hide the problems that need action.
@@ -98,7 +82,7 @@ func (c *Console) limitNotes(problems payload.Problems) payload.Problems {
 		switch {
 		case p.Severity != payload.Note:
 			others = append(others, p)
-		case c.opts.Quiet:
+		case c.opts.Quiet, onRuntime(p) && !c.opts.NodeNotes && !c.opts.Verbose:
 		case !c.opts.Verbose && len(p.Origins) > 0 && counts[p.Code] >= notesShown:
 			hidden++
 		default:

@@ -1,16 +1,15 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/relmirror/relmirror/mirror"
 )
@@ -26,6 +25,8 @@ type transfer struct {
 	started time.Time
 	bar     *progressbar.ProgressBar // nil off a terminal
 	stop    chan struct{}
+	// step is the work that follows the copy, shown in place of the totals. announced is the last step that was printed.
+	step, announced string
 }
 
 // Progress takes the latest totals. The first call starts the display, and [Console.EndProgress] ends it.
@@ -43,7 +44,16 @@ func (c *Console) Progress(totals mirror.Progress) {
 		}
 		go c.showEvery(every, c.transfer)
 	}
-	c.transfer.totals = totals
+	c.transfer.totals, c.transfer.step = totals, ""
+}
+
+// Step replaces the totals by the name of the work under way. A step that ends before the next redraw is never shown.
+func (c *Console) Step(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.transfer != nil {
+		c.transfer.step = name
+	}
 }
 
 // EndProgress removes the bar.
@@ -88,7 +98,9 @@ func (c *Console) showEvery(every time.Duration, t *transfer) {
 func (c *Console) show(t *transfer) {
 	c.mu.Lock()
 	totals, current := t.totals, c.transfer == t
-	text := describe(totals, time.Since(t.started))
+	text := cmp.Or(t.step, describe(totals, time.Since(t.started)))
+	repeated := t.step != "" && t.step == t.announced
+	t.announced = t.step
 	if current && t.bar != nil {
 		t.bar.Describe(fit(text, c.columns()-barColumns) + "\x1b[K")
 		// The bar stops drawing once it is full, so it stays one step short. A failure to draw does not stop the copy.
@@ -100,7 +112,7 @@ func (c *Console) show(t *transfer) {
 	case c.opts.JSON:
 		c.Log.Info("progress", slog.Int("images", totals.Images), slog.Int("imagesDone", totals.ImagesDone),
 			slog.Int64("bytes", totals.Bytes), slog.Int64("bytesDone", totals.BytesDone))
-	default:
+	case !repeated:
 		c.Log.Info(text)
 	}
 }
@@ -109,14 +121,7 @@ func (c *Console) show(t *transfer) {
 const barColumns = 24
 
 // columns is asked at each redraw, because a window can be resized.
-func (c *Console) columns() int {
-	if f, ok := c.w.(*os.File); ok {
-		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
-			return width
-		}
-	}
-	return 80
-}
+func (c *Console) columns() int { return cmp.Or(terminalWidth(c.w), 80) }
 
 // fit drops figures from the left until text is no wider than room: a line that wraps cannot be redrawn.
 func fit(text string, room int) string {
@@ -139,10 +144,13 @@ func describe(t mirror.Progress, elapsed time.Duration) string {
 	if t.Bytes == 0 {
 		return text
 	}
-	rate := float64(t.BytesDone) / elapsed.Seconds()
-	text += fmt.Sprintf(", %s/%s, %s/s", Bytes(t.BytesDone), Bytes(t.Bytes), Bytes(int64(rate)))
-	if rate >= 1 && t.BytesDone < t.Bytes {
-		text += ", " + timeLeft(float64(t.Bytes-t.BytesDone)/rate) + " left"
+	text += fmt.Sprintf(", %s/%s", Bytes(t.BytesDone), Bytes(t.Bytes))
+	// With no bytes left to move, a rate would only fall.
+	if rate := float64(t.BytesDone) / elapsed.Seconds(); t.BytesDone < t.Bytes {
+		text += ", " + Bytes(int64(rate)) + "/s"
+		if rate >= 1 {
+			text += ", " + timeLeft(float64(t.Bytes-t.BytesDone)/rate) + " left"
+		}
 	}
 	return strings.TrimPrefix(text, "0/0 images, ") // Hashing media counts only bytes.
 }
@@ -162,3 +170,11 @@ func Bytes(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 
 // Count gives "1 image" or "2 images".
 func Count(n int, noun string) string { return english.Plural(n, noun, "") }
+
+// CountImages gives "5 images" or "4 images and 1 chart", for a total of which some are charts.
+func CountImages(total, charts int) string {
+	if charts == 0 {
+		return Count(total, "image")
+	}
+	return Count(total-charts, "image") + " and " + Count(charts, "chart")
+}

@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 // Options choose what a [Console] shows.
@@ -21,6 +23,8 @@ type Options struct {
 	JSON bool
 	// Verbose adds each request and every note; Quiet leaves only warnings and errors.
 	Verbose, Quiet bool
+	// NodeNotes shows the notes on container runtimes, for a user who has said which the nodes run.
+	NodeNotes bool
 }
 
 // A Console is standard error. It is safe for concurrent use.
@@ -66,6 +70,11 @@ var labelColours = map[string]string{"error": "1;31", "finding": "1;31", "warnin
 
 // line prints "relmirror: label: text".
 func (c *Console) line(label, text string) {
+	if label == "hint" {
+		text = Printable(text) // A hint may give a name to paste into a command.
+	} else {
+		text = Readable(text)
+	}
 	if colour, ok := labelColours[label]; ok && c.colour {
 		label = "\x1b[" + colour + "m" + label + "\x1b[0m"
 	}
@@ -75,7 +84,22 @@ func (c *Console) line(label, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.transfer.hide()
-	fmt.Fprintf(c.w, "relmirror: %s%s\n", label, Printable(text))
+	fmt.Fprintf(c.w, "relmirror: %s%s\n", label, text)
+}
+
+// Readable is [Printable], and also spells a chart that has no registry name as "chart NAME:VERSION".
+func Readable(text string) string {
+	return Printable(strings.ReplaceAll(text, payload.LocalHost+"/charts/", "chart "))
+}
+
+// terminalWidth returns the columns of w, or 0 if it is no terminal.
+func terminalWidth(w io.Writer) int {
+	if f, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil {
+			return width
+		}
+	}
+	return 0
 }
 
 // Printable keeps text on one line, and keeps a file or a server from taking over a terminal or forging a line

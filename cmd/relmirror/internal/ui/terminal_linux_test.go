@@ -69,3 +69,19 @@ func TestBarFitsTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestTableFitsTheTerminal(t *testing.T) {
+	shown := onTerminal(t, 40, func(c *Console) {
+		out := NewOutput(c.w)
+		Table(out, []string{"IMAGE", "TARGET"}, [][]string{{strings.Repeat("x", 90), strings.Repeat("y", 50)}})
+		out.Flush()
+	})
+	for line := range strings.SplitSeq(shown, "\r\n") {
+		if len(line) > 40 {
+			t.Errorf("%q does not fit", line)
+		}
+	}
+	if strings.Count(shown, "x") != 90 || strings.Count(shown, "y") != 50 {
+		t.Errorf("text was lost:\n%s", shown)
+	}
+}

@@ -88,3 +88,17 @@ func TestTextStaysOnItsLine(t *testing.T) {
 		t.Errorf("want three lines that spell the text as %s:\n%s", shown, got)
 	}
 }
+
+func TestProgressAfterTheCopyNamesEachStepOnce(t *testing.T) {
+	var out strings.Builder
+	c := New(&out, Options{})
+	c.Progress(mirror.Progress{Images: 3, ImagesDone: 2, Bytes: 400e6, BytesDone: 400e6})
+	defer c.EndProgress()
+	for _, step := range []string{"", "rewriting", "rewriting", "moving tags", "moving tags"} {
+		c.Step(step)
+		c.show(c.transfer)
+	}
+	if want := "relmirror: 2/3 images, 400 MB/400 MB\nrelmirror: rewriting\nrelmirror: moving tags\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -17,7 +18,7 @@ import (
 func NewReader(s Store, d ocispec.Descriptor, dir string) (io.ReadSeekCloser, error) {
 	blob, err := s.Open(d)
 	if err != nil {
-		return nil, ReadError{dir, err}
+		return nil, ReadError{Dir: dir, Err: err}
 	}
 	return &reader{store: s, content: d, dir: dir, blob: blob, section: io.NewSectionReader(blob, 0, d.Size), verifier: d.Digest.Verifier()}, nil
 }
@@ -26,10 +27,24 @@ func NewReader(s Store, d ocispec.Descriptor, dir string) (io.ReadSeekCloser, er
 type ReadError struct {
 	Dir string
 	Err error
+	// suspects are the files that share the content, if the fault is in one of them and it is not known which.
+	suspects []string
 }
 
 func (e ReadError) Error() string { return fmt.Sprintf("media %s: %v", e.Dir, e.Err) }
 func (e ReadError) Unwrap() error { return e.Err }
+
+// DamagedFiles returns the paths of the files that must be replaced for the read to succeed.
+func (e ReadError) DamagedFiles() (paths []string) {
+	names := e.suspects
+	if fault, ok := errors.AsType[Fault](e.Err); ok && names == nil {
+		names = []string{fault.File}
+	}
+	for _, name := range names {
+		paths = append(paths, filepath.Join(e.Dir, filepath.FromSlash(name)))
+	}
+	return paths
+}
 
 // Hint implements [mirror.Hinter].
 func (e ReadError) Hint() string {
@@ -60,17 +75,18 @@ func (r *reader) Read(p []byte) (int, error) {
 	case errors.Is(err, io.EOF) && r.at < r.content.Size:
 		return n, r.fault(errTruncated)
 	case err != nil && !errors.Is(err, io.EOF):
-		return n, ReadError{r.dir, err}
+		return n, ReadError{Dir: r.dir, Err: err}
 	}
 	return n, err
 }
 
 func (r *reader) fault(err error) error {
-	files := r.store.Files(r.content.Digest)
+	suspects := r.store.Files(r.content.Digest)
+	files := suspects
 	if len(files) > 4 {
 		files = []string{"one of " + files[0] + " to " + files[len(files)-1]}
 	}
-	return ReadError{r.dir, Fault{strings.Join(files, " or "), err}}
+	return ReadError{r.dir, Fault{strings.Join(files, " or "), err}, suspects}
 }
 
 func (r *reader) Seek(offset int64, whence int) (int64, error) {

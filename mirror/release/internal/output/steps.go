@@ -46,8 +46,13 @@ func (o folderFiles) steps(sources *payload.Sources, exception string) (steps []
 }
 
 func (o folderFiles) configSteps() (steps []string) {
-	if o.has("config") {
-		steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror", filepath.Join(o.dir, "config")))
+	for _, readme := range []string{readmeName, spareReadmeName} {
+		if o.has(readme) && o.has("config") {
+			steps = append(steps, fmt.Sprintf("set nodes up from %s, so that they pull from the mirror; %s says which files to use, and how", filepath.Join(o.dir, "config"), o.path(readme)))
+		}
+	}
+	if o.has("config/crossplane") {
+		steps = append(steps, "before you install Crossplane packages: kubectl apply -f "+csvShellQuote(o.path("config/crossplane")))
 	}
 	if name := "config/openshift-update-service/updateservice.yaml"; o.has(name) {
 		steps = append(steps, fmt.Sprintf("for updates, apply %s, and point each cluster at the service as that file's comment says", o.path(name)))
