@@ -123,7 +123,7 @@ func TestNothingOfACatalogIsLeftPointingUpstream(t *testing.T) {
 	o := newOCPLab(t)
 	o.putCatalog()
 	sync := []string{"sync", "--to", "mirror.test/all", "--catalog", operatorIndex, "--package", "db"}
-	o.contains(o.Want(3, append(sync, "--layout", "flat")...).Stderr, "db-operand:v2: has no text to rewrite and cannot be redirected")
+	o.contains(o.Want(3, append(sync, "--layout", "flat")...).Stderr, "db-operand:v2: will be pulled from upstream: its name is in no file")
 
 	o.contains(o.Want(0, append(sync, "--exclude", operatorIndex, "-o", "json")...).Stdout, "idms.yaml", "!catalogsources.yaml")
 }
