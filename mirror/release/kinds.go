@@ -4,7 +4,9 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/argocd"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/compose"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/flux"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/helmfile"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/kustomization"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/rancher"
@@ -19,6 +21,8 @@ var kinds = []source.Kind{
 	flux.Kind,
 	argocd.Kind,
 	rancher.Kind,
+	helmfile.Kind,
+	compose.Kind,
 	unfollowed.Kind,
 }
 

@@ -16,6 +16,8 @@ import (
 type Change struct {
 	of Value
 	to any
+	// verbatim is set by [Value.SetVerbatim].
+	verbatim bool
 }
 
 // Origin returns where the value is written.
@@ -37,10 +39,13 @@ func (v Value) Set(data any) (changes []Change) {
 			changes = append(changes, item.setIfOther(list[i])...)
 		}
 	default:
-		changes = []Change{{v, data}}
+		changes = []Change{{of: v, to: data}}
 	}
 	return changes
 }
+
+// SetVerbatim replaces a string as it is written: with its variables, and at its anchor if it has one.
+func (v Value) SetVerbatim(text string) []Change { return []Change{{of: v, to: text, verbatim: true}} }
 
 func (v Value) setIfOther(data any) []Change {
 	if v.Exists() && reflect.DeepEqual(v.data, data) {
@@ -56,7 +61,7 @@ func (v Value) Append(item any) Change {
 		last, _ := targets[len(targets)-1].child(yamledit.Append)
 		end.places = []place{last}
 	}
-	return Change{end, item}
+	return Change{of: end, to: item}
 }
 
 // An Edit is a value to write at a place.
@@ -68,7 +73,9 @@ type Edit struct {
 func (c Change) edits() (edits []Edit) {
 	for _, p := range c.of.targets() {
 		value := c.to
-		if text, isText := value.(string); isText && p.node != nil && placeholder.MatchString(p.node.Value) {
+		if c.verbatim {
+			p.path = p.path.Child(yamledit.Anchor)
+		} else if text, isText := value.(string); isText && p.node != nil && placeholder.MatchString(p.node.Value) {
 			value = KeepVariables(p.node.Value, c.of.String(), text)
 		}
 		edits = append(edits, Edit{Place{p.file, p.path}, value})

@@ -22,6 +22,8 @@ const (
 	Inside = "\x00"
 	// Append stands for a new item at the end of a list.
 	Append = "-"
+	// Anchor, as the last step, leads from an alias or a merged key to the string that it stands for.
+	Anchor = "\x01"
 )
 
 // Child returns the path continued by steps.

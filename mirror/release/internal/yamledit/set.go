@@ -48,6 +48,9 @@ func (w writer) set(path Path, value any) (string, error) {
 			inner, err := Set(n.Value, path[1:], value)
 			return w.replace(at, inner), err
 		}
+		if path[0] == Anchor {
+			return w.replace(entry{parent: at.parent, node: n}, value), nil
+		}
 		next := child(n, path[0], maxMerges)
 		// A key that a merge brings in is overridden here, since other mappings share it.
 		if next.node == nil || (next.parent != n && len(path) == 1) {

@@ -1,0 +1,6 @@
+image:
+  tag: lost
+metrics:
+  enabled: true
+  image:
+    tag: lost
