@@ -131,13 +131,13 @@ func TestKubeVirtContainerDecidesOnBootImages(t *testing.T) {
 		"0000_50_boot.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: coreos-bootimages}\ndata: {stream: '" + stream + "'}",
 	})
 	o.Upstream.Put(ocpRelease+":4.20.0-x86_64", release)
-	sync := func(wanted string) {
-		o.Write("set.yaml", imageSet+"mirror: {platform: {kubeVirtContainer: "+wanted+", release: '"+ocpRelease+":4.20.0-x86_64'}}")
-		o.do(0, "sync -c set.yaml --layout oc-mirror --to mirror.test")
+	for _, tc := range []struct{ key, layout, want string }{
+		{"kubeVirtContainer: false, ", "path", "!"}, {"", "path", ""}, {"", "oc-mirror", "!"}, {"kubeVirtContainer: true, ", "oc-mirror", ""},
+	} {
+		o.Write("set.yaml", imageSet+"mirror: {platform: {"+tc.key+"release: '"+ocpRelease+":4.20.0-x86_64'}}")
+		o.do(0, "sync -c set.yaml --layout %s --to mirror.test --out %[1]s", tc.layout)
+		o.contains(o.Read(tc.layout+"/lock.json"), tc.want+disk.Digest.String())
 	}
-	sync("false")
-	o.contains(o.Read("relmirror-out/lock.json"), "!"+disk.Digest.String())
-	sync("true")
 	o.holds("mirror.test/openshift/release:4.20.0-x86_64-kube-virt-container", disk)
 }
 

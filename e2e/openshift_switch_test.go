@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -73,4 +75,40 @@ func TestASampleWhoseLayersAreRefusedIsDropped(t *testing.T) {
 	o.do(0, "sync --media disk --to mirror.test/carried --out carried")
 	// An image that the user asks for is no sample.
 	o.do(1, "sync --to mirror.test --image quay.io/myorg/myaddon:latest --catalog "+operatorIndex)
+}
+
+func TestAnAdditionalImageInAnOCILayout(t *testing.T) {
+	o := newOCPLab(t)
+	app := o.Upstream.Seed("vendor.test/app:1", "linux/amd64", "linux/arm64")
+	// Media is an OCI layout.
+	o.do(0, "pack --image vendor.test/app:1 --media packed")
+	o.Write("site/images/app/index.json", fmt.Sprintf(`{"schemaVersion": 2, "manifests": [{"mediaType": %q, "digest": %q, "size": %d}]}`, app.MediaType, app.Digest, app.Size))
+	o.check(os.Rename(o.Path("packed/blobs"), o.Path("site/images/app/blobs")))
+	o.Upstream.Stop()
+
+	o.Write("site/set.yaml", imageSet+"mirror: {additionalImages: [{name: 'oci://images/app'}, {name: 'oci://images/app', targetRepo: team/app, targetTag: v2}]}")
+	o.do(0, "sync -c site/set.yaml --layout oc-mirror --to mirror.test/direct")
+	o.do(0, "pack -c site/set.yaml --media disk")
+	o.do(0, "sync --media disk --to mirror.test/carried --out carried")
+	for _, mirror := range []string{"mirror.test/direct/", "mirror.test/carried/"} {
+		o.holds(mirror+"images/app:latest", app)
+		o.holds(mirror+"team/app:v2", app)
+	}
+
+	const locked = "sync --lock relmirror-out/lock.json --to mirror.test/locked --out locked"
+	o.contains(o.do(1, locked).Stderr, "give its source again beside --lock")
+	o.do(0, locked+" -c site/set.yaml")
+
+	for name, want := range map[string]string{"../App": "give it a targetRepo", "images/gone": "images/gone: "} {
+		o.Write("site/set.yaml", imageSet+"mirror: {additionalImages: [{name: 'oci://"+name+"'}]}")
+		o.contains(o.do(2, "list -c site/set.yaml").Stderr, want)
+	}
+}
+
+func TestARelatedImageWithAnInvalidName(t *testing.T) {
+	o := newOCPLab(t)
+	o.putOperators(operatorIndex, operator{name: "demo", versions: []string{"1.0.0"}, related: ", {image: 'vendor.test/demo/x@sha256:abc'}"})
+	const sync = "sync --to mirror.test --catalog " + operatorIndex
+	o.contains(o.do(3, sync).Stderr, "package demo", `--exclude "vendor.test/demo/x@sha256:abc"`)
+	o.do(0, sync+" --exclude vendor.test/demo/x@sha256:abc")
 }

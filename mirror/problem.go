@@ -87,6 +87,9 @@ func usualHint(code payload.Code, host string) string {
 	case codeSchema1:
 		return "use a newer build of the image; converting this one would change its digest"
 	case payload.CodeNotFound:
+		if host == payload.LocalHost {
+			return "no upstream registry has it, and a lock does not hold it: give its source again beside --lock, or copy it from a mirror with --from"
+		}
 		return "check that " + host + " has an image of this name and tag, or leave the image out with --exclude"
 	case payload.CodeDenied:
 		return "check the name, and add credentials for " + host + " to the file given to --authfile"

@@ -14,6 +14,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/source/chart"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/deep"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/follow"
+	"github.com/relmirror/relmirror/mirror/release/internal/source/imagearchive"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/live"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/local"
 	"github.com/relmirror/relmirror/mirror/release/internal/source/ocp"
@@ -56,6 +57,8 @@ type Image struct {
 	Ref payload.Ref
 	// Tags are further tags for it in the mirror.
 	Tags []string
+	// Directory, if set, is an OCI layout whose one image is read in place of upstream's.
+	Directory string
 	// Origin is where it was named, for messages and the lock. Here and in the other entries of [Sources], it
 	// defaults to the name of the field that holds the entry.
 	Origin payload.Origin
@@ -212,8 +215,16 @@ func (src Sources) roots(env Env) (roots []source.Source) {
 	if src.Cluster {
 		roots = append(roots, live.Cluster(env.Kubernetes))
 	}
-	if len(src.Images) > 0 {
-		roots = append(roots, source.Known{Images: convert(src.Images, Image.listed)})
+	var upstream source.Known
+	for _, img := range src.Images {
+		if img.Directory == "" {
+			upstream.Images = append(upstream.Images, img.listed())
+		} else {
+			roots = append(roots, imagearchive.Named{Path: img.Directory, Image: img.listed()})
+		}
+	}
+	if len(upstream.Images) > 0 {
+		roots = append(roots, upstream)
 	}
 	return roots
 }

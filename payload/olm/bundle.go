@@ -62,7 +62,8 @@ func (b *bundleReader) declare(name, field string, role payload.Role) bool {
 	if err != nil {
 		b.problems = append(b.problems, payload.Problem{
 			Severity: payload.Finding, Code: payload.CodeInvalid, Image: name, Origins: []payload.Origin{origin},
-			Message: fmt.Sprintf("bundle %s cannot pull it: %v", b.object.Name, err), Hint: "choose another version, or waive the finding", Err: err,
+			Message: fmt.Sprintf("bundle %s cannot pull it: %v", b.object.Name, err), Err: err,
+			Hint: fmt.Sprintf("choose another version of package %s; or, to go on without the image, pass --exclude %q", b.object.Package, name),
 		})
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -46,23 +47,68 @@ func (r *setRef) UnmarshalText(text []byte) error {
 	return r.Image.UnmarshalText(bytes.TrimPrefix(text, []byte("docker://")))
 }
 
+// A setSource is an image in a registry, or one in an OCI layout, which is written oci://DIR.
+type setSource struct {
+	setRef
+	// written is the layout's path as the file has it, and directory the same from the working directory.
+	written   string
+	directory PathOrRef
+}
+
+func (s *setSource) UnmarshalText(text []byte) error {
+	if dir, ok := CatalogDirectory(string(text)); ok {
+		s.written, s.directory = dir, PathOrRef(dir)
+		return nil
+	}
+	return s.setRef.UnmarshalText(text)
+}
+
+func (s *setSource) rebase(dir string) {
+	if s.directory != "" {
+		s.directory.rebase(dir)
+	}
+}
+
 // setPlatforms holds the key by which oc-mirror leaves some platforms of an image out of the mirror.
 type setPlatforms struct {
 	Platforms struct{} `json:"platforms" ignored:"every platform is copied, so that the mirror need not accept incomplete indexes; --platform trims the images that are named by tag"`
 }
 
 type setImage struct {
-	Name       setRef `json:"name"`
-	TargetRepo string `json:"targetRepo"`
-	TargetTag  string `json:"targetTag"`
+	Name       setSource `json:"name"`
+	TargetRepo string    `json:"targetRepo"`
+	TargetTag  string    `json:"targetTag"`
 	setPlatforms
 }
 
 func (i setImage) Validate() error {
-	if i.Name.Ref.IsZero() {
+	switch onDisk := i.Name.directory != ""; {
+	case !onDisk && i.Name.Ref.IsZero():
 		return errors.New(`an image needs the key "name"`)
+	case onDisk && !isRepositoryPath(i.repositoryOfDirectory()):
+		return fmt.Errorf("%q cannot be the image's path in the mirror: give it a targetRepo in lower case, such as team/app", i.repositoryOfDirectory())
 	}
 	return validateTag(i.TargetTag)
+}
+
+// repositoryOfDirectory returns where oc-mirror puts an image from an OCI layout: without a targetRepo, at the layout's path.
+func (i setImage) repositoryOfDirectory() string {
+	return cmp.Or(i.TargetRepo, strings.TrimPrefix(path.Clean(i.Name.written), "/"))
+}
+
+// addImage adds one of additionalImages to s.
+func (d *decoder) addImage(s *Settings, i setImage) {
+	img := i.Name.Image
+	if img.Directory = string(i.Name.directory); img.Directory != "" {
+		img.Ref = payload.Ref{Repo: payload.Repo{Host: payload.LocalHost, Path: i.repositoryOfDirectory()}, Tag: cmp.Or(i.TargetTag, "latest")}
+		s.Images = append(s.Images, img)
+		return
+	}
+	if i.TargetTag != "" {
+		img.Tags = []string{i.TargetTag}
+	}
+	s.Images = append(s.Images, img)
+	d.retarget(s, img, i.TargetRepo)
 }
 
 // A setBlock is an unanchored regular expression.
@@ -111,11 +157,7 @@ func (d *decoder) imageSet(root *yaml.Node, s *Settings) {
 	set.Mirror.Helm.addTo(s)
 	d.addCatalogs(s, set.Mirror.Operators, set.APIVersion == imageSetV1)
 	for _, img := range set.Mirror.AdditionalImages {
-		if img.TargetTag != "" {
-			img.Name.Tags = []string{img.TargetTag}
-		}
-		s.Images = append(s.Images, img.Name.Image)
-		d.retarget(s, img.Name.Image, img.TargetRepo)
+		d.addImage(s, img)
 	}
 	for _, blocked := range set.Mirror.BlockedImages {
 		s.Exclude = append(s.Exclude, payload.Pattern("regexp="+blocked.Name))

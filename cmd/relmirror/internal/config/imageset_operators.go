@@ -14,7 +14,7 @@ import (
 
 // A setOperator is one catalog of an [imageSet].
 type setOperator struct {
-	Catalog          setCatalog   `json:"catalog"`
+	Catalog          setSource    `json:"catalog"`
 	TargetCatalog    string       `json:"targetCatalog"`
 	TargetName       string       `json:"targetName"`
 	TargetTag        string       `json:"targetTag"`
@@ -24,25 +24,6 @@ type setOperator struct {
 	Template         Path         `json:"targetCatalogSourceTemplate"`
 	OriginalRef      struct{}     `json:"originalRef" ignored:"oc-mirror has deprecated it"`
 	setPlatforms
-}
-
-type setCatalog struct {
-	setRef
-	directory PathOrRef
-}
-
-func (c *setCatalog) UnmarshalText(text []byte) error {
-	if dir, ok := CatalogDirectory(string(text)); ok {
-		c.directory = PathOrRef(dir)
-		return nil
-	}
-	return c.setRef.UnmarshalText(text)
-}
-
-func (c *setCatalog) rebase(dir string) {
-	if c.directory != "" {
-		c.directory.rebase(dir)
-	}
 }
 
 func (o setOperator) Validate() error { return o.catalog().Validate() }

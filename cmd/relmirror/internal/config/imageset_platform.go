@@ -25,12 +25,14 @@ func (p setPlatform) addTo(s *Settings) {
 	if len(p.Platforms) > 0 {
 		p.Architectures = []string{"multi"}
 	}
-	s.Releases = append(s.Releases, p.releases()...)
+	if releases := p.releases(); len(releases) > 0 {
+		s.Releases, s.SetHasReleases = append(s.Releases, releases...), true
+	}
 	if p.Graph {
 		s.Graph, s.GraphOrigin = true, p.Origin
 	}
 	if p.KubeVirtContainer != nil {
-		s.NoBootImages = !*p.KubeVirtContainer
+		s.NoBootImages, s.SetHasKubeVirt = !*p.KubeVirtContainer, true
 	}
 }
 

@@ -20,11 +20,20 @@ type OpenShift struct {
 	SignatureStores   []string `json:"signatureStores"`
 	ReleaseKeys       []Path   `json:"releaseKeys"`
 	NoBootImages      bool     `json:"noBootImages"`
+	// SetHasReleases is true if an ImageSetConfiguration names OpenShift releases, and SetHasKubeVirt if one has the key
+	// kubeVirtContainer.
+	SetHasReleases, SetHasKubeVirt bool `json:"-"`
 
 	GraphData      PathOrRef   `json:"graphData"`
 	GraphBaseImage payload.Ref `json:"graphBaseImage"`
 	// GraphOrigin is the line of the file that asked for the graph image.
 	GraphOrigin payload.Origin `json:"-"`
+}
+
+// noBootImages reports whether the KubeVirt boot disks are left out. oc-mirror takes them only on request, so its
+// file in its layout does the same: an unchanged file then adds nothing to the mirror that oc-mirror filled.
+func (o OpenShift) noBootImages(layout payload.Layout) bool {
+	return o.NoBootImages || (layout == payload.LayoutOCMirror && o.SetHasReleases && !o.SetHasKubeVirt)
 }
 
 // A Release names one release payload, or selects some from a channel or a nightly stream.

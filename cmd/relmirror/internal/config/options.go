@@ -79,7 +79,7 @@ func (s Settings) sources() release.Sources {
 	src := release.Sources{
 		Paths: Strings(s.Sources), ReleaseKeys: Strings(s.ReleaseKeys), SignatureStores: s.SignatureStores, Cluster: s.Cluster, Lock: release.Lock(s.Lock),
 	}
-	if src.NoBootImages = s.NoBootImages; s.Graph {
+	if src.NoBootImages = s.noBootImages(s.Layout); s.Graph {
 		src.Graph = &release.GraphImage{Data: string(s.GraphData), Base: s.GraphBaseImage, Origin: cmp.Or(s.GraphOrigin, payload.Origin{File: "--graph"})}
 	}
 	for _, img := range s.Images {

@@ -114,10 +114,10 @@ func Rebuild(ctx context.Context, env source.Env, upstream payload.Reader, locke
 	images := source.ByName(locked.Images)
 	for _, catalog := range locked.Catalogs {
 		img := images[catalog.Source]
-		if img.UpstreamDigest == "" {
+		catalog.Source = cmp.Or(img.From, img.Source)
+		if onDisk := catalog.Source.Repo.Host == payload.LocalHost; img.UpstreamDigest == "" || onDisk {
 			continue
 		}
-		catalog.Source = cmp.Or(img.From, img.Source)
 		result, err := olm.Rebuild(ctx, upstream, catalog, img.UpstreamDigest, olm.Options{Scan: env.Scan(), As: img.Source})
 		if err == nil {
 			env.CloseLater(result)

@@ -4,18 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
@@ -53,7 +48,7 @@ func openDirectory(ctx context.Context, env source.Env, upstream payload.Reader,
 	if err == nil {
 		env.CloseLater(archive)
 		d.Reader = upstream
-		d.image, err = onlyImage(archive, e.Catalog)
+		d.image, err = archive.Only(e.Catalog)
 	}
 	if err != nil {
 		return d, fmt.Errorf("the catalog in %s: %w", e.Directory, err)
@@ -61,39 +56,13 @@ func openDirectory(ctx context.Context, env source.Env, upstream payload.Reader,
 	return d, nil
 }
 
-// onlyImage returns the archive's one image. Like oc-mirror, it takes an entry for each platform as one image.
-func onlyImage(archive *imagearchive.Archive, name payload.Ref) (payload.Artifact, error) {
-	roots := archive.Roots()
-	if len(roots) == 1 {
-		return archive.Artifact(name, roots[0])
-	}
-	if len(roots) == 0 || slices.ContainsFunc(roots, func(root ocispec.Descriptor) bool { return root.Platform == nil }) {
-		return payload.Artifact{}, fmt.Errorf("it holds %d images; copy the catalog alone into a new directory", len(roots))
-	}
-	body, err := json.Marshal(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: roots})
-	index := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageIndex, Digest: digest.FromBytes(body), Size: int64(len(body))}
-	image := payload.Artifact{
-		Source: name, Root: index, UpstreamDigest: index.Digest, Content: map[digest.Digest][]byte{index.Digest: body}, Large: map[digest.Digest]io.ReaderAt{},
-	}
-	for _, root := range roots {
-		platform, unread := archive.Artifact(name, root)
-		addContent(&image, platform)
-		err = errors.Join(err, unread)
-	}
-	return image, err
-}
-
-func addContent(to *payload.Artifact, from payload.Artifact) {
-	maps.Copy(to.Content, from.Content)
-	maps.Copy(to.Large, from.Large)
-}
-
 // complete returns the artifact to copy: the filtered catalog with the layers below it, or else the whole one.
 func (d directory) complete(filtered *payload.Artifact) *payload.Artifact {
 	if filtered == nil {
 		return &d.image
 	}
-	addContent(filtered, d.image)
+	maps.Copy(filtered.Content, d.image.Content)
+	maps.Copy(filtered.Large, d.image.Large)
 	return filtered
 }
 
