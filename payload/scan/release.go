@@ -107,6 +107,9 @@ type Unaccounted struct {
 	Repositories []payload.Repo
 	// Versions are the values of the resource's fields that are named as a version or a tag.
 	Versions []string
+
+	// otherFields are the unset image fields besides the one in the problem's origin.
+	otherFields []string
 }
 
 func describe(gap operator.Gap) Unaccounted {
@@ -138,7 +141,7 @@ func describe(gap operator.Gap) Unaccounted {
 			Severity: gap.Severity, Code: CodeImplied, Origins: []payload.Origin{gap.Origin},
 			Message: what + ", and their images are not known: " + gap.Reason, Hint: strings.Join(ways, "; "),
 		},
-		Group: gap.Group, Kind: gap.Kind, Operators: gap.Operators, Repositories: gap.Repositories, Versions: gap.Versions,
+		Group: gap.Group, Kind: gap.Kind, Operators: gap.Operators, Repositories: gap.Repositories, Versions: gap.Versions, otherFields: gap.OtherFields,
 	}
 }
 
@@ -156,6 +159,25 @@ func (u Unaccounted) SettledBy(images []payload.Image) bool {
 		return !slices.ContainsFunc(u.Repositories, func(repo payload.Repo) bool { return !supplies(images, repo) })
 	}
 	return slices.ContainsFunc(images, u.isOperand)
+}
+
+// Remainder returns a warning if the images that settle u may be too few: the resource has further unset image fields, and no
+// listed or compiled-in image is named like them. It is no finding, since an operator seldom uses all its fields.
+func (u Unaccounted) Remainder(images []payload.Image) (payload.Problem, bool) {
+	fields := slices.DeleteFunc(slices.Clone(u.otherFields), func(field string) bool {
+		return slices.ContainsFunc(images, func(img payload.Image) bool {
+			return u.showsTestInstall(img) || (operator.IsNamedLike(img.Source.Repo.Path, field, u.Problem.Origins[0].Field) &&
+				slices.ContainsFunc(img.Origins, func(o payload.Origin) bool { return o.Role == payload.RoleListed || o.Role == payload.RoleCompiledIn }))
+		})
+	})
+	if len(fields) == 0 {
+		return payload.Problem{}, false
+	}
+	return payload.Problem{
+		Severity: payload.Warning, Code: CodeImplied, Origins: u.Problem.Origins,
+		Message: "the operator may start more images for this " + u.Kind + ": none of the known ones is named like " + strings.Join(fields, ", "),
+		Hint:    "check in the operator's documentation which of these it uses with your settings, and add their images with --image",
+	}, true
 }
 
 func (u Unaccounted) isOperator(img payload.Image) bool {

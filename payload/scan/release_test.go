@@ -67,46 +67,60 @@ func TestAccounting(t *testing.T) {
 	const (
 		image    = "image: {type: string}"
 		exporter = image + ", exporter: {properties: {enabled: {type: boolean}, image: {type: string}}}"
+		reader   = "reader: {properties: {tolerations: {}, image: {type: string}}}"
+		prefix   = "imageRepository: {type: string}"
 		named    = "image: 'quay.io/acme/db:1', "
 	)
 	for name, test := range map[string]struct{ rest, resources, want string }{
-		"an image field that nothing fills":    {keeper("") + definitionOf(image), ledger(""), "finding spec.image"},
-		"an image field of parts":              {keeper("") + definitionOf("image: {properties: {repository: {}, tag: {}, pullPolicy: {}}}"), ledger("image: {pullPolicy: Always}"), "finding spec.image"},
-		"an image field in a list":             {keeper("") + definitionOf("pools: {items: {properties: {"+image+"}}}"), ledger("pools: [{size: 1}]"), "finding spec.pools[0].image"},
-		"no operator, and settings for pods":   {definitionOf(image + ", tolerations: {}"), ledger(""), "finding spec.image"},
-		"the operator names only a helper":     {keeper("args: [--reloader=quay.io/acme/ledger-reloader:1.0]") + definitionOf(image), ledger(""), "finding spec.image"},
-		"the operator names only itself":       {keeper("env: [{name: LEDGER_OPERATOR_IMAGE, value: 'quay.io/acme/keeper:v2.1'}]") + definitionOf(image), ledger(""), "finding spec.image"},
-		"the resource names only a helper":     {keeper("") + definitionOf(exporter), ledger("exporter: {image: 'quay.io/acme/exporter:1'}"), "finding spec.image"},
-		"a helper is turned on":                {keeper("") + definitionOf(exporter), ledger(named + "exporter: {enabled: true}"), "finding spec.exporter.image"},
-		"a helper may be on":                   {keeper("") + definitionOf(exporter), ledger(named + "exporter: {port: 1}"), "warning spec.exporter.image"},
-		"the operator names another image":     {keeper("env: [{name: WORKER_IMAGE, value: 'quay.io/acme/worker:1'}]") + definitionOf(image), ledger(""), "warning spec.image"},
-		"no image field, and pod settings":     {keeper("") + definitionOf("tolerations: {}"), ledger(""), "warning "},
-		"no definition, and replicas":          {"", ledger("replicas: 3"), "warning "},
-		"an operator that may start anything":  {keeper(""), ledger("") + ledger("size: big"), "warning "},
-		"a version that no declared image has": {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:1.1'}]") + definitionOf(image), ledger("version: '2.0'"), "finding spec.image"},
+		"an image field that nothing fills":                  {keeper("") + definitionOf(image), ledger(""), "finding spec.image"},
+		"an image field of parts":                            {keeper("") + definitionOf("image: {properties: {repository: {}, tag: {}, pullPolicy: {}}}"), ledger("image: {pullPolicy: Always}"), "finding spec.image"},
+		"an image field in a list":                           {keeper("") + definitionOf("pools: {items: {properties: {"+image+"}}}"), ledger("pools: [{size: 1}]"), "finding spec.pools[0].image"},
+		"no operator, and settings for pods":                 {definitionOf(image + ", tolerations: {}"), ledger(""), "finding spec.image"},
+		"the operator names only a helper":                   {keeper("args: [--reloader=quay.io/acme/ledger-reloader:1.0]") + definitionOf(image), ledger(""), "finding spec.image"},
+		"the operator names only itself":                     {keeper("env: [{name: LEDGER_OPERATOR_IMAGE, value: 'quay.io/acme/keeper:v2.1'}]") + definitionOf(image), ledger(""), "finding spec.image"},
+		"the resource names only a helper":                   {keeper("") + definitionOf(exporter), ledger("exporter: {image: 'quay.io/acme/exporter:1'}"), "finding spec.image"},
+		"a helper is turned on":                              {keeper("") + definitionOf(exporter), ledger(named + "exporter: {enabled: true}"), "finding spec.exporter.image"},
+		"a helper may be on":                                 {keeper("") + definitionOf(exporter), ledger(named + "exporter: {port: 1}"), "warning spec.exporter.image"},
+		"the operator names another image":                   {keeper("env: [{name: WORKER_IMAGE, value: 'quay.io/acme/worker:1'}]") + definitionOf(image), ledger(""), "warning spec.image"},
+		"no image field, and pod settings":                   {keeper("") + definitionOf("tolerations: {}"), ledger(""), "warning "},
+		"no definition, and replicas":                        {"", ledger("replicas: 3"), "warning "},
+		"an operator that may start anything":                {keeper(""), ledger("") + ledger("size: big"), "warning "},
+		"a version that no declared image has":               {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:1.1'}]") + definitionOf(image), ledger("version: '2.0'"), "finding spec.image"},
+		"a component that is left out":                       {keeper("") + definitionOf(reader), ledger(""), "finding spec.reader.image"},
+		"a component that is left out, beside a named image": {keeper("") + definitionOf(image+", "+reader), ledger(named), "warning spec.reader.image"},
+		"a component that is left out, and has a switch":     {keeper("") + definitionOf(strings.Replace(reader, "tolerations", "enabled: {}, tolerations", 1)), ledger(""), "warning spec.reader.image"},
+		"a component that runs unless it is disabled":        {keeper("") + definitionOf(strings.Replace(reader, "tolerations", "disabled: {}, tolerations", 1)), ledger(""), "finding spec.reader.image"},
+		"a field for the start of names":                     {keeper("") + definitionOf(prefix), ledger(""), "finding spec.imageRepository"},
+		"only the start of names is set":                     {keeper("") + definitionOf(prefix), ledger("imageRepository: quay.io/acme"), "finding spec.imageRepository"},
+		"a peer with pods of its own names an image": {
+			keeper("") + definitionOf(image), ledger("") + object("ledger.example.com/v1", "Auditor", "replicas: 1, image: 'quay.io/acme/ledger-auditor:1'"), "warning spec.image",
+		},
 		"a gateway controller that no rule knows": {
 			strings.ReplaceAll(keeper(""), "ledger.example.com", "gateway.networking.k8s.io"), object("gateway.networking.k8s.io/v1", "GatewayClass", "controllerName: a.example/b"), "warning ",
 		},
 
-		"a version that a declared image has": {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:2.0-slim'}]") + definitionOf(image), ledger("version: v2.0"), ""},
-		"a variable pins the image by digest": {keeper("env: [{name: RELATED_IMAGE_LEDGER, value: 'quay.io/acme/db@sha256:"+strings.Repeat("a", 64)+"'}]") + definitionOf(image), ledger("version: '2.0'"), ""},
-		"the operator has a default image":    {keeper("env: [{name: DEFAULT_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},
-		"a resource configures the operator":  {keeper("") + definitionOf(image), ledger("") + object("ledger.example.com/v1", "OperatorConfiguration", "docker_image: 'quay.io/acme/db:1'"), ""},
-		"the resource names its image":        {keeper("") + definitionOf(image), ledger(named), ""},
-		"the definition has a default":        {keeper("") + definitionOf("image: {type: string, default: 'quay.io/acme/db:1'}"), ledger(""), ""},
-		"a variable is named like the kind":   {keeper("env: [{name: RELATED_IMAGE_LEDGER, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},
-		"an image is named like the kind":     {keeper("args: [--default-image, 'quay.io/acme/ledgerd:1']") + definitionOf(image), ledger(""), ""},
-		"a helper is off":                     {keeper("") + definitionOf(exporter), ledger(named + "exporter: {enabled: false}"), ""},
-		"a helper is not asked for":           {keeper("") + definitionOf(exporter), ledger(named), ""},
-		"a component inherits the image":      {keeper("") + definitionOf(image+", reader: {properties: {"+image+"}}"), ledger(named + "reader: {}"), ""},
-		"another name for the same image":     {keeper("") + definitionOf(image+", baseImage: {type: string}"), ledger(named), ""},
-		"a container that is only overridden": {keeper("") + definitionOf(image+", containers: {items: {properties: {"+image+"}}}"), ledger(named + "containers: [{name: a}]"), ""},
-		"an operator that cannot start pods":  {running("quay.io/acme/keeper:v2.1", "") + mayCreate("secrets") + definitionOf(image), ledger(""), ""},
-		"a machine's image":                   {definitionOf(image), ledger(""), ""},
-		"no sign of pods":                     {"", ledger("size: big"), ""},
-		"a resource that a controller made":   {"", strings.Replace(ledger("replicas: 3"), "name: one", "ownerReferences: [{}]", 1), ""},
-		"a sample":                            {"", object("v1", "ConfigMap", `sample: '{"apiVersion": "a.example/v1", "kind": "A", "spec": {"replicas": 1}}'`), ""},
-		"a rule says that it starts nothing":  {"", object("kafka.strimzi.io/v1", "KafkaTopic", "replicas: 3"), ""},
+		"a version that a declared image has":     {keeper("env: [{name: LEDGER_IMAGE, value: 'quay.io/acme/db:2.0-slim'}]") + definitionOf(image), ledger("version: v2.0"), ""},
+		"a variable pins the image by digest":     {keeper("env: [{name: RELATED_IMAGE_LEDGER, value: 'quay.io/acme/db@sha256:"+strings.Repeat("a", 64)+"'}]") + definitionOf(image), ledger("version: '2.0'"), ""},
+		"the operator has a default image":        {keeper("env: [{name: DEFAULT_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},
+		"a resource configures the operator":      {keeper("") + definitionOf(image), ledger("") + object("ledger.example.com/v1", "OperatorConfiguration", "docker_image: 'quay.io/acme/db:1'"), ""},
+		"the resource names its image":            {keeper("") + definitionOf(image), ledger(named), ""},
+		"the definition has a default":            {keeper("") + definitionOf("image: {type: string, default: 'quay.io/acme/db:1'}"), ledger(""), ""},
+		"a variable is named like the kind":       {keeper("env: [{name: RELATED_IMAGE_LEDGER, value: 'quay.io/acme/db:1'}]") + definitionOf(image), ledger(""), ""},
+		"an image is named like the kind":         {keeper("args: [--default-image, 'quay.io/acme/ledgerd:1']") + definitionOf(image), ledger(""), ""},
+		"the definition turns a component off":    {keeper("") + definitionOf(image+", "+strings.Replace(reader, "tolerations", "enabled: {default: false}, tolerations", 1)), ledger(named), ""},
+		"the operator names a component's image":  {keeper("env: [{name: READER_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(reader), ledger(""), ""},
+		"the start of names, and a default image": {keeper("env: [{name: DEFAULT_IMAGE, value: 'quay.io/acme/db:1'}]") + definitionOf(prefix), ledger(""), ""},
+		"a helper is off":                         {keeper("") + definitionOf(exporter), ledger(named + "exporter: {enabled: false}"), ""},
+		"a helper is not asked for":               {keeper("") + definitionOf(exporter), ledger(named), ""},
+		"a component inherits the image":          {keeper("") + definitionOf(image+", reader: {properties: {"+image+"}}"), ledger(named + "reader: {}"), ""},
+		"another name for the same image":         {keeper("") + definitionOf(image+", baseImage: {type: string}"), ledger(named), ""},
+		"a container that is only overridden":     {keeper("") + definitionOf(image+", containers: {items: {properties: {"+image+"}}}"), ledger(named + "containers: [{name: a}]"), ""},
+		"an operator that cannot start pods":      {running("quay.io/acme/keeper:v2.1", "") + mayCreate("secrets") + definitionOf(image), ledger(""), ""},
+		"a machine's image":                       {definitionOf(image), ledger(""), ""},
+		"no sign of pods":                         {"", ledger("size: big"), ""},
+		"a resource that a controller made":       {"", strings.Replace(ledger("replicas: 3"), "name: one", "ownerReferences: [{}]", 1), ""},
+		"a sample":                                {"", object("v1", "ConfigMap", `sample: '{"apiVersion": "a.example/v1", "kind": "A", "spec": {"replicas": 1}}'`), ""},
+		"a rule says that it starts nothing":      {"", object("kafka.strimzi.io/v1", "KafkaTopic", "replicas: 3"), ""},
 		"a ConfigMap of the operator names it": {
 			keeper("envFrom: [{configMapRef: {name: env}}]") + definitionOf(image) + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: env}, data: {LEDGER_IMAGE: 'quay.io/acme/db:1'}}\n",
 			ledger(""), "",
@@ -213,6 +227,14 @@ func TestOperands(t *testing.T) {
 			resources: ledger("z: 1"), rules: `[{kind: Ledger, path: spec, starts: "quay.io/a/a:1", imageField: x.a}, {kind: Ledger, path: spec, starts: "quay.io/a/b:1", imageField: x.b}]`,
 			images: "quay.io/a/a:1 quay.io/a/b:1",
 		},
+		"VictoriaMetrics' Alertmanager": {
+			rest: running("victoriametrics/operator:v0.68.1", ""), resources: object("operator.victoriametrics.com/v1beta1", "VMAlertmanager", "image: {tag: v0.31.0}"),
+			images: "docker.io/prom/alertmanager:v0.31.0 docker.io/victoriametrics/operator:config-reloader-v0.68.1",
+		},
+		"Trident on Windows": {
+			resources: object("trident.netapp.io/v1", "TridentOrchestrator", "windows: true, imageRegistry: a.example, excludeAutosupport: true"),
+			missing:   "a.example/csi-provisioner a.example/csi-attacher a.example/csi-resizer a.example/csi-snapshotter a.example/csi-node-driver-registrar a.example/trident a.example/livenessprobe",
+		},
 		"Talos": {
 			resources: "machine: {type: worker}\ncluster: {id: a}\n", missing: "registry.k8s.io/pause ghcr.io/siderolabs/kubelet",
 		},
@@ -309,6 +331,15 @@ func TestSettledBy(t *testing.T) {
 		if got := test.u.SettledBy(images); got != test.want {
 			t.Errorf("%s from %+v: settled is %v for %v", test.names, test.origin, got, test.u.Problem)
 		}
+	}
+}
+
+// A rule says whose pods an image is for, so it does not stand in for another kind's.
+func TestARulesImageIsNotAPeers(t *testing.T) {
+	_, unaccounted := scanRelease(t, keeper("")+definitionOf("image: {type: string}"), ledger("")+object("ledger.example.com/v1", "Auditor", ""),
+		`[{kind: Auditor, path: spec, starts: "quay.io/acme/ledger-auditor:1"}]`)
+	if len(unaccounted) != 1 || unaccounted[0].Kind != "Ledger" || unaccounted[0].Problem.Severity != payload.Finding {
+		t.Errorf("want a finding for the Ledger, got %v", unaccounted)
 	}
 }
 

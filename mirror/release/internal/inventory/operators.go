@@ -13,6 +13,9 @@ func impliedImages(rel Release) (problems payload.Problems) {
 	images := slices.Concat(rel.InText, rel.Sources.Images)
 	for _, u := range rel.Unaccounted {
 		if u.SettledBy(images) {
+			if p, remains := u.Remainder(images); remains {
+				problems = append(problems, p)
+			}
 			continue
 		}
 		p, missing := u.Problem, missingRepositories(u, images, rel.Options.Exclude)

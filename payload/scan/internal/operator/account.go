@@ -23,6 +23,8 @@ type Gap struct {
 	Operators []payload.Ref
 	// Repositories are set when only tags are missing.
 	Repositories []payload.Repo
+	// OtherFields are the unset image fields besides the one in Origin.
+	OtherFields []string
 	// Versions are the values of the resource's fields that are named as a version or a tag.
 	Versions []string
 	// List says where the project lists its images. Var is the variable that would complete them.

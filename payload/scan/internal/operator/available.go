@@ -17,6 +17,8 @@ type knownImage struct {
 	words []string
 	// tag is empty if it has only a digest.
 	tag string
+	// ofPeer is set if it is named by another resource that has pods of its own, and so may be for those alone.
+	ofPeer bool
 }
 
 // An apiGroup is what the release holds for the resources of one API group.
@@ -71,7 +73,7 @@ func (r *release) declaredBy(w *workload, group string) (declared []knownImage) 
 		if setting != "" && len(wordsOf(setting)) == 0 {
 			setting = group // A setting such as DEFAULT_IMAGE is for what the operator is all about.
 		}
-		declared = append(declared, knownImage{wordsOf(name + " " + setting), m.Ref.Tag})
+		declared = append(declared, knownImage{words: wordsOf(name + " " + setting), tag: m.Ref.Tag})
 	}
 	return declared
 }
@@ -111,13 +113,14 @@ func (r *release) namedBy(o *Object) (named []knownImage) {
 		if strings.Contains(o.kind, "Config") && len(wordsOf(lastKey(field))) == 0 {
 			field += " " + o.group // The operator's settings may be a resource too.
 		}
-		if m.Origin.Role != payload.RoleAnnotation {
-			named = append(named, knownImage{wordsOf(path.Base(m.Ref.Repo.Path) + " " + field), m.Ref.Tag})
+		isBase := m.Ref.Repo != payload.Repo{} && m.Ref.Tag == "" && m.Ref.Digest == ""
+		if m.Origin.Role != payload.RoleAnnotation && !isBase {
+			named = append(named, knownImage{words: wordsOf(path.Base(m.Ref.Repo.Path) + " " + field), tag: m.Ref.Tag})
 		}
 	}
 	for _, operand := range o.Operands {
 		ref := shape.Cut(operand.String())
-		named = append(named, knownImage{wordsOf(path.Base(ref.Name) + " " + rules.Format(operand.Block)), ref.Tag})
+		named = append(named, knownImage{words: wordsOf(path.Base(ref.Name) + " " + rules.Format(operand.Block)), tag: ref.Tag})
 	}
 	return named
 }
@@ -130,7 +133,12 @@ func (r *release) available(o *Object) []knownImage {
 		g.named = map[string][]knownImage{}
 		seen := map[string]bool{}
 		for _, peer := range r.resources[o.group] {
+			if hasForm(peer.rules) {
+				continue // A rule says that its images are for its own pods.
+			}
+			hasPods := !strings.Contains(peer.kind, "Config") && podSetting(r.root(peer).get("spec")) != ""
 			for _, image := range r.namedBy(peer) {
+				image.ofPeer = hasPods
 				if key := fmt.Sprint(peer.kind, image); !seen[key] {
 					seen[key], g.named[peer.kind] = true, append(g.named[peer.kind], image)
 				}

@@ -19,7 +19,8 @@ type evidence struct {
 	unfilled []field
 	// namesOperand is set if the resource names an image that is no mere helper.
 	namesOperand bool
-	// What the operator has from elsewhere: some image, one that is no mere helper, and one that is named like the resource.
+	// What the operator has from elsewhere: some image, one that is no mere helper, and one that is named like the resource
+	// and is not a peer's.
 	hasAny, hasOperand, hasNamesake bool
 	// unmetVersion is the version that the resource asks for, if none of those images has it in its tag.
 	unmetVersion string
@@ -28,18 +29,22 @@ type evidence struct {
 func (r *release) weigh(o *Object) evidence {
 	subject, available := wordsOf(o.kind+" "+o.group), r.available(o)
 	isOperand := func(image knownImage) bool { return !isHelper(image.words, subject) }
+	shared := slices.DeleteFunc(slices.Clone(available), func(image knownImage) bool { return image.ofPeer })
 	e := evidence{
 		operator: r.group(o.group).operator, spec: r.root(o).get("spec"),
 		namesOperand: slices.ContainsFunc(r.namedBy(o), isOperand),
 		hasAny:       len(available) > 0,
 		hasOperand:   slices.ContainsFunc(available, isOperand),
-		hasNamesake:  slices.ContainsFunc(available, func(image knownImage) bool { return isOperand(image) && resemble(image.words, subject) }),
+		hasNamesake:  slices.ContainsFunc(shared, func(image knownImage) bool { return isOperand(image) && resemble(image.words, subject) }),
 	}
 	for _, f := range unfilledImages(e.spec) {
 		words := wordsOf(rules.Format(f.path))
-		if !slices.ContainsFunc(available, func(image knownImage) bool { return resemble(image.words, words) }) {
+		if !slices.ContainsFunc(shared, func(image knownImage) bool { return resemble(image.words, words) }) {
 			e.unfilled = append(e.unfilled, f)
 		}
+	}
+	if e.operator != nil && e.operator.createsPods() && !e.hasAny {
+		e.unfilled = append(e.unfilled, imagesOfOmittedComponents(e.spec)...)
 	}
 	if e.hasOperand && !e.namesOperand {
 		e.unmetVersion = unmetVersion(versions(r.root(o)), available)
@@ -73,9 +78,14 @@ func (r *release) judge(o *Object) []Gap {
 	if !isCustom(o.group) || r.isRuled(o) || e.spec.isOff() {
 		return nil
 	}
-	if f, severity := e.worstUnfilled(); severity > payload.Note {
-		gap := r.gap(o, e.operator, severity, "its CustomResourceDefinition has the field "+rules.Format(f.path)+", which is not set")
-		gap.Origin.Field = rules.Format(f.path)
+	if fields, severity := e.worstUnfilled(); severity > payload.Note {
+		gap := r.gap(o, e.operator, severity, describeUnfilled(fields))
+		gap.Origin.Field, gap.OtherFields = fields[0], fields[1:]
+		return []Gap{gap}
+	}
+	if prefix := e.lonePrefix(); prefix != "" {
+		gap := r.gap(o, e.operator, payload.Finding, "its CustomResourceDefinition has the field "+prefix+", and nothing gives the rest of the names")
+		gap.Origin.Field = prefix
 		return []Gap{gap}
 	}
 	if reason := r.suspicion(o, e); reason != "" {
@@ -99,11 +109,37 @@ func isSpecific(rule payload.Rule) bool {
 	return rule.ImageField != "" || len(rule.When)+len(rule.Unless) > 0
 }
 
-// worstUnfilled returns the unfilled image field that matters most, and how much. A note means not at all.
-func (e evidence) worstUnfilled() (worst field, severity payload.Severity) {
+// describeUnfilled names all the fields, so that a user who sets the first does not take the resource for complete.
+func describeUnfilled(paths []string) string {
+	if len(paths) == 1 {
+		return "its CustomResourceDefinition has the field " + paths[0] + ", which is not set"
+	}
+	return "its CustomResourceDefinition has the fields " + strings.Join(paths, ", ") + ", which are not set"
+}
+
+// lonePrefix returns a field of the definition such as spec.imageRepository, if the operator runs servers and nothing names
+// an operand. The operator then completes the names itself, whether or not the field is set.
+func (e evidence) lonePrefix() string {
+	if e.operator == nil || !e.operator.createsServers() || e.namesOperand || e.hasOperand {
+		return ""
+	}
+	for _, key := range e.spec.schema.names() {
+		if l := shape.Classify(key); l.Mentions && l.Stem == "" && (l.Part == shape.Registry || l.Part == shape.Repository) {
+			return rules.Format(e.spec.get(key).path)
+		}
+	}
+	return ""
+}
+
+// worstUnfilled returns the unfilled image fields that matter, the worst first, and how much that one does. A note means not at all.
+func (e evidence) worstUnfilled() (fields []string, severity payload.Severity) {
 	for _, f := range e.unfilled {
-		if s := e.severityOf(f); s > severity {
-			worst, severity = f, s
+		switch s := e.severityOf(f); {
+		case s <= payload.Note:
+		case s > severity:
+			fields, severity = slices.Insert(fields, 0, rules.Format(f.path)), s
+		default:
+			fields = append(fields, rules.Format(f.path))
 		}
 	}
 	// An image field may also be a machine's disk, or a pattern in a policy.
@@ -114,7 +150,7 @@ func (e evidence) worstUnfilled() (worst field, severity payload.Severity) {
 	case known && e.operator.cannotCreatePods():
 		severity = min(severity, payload.Warning) // It may have another operator start them.
 	}
-	return worst, severity
+	return fields, severity
 }
 
 func (e evidence) severityOf(f field) payload.Severity {
@@ -123,6 +159,8 @@ func (e evidence) severityOf(f field) payload.Severity {
 	turnedOn := !isTop && block.isOn() && !block.get("enabled").defaulted
 	forHelper := isHelper(wordsOf(rules.Format(f.path)), nil)
 	switch {
+	case block.value == nil && (e.namesOperand || mayBeOptIn(block)):
+		return payload.Warning // Only the operator knows whether it starts a component that the resource leaves out.
 	case e.unmetVersion != "" && !forHelper && strings.Contains(e.unmetVersion, ".") && slices.ContainsFunc(block.keys(), func(key string) bool {
 		return block.get(key).text() == e.unmetVersion
 	}):
@@ -164,10 +202,10 @@ func unfilledImages(spec field) (unfilled []field) {
 		var filled []string
 		for _, key := range block.keys() {
 			switch f, l := block.get(key), shape.Classify(key); {
-			case !l.Mentions || l.Machine || l.Loose || (!l.Image && l.Part != shape.Repository):
+			case !l.Image || l.Machine || l.Loose:
 			case namesImage(f):
 				filled = append(filled, strings.Join(wordsOf(key), " "))
-			case f.schema != nil && (f.schema.isString || hasImageParts(f.schema.names())):
+			case takesImage(f):
 				candidates = append(candidates, f)
 			}
 		}
@@ -180,6 +218,33 @@ func unfilledImages(spec field) (unfilled []field) {
 	// The shortest path comes first, since it is most likely the main image.
 	slices.SortStableFunc(unfilled, func(a, b field) int { return len(rules.Format(a.path)) - len(rules.Format(b.path)) })
 	return unfilled
+}
+
+// imagesOfOmittedComponents returns the image fields of the components that the definition has directly below spec, and the
+// resource leaves out. Many operators start such a component all the same, from an image that is compiled in. Helpers, and
+// components that the definition turns off, are passed over.
+func imagesOfOmittedComponents(spec field) (fields []field) {
+	for _, key := range spec.keys() {
+		component := spec.get(key)
+		if component.value != nil || isHelper(wordsOf(key), nil) || podSetting(component) == "" {
+			continue
+		}
+		defaults := field{value: &tree.Node{Kind: tree.Mapping}, schema: component.schema}
+		if image := component.get("image"); takesImage(image) && !defaults.isOff() && !namesImage(defaults.get("image")) {
+			fields = append(fields, image)
+		}
+	}
+	return fields
+}
+
+// mayBeOptIn reports whether a component has a field that turns it on. One with only a field that turns it off runs by default.
+func mayBeOptIn(component field) bool {
+	return slices.ContainsFunc(component.keys(), func(key string) bool { return key == "enabled" || key == "enable" })
+}
+
+// takesImage reports whether the definition lets an image field hold a name, whole or in parts.
+func takesImage(f field) bool {
+	return f.schema != nil && (f.schema.isString || hasImageParts(f.schema.names()))
 }
 
 func hasImageParts(keys []string) bool {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -40,10 +41,16 @@ func isHelper(name, subject []string) bool {
 	return slices.ContainsFunc(name, func(word string) bool { return slices.Contains(helperWords, word) && !slices.Contains(subject, word) })
 }
 
+// IsNamedLike reports whether a repository's name resembles what tells an image field from the resource's main one.
+func IsNamedLike(repository, field, mainField string) bool {
+	words := slices.DeleteFunc(wordsOf(field), func(word string) bool { return slices.Contains(wordsOf(mainField), word) })
+	return resemble(wordsOf(path.Base(repository)), words)
+}
+
 // IsOperand reports whether the image with that repository path may be what a resource runs, and whether it is named
 // like the resource's kind or API group.
 func IsOperand(repository, kindAndGroup string) (may, namedAlike bool) {
 	subject := wordsOf(kindAndGroup)
-	may = !isHelper(wordsOf(repository[strings.LastIndexByte(repository, '/')+1:]), subject)
+	may = !isHelper(wordsOf(path.Base(repository)), subject)
 	return may, may && resemble(wordsOf(repository), subject)
 }

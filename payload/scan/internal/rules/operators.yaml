@@ -111,6 +111,7 @@
   components: [trident-autosupport]
   imageField: autosupportImage
   unless: [excludeAutosupport]
+- {<<: *trident, components: [livenessprobe], when: [windows]}
 
 # Monitoring
 
@@ -191,6 +192,10 @@
 - {<<: *victoria, kind: VMAgent, components: [vmagent]}
 - {<<: *victoria, kind: VMAlert, components: [vmalert]}
 - {<<: *victoria, kind: VMAuth, components: [vmauth]}
+- <<: *victoria
+  kind: VMAlertmanager
+  starts: "{$setting.VM_CONTAINERREGISTRY|'docker.io'}/prom/{$component}:{image.tag|$setting.VM_VMALERTMANAGER_ALERTMANAGERVERSION}"
+  components: [alertmanager]
 - &victoriaReloader
   group: operator.victoriametrics.com
   kind: VMAgent
@@ -203,6 +208,7 @@
     reloader: {v0.67.*: config-reloader-, v0.68.*: config-reloader-, v0.69.*: config-reloader-, v0.7*: config-reloader-}
 - {<<: *victoriaReloader, kind: VMAlert}
 - {<<: *victoriaReloader, kind: VMAuth}
+- {<<: *victoriaReloader, kind: VMAlertmanager}
 - &victoriaCluster
   <<: *victoria
   kind: VMCluster
