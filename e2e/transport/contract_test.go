@@ -169,7 +169,9 @@ func TestModelledRegistriesKeepTheContract(t *testing.T) {
 		b := newFakeBed(t)
 		refused := b.target.Adopt(lab.KeepsTaggedManifests(b.stored))
 		// The first release's claim keeps a tag, which the prune of that release does not know.
-		b.target.Inject(lab.Match(func(r lab.Request) bool { return r.Method == http.MethodDelete && strings.HasSuffix(r.Reference, ".passed") }).First(1), lab.Refuse(http.StatusForbidden, "DENIED"))
+		b.target.Inject(lab.Match(func(r lab.Request) bool {
+			return r.Method == http.MethodDelete && strings.HasSuffix(r.Reference, ".passed")
+		}).First(1), lab.Refuse(http.StatusForbidden, "DENIED"))
 		b.nightlyJob().keepsTheContract(nil)
 		b.wantStruck(refused)
 	})
