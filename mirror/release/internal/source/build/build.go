@@ -145,7 +145,8 @@ func (l *loader) kustomize(ctx context.Context, top *kustomization, in *files) (
 	if l.RootOnly {
 		restriction = types.LoadRestrictionsRootOnly
 	}
-	data, _, err := kustomize.BuildIn(ctx, in, top.dir, restriction)
+	measured := &measuredFiles{in, yamledit.Budget{Limit: l.env.Limits.OrDefault().ParseMemory}}
+	data, _, err := kustomize.BuildIn(ctx, measured, top.dir, restriction)
 	if problem, isProblem := err.(payload.Problem); isProblem && l.Holder.Exists() { //nolint:errorlint // BuildIn does not wrap it.
 		problem.Origins = nil // The holder is the place.
 		err = problem
