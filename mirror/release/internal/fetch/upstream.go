@@ -134,7 +134,7 @@ func (u *upstream) artifact(ctx context.Context, registry payload.Reader, a Arti
 	at.Digest = cmp.Or(at.Digest, pin.Digest)
 	root, data, err := registry.Manifest(ctx, at)
 	if err != nil {
-		return d, err
+		return d, fmt.Errorf("%s: %w", d.Source, err)
 	}
 	layer, err := selectLayer(data, a.MediaType)
 	if err != nil {
@@ -164,9 +164,10 @@ func resolve(ctx context.Context, registry payload.Reader, a Artifact) (payload.
 		return payload.ParseRef(ref.String())
 	}
 	tags, err := registry.Tags(ctx, a.Repo)
-	if err == nil {
-		ref.Tag, err = a.choose(tags)
+	if err != nil {
+		return ref, fmt.Errorf("%s: %w", a.Repo, err)
 	}
+	ref.Tag, err = a.choose(tags)
 	return ref, err
 }
 

@@ -34,6 +34,13 @@ func finish(y Yield, env Env) Yield {
 	neverFollowed := env.Stored != nil && env.Stored.neverFollowed
 	if !neverFollowed && (y.HasHolders() || len(y.Consumed) > 0) {
 		y.addRepository(env, sources)
+	} else { // With no tree, a warning of an object is placed in the source file.
+		paths := map[string]string{}
+		for _, f := range sources {
+			paths[f.InRepository] = f.Path
+		}
+		delete(paths, "")
+		y.Problems = MoveProblems(y.Problems, func(file string) string { return cmp.Or(paths[file], file) })
 	}
 	y.names = finalNames(y)
 	y.relocate()

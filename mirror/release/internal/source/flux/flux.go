@@ -3,6 +3,7 @@ package flux
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ const (
 	generatorGroup = "source.extensions.fluxcd.io"
 	kustomizeGroup = "kustomize.toolkit.fluxcd.io"
 	helmGroup      = "helm.toolkit.fluxcd.io"
+	imageGroup     = "image.toolkit.fluxcd.io"
 	operatorGroup  = "fluxcd.controlplane.io"
 )
 
@@ -25,7 +27,7 @@ var Kind = source.Kind{
 		return append(source.NewFinder(read).Each(kustomizeGroup, "Kustomization", kustomizationOf), resourceSets(read)...)
 	},
 	Install: func(read source.Yield) []source.Source {
-		return slices.Concat(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read), unusedCharts(read))
+		return slices.Concat(source.NewFinder(read).Each(helmGroup, "HelmRelease", releaseOf), unusedRepositories(read), unusedCharts(read), imageRepositories(read))
 	},
 }
 
@@ -65,6 +67,18 @@ func unused(o object.Object) source.Source {
 	at := o.Origin()
 	return source.Unfollowed(source.Assumed(at, at.Object+" is assumed to be unused, since no HelmRelease in the sources names it, so it keeps its upstream address",
 		"remove it: without access to upstream it never becomes ready, and holds up a Kustomization that waits for it"))
+}
+
+// imageRepositories warns of the repositories that Flux's image automation watches, and whose names it commits.
+func imageRepositories(read source.Yield) (sources []source.Source) {
+	for _, o := range read.Objects(imageGroup, "ImageRepository") {
+		if image := o.Get("spec", "image"); image.Exists() {
+			sources = append(sources, source.Unfollowed(source.Assumed(image.Origin(),
+				fmt.Sprintf("%s keeps its address, %s, so Flux's image automation may commit that name again", o.Origin().Object, image.String()),
+				"remove it, or point it at the mirror by hand")))
+		}
+	}
+	return sources
 }
 
 // resourceSets reports the Flux Operator's ResourceSets, which it expands in the cluster.

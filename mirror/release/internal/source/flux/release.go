@@ -127,7 +127,7 @@ func (r *reading) chartInRepository(ctx context.Context, from link, spec object.
 	r.Editors = append(r.Editors, func(to source.Mirror) ([]object.Change, payload.Problems) {
 		changes, problems := edit(to)
 		if changes != nil {
-			problems = warnOfCredentials(repository)
+			problems = append(warnOfCredentials(repository), warnOfKeyless(spec.Get("verify"))...)
 		}
 		return changes, problems
 	})

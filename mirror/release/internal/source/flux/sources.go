@@ -47,11 +47,19 @@ func (r *reading) folder(ctx context.Context, from link, wanted string) (_ check
 	case from.kind == "ExternalArtifact":
 		return r.generate(ctx, from)
 	case from.kind == "Bucket":
-		spec := from.target.Get("spec")
-		request := checkout.Request{URL: spec.Get("endpoint").String() + "/" + spec.Get("bucketName").String(), Path: wanted, From: r.holder.Entry, Own: checkout.Other}
-		return r.Repository(r.env, r.holder.Origin(), request)
+		return r.bucket(from.target.Get("spec"), wanted)
 	}
 	return checkout.Folder{}, r.fail(fmt.Errorf("%s holds no files", from), "correct its sourceRef")
+}
+
+func (r *reading) bucket(spec object.Value, wanted string) (checkout.Folder, bool) {
+	address := spec.Get("endpoint").String() + "/" + spec.Get("bucketName").String()
+	folder, _, err := r.env.Checkouts.Repository(checkout.Request{URL: address, Path: wanted, From: r.holder.Entry, Own: checkout.Other})
+	if err != nil {
+		address = payload.HidePasswords(address)
+		return folder, r.fail(fmt.Errorf("it needs the files of the bucket %s: %w", address, err), fmt.Sprintf("download them, and add --repo '%s=DIR'", address))
+	}
+	return folder, true
 }
 
 func (r *reading) gitRepository(from link, wanted string) (checkout.Folder, bool) {
@@ -109,7 +117,7 @@ func (r *reading) ociLayer(ctx context.Context, repository object.Object) (d fet
 		if target.Tag != d.Source.Tag { // The flat layout changes tags. A digest comes before a tag and a range.
 			changes = append(changes, ref.Get("digest").Set(d.Digest.String())...)
 		}
-		return changes, warnOfCredentials(spec)
+		return changes, append(warnOfCredentials(spec), warnOfKeyless(spec.Get("verify"))...)
 	})
 	return d, true
 }
@@ -127,7 +135,7 @@ func pointAt(spec object.Value, url string, to source.Mirror) []object.Change {
 }
 
 func warnOfCredentials(spec object.Value) (problems payload.Problems) {
-	for _, field := range []string{"secretRef", "certSecretRef"} {
+	for _, field := range []string{"secretRef", "certSecretRef", "proxySecretRef"} {
 		if ref := spec.Get(field); ref.Exists() {
 			problems = append(problems, source.Assumed(ref.Origin(),
 				fmt.Sprintf("%s is pointed at the mirror, and keeps the %s that it had for upstream", ref.Origin().Object, field),
@@ -135,4 +143,14 @@ func warnOfCredentials(spec object.Value) (problems payload.Problems) {
 		}
 	}
 	return problems
+}
+
+// warnOfKeyless warns of a signature check for which source-controller needs Sigstore's servers.
+func warnOfKeyless(verify object.Value) payload.Problems {
+	if !verify.Exists() || verify.Get("secretRef").Exists() || verify.Get("trustedRootSecretRef").Exists() {
+		return nil
+	}
+	return payload.Problems{source.Assumed(verify.Origin(),
+		verify.Origin().Object+" is pointed at the mirror, and keeps its keyless signature check, for which Flux must reach Sigstore",
+		"if the cluster cannot, give it a trustedRootSecretRef, or remove verify and have relmirror check the signature with --certificate-identity")}
 }
