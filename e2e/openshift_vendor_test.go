@@ -135,7 +135,7 @@ func TestConfigurationWorksOnARetainedReleaseBefore421(t *testing.T) {
 	o.contains(o.Read("new/config/openshift/idms.yaml"), "NeverContactSource")
 
 	o.do(0, sync, "4.20.0", "both")
-	o.contains(o.do(0, sync, "4.21.0", "both").Stderr, "allow fallback to upstream, so that they work on release 4.20.0")
+	o.contains(o.do(0, sync, "4.21.0", "both").Stderr, "allow fallback to upstream, so that they work on OpenShift 4.20.0")
 	o.contains(o.Read("both/config/openshift/idms.yaml")+o.Read("both/config/install-config.yaml"), "!NeverContactSource")
 }
 

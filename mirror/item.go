@@ -96,11 +96,11 @@ func (it *item) explainLookup(err error) error {
 			"to silence this, pass --exclude "+it.image.Source.Repo.String())
 		return nil
 	case notFound && it.image.Guess():
-		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is not an image, silence this with --exclude")
+		it.drop("looks like an image, but its registry does not have it, so it is left as it is", "if it is not an image, silence this with --exclude "+it.image.Source.Repo.String())
 		return nil
 	case notFound && it.inMirror:
-		p.Message = "names the mirror, which does not have it"
-		p.Hint = "push the image there, or name it by its upstream so that it is copied"
+		p.Message = "this name already points to the mirror, so the image is not copied, but the mirror does not have it"
+		p.Hint = "push the image to the mirror, or use its upstream name in the sources so that it is copied"
 	case it.image.Guess() && (errors.Is(err, payload.ErrDenied) || errors.Is(err, payload.ErrUnreachable)):
 		p.Severity = payload.Finding
 		p.Message = "looks like an image, and could not be looked up: " + p.Message

@@ -35,7 +35,7 @@ const (
 	codeUnwritable payload.Code = "unwritable"
 )
 
-const repairHint = "copy the file again from a good copy of the media, or run pack --repair where upstream can be reached"
+const repairHint = "copy the file again from a good copy of the media, or, on a machine that can reach upstream, run relmirror pack --repair --media DIR"
 
 func problem(place string, severity payload.Severity, code payload.Code, err error, hint string) payload.Problem {
 	return payload.Problem{Severity: severity, Code: code, Origins: []payload.Origin{{File: place}}, Message: err.Error(), Err: err, Hint: hint}
@@ -54,7 +54,7 @@ func faultProblem(dir string, f store.Fault) payload.Problem {
 	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, store.ReadError{Dir: dir, Err: f}, repairHint)
 	p.Message = f.Reason()
 	if errors.Is(f, store.ErrForeign) {
-		p.Hint = "put the right volume in its place, or run pack --repair, which renames this one"
+		p.Hint = "put the right volume in its place, or run relmirror pack --repair --media DIR, which renames this file and writes the volume again"
 	}
 	return p
 }
@@ -70,7 +70,7 @@ func explainWrite(dir string, err error) (payload.Problem, bool) {
 	case errors.Is(err, store.ErrVolumeTooSmall):
 		return problem(dir, payload.Failure, codeUnwritable, err, "give a larger --volume-size"), true
 	case errors.Is(err, store.ErrForeign):
-		return problem(dir, payload.Failure, codeUnwritable, err, "move it away"), true
+		return problem(dir, payload.Failure, codeUnwritable, err, "move it out of the media's directory"), true
 	}
 	return payload.Problem{}, false
 }

@@ -182,7 +182,7 @@ func withoutMirrored(rel inventory.Release, to payload.Mirror, rep *report.Repor
 		held := to.Holds(img.Source.Repo)
 		if held {
 			mirrored = append(mirrored, img)
-			rep.Add(img.Problem(payload.Note, report.CodeSkipped, "names the mirror, so it is not packed", ""))
+			rep.Add(img.Problem(payload.Note, report.CodeSkipped, "this name already points to the mirror, so the image is not packed", ""))
 		}
 		return held
 	})

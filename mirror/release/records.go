@@ -101,7 +101,7 @@ func movedOnly(moved []mirror.TagMove) *RecordsResult {
 
 func (f Float) move(ctx context.Context, client *registry.Client, to payload.Mirror) ([]mirror.TagMove, error) {
 	if err := cmp.Or(record.ValidateVersion(f.Tag), record.ValidateVersion(f.Version)); err != nil {
-		return nil, report.Usagef("a version or floating tag: %w", err)
+		return nil, report.Usagef("invalid version or floating tag: %w", err)
 	}
 	pub := record.NewPublisher(client, to)
 	pub.Version, pub.Floats = f.Version, []string{f.Tag}
@@ -189,7 +189,7 @@ func locksToCover(ctx context.Context, s *session, client *registry.Client, to p
 	}
 	for i, lock := range locks {
 		if lock.Placement == nil || lock.Placement.Mirror.Host != to.Host {
-			return nil, nil, report.Usagef("%s is not the lock of a sync to %s", names[i], to.Host)
+			return nil, nil, report.Usagef("%s was not written by a sync to %s: give the lock.json from that sync's output folder", names[i], to.Host)
 		}
 	}
 	records := record.NewStore(client, to)

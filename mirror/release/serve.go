@@ -143,7 +143,7 @@ func (o ServeOptions) identity(address *net.TCPAddr, to payload.Mirror, rep *rep
 	hint := "give --to a host name that the certificate is valid for"
 	switch {
 	case (o.CertFile == "") != (o.KeyFile == ""):
-		return nil, report.Usagef("--tls-cert and --tls-key go together")
+		return nil, report.Usagef("--tls-cert and --tls-key go together: give both or neither")
 	case o.CertFile != "" && o.TLS == TLSOff:
 		return nil, report.Usagef("--tls off cannot be combined with --tls-cert: leave one out")
 	case o.CertFile != "":
@@ -163,7 +163,7 @@ func (o ServeOptions) identity(address *net.TCPAddr, to payload.Mirror, rep *rep
 		if identity, err = server.Generated(o.TLSDir, hosts); err != nil {
 			return nil, report.Usagef("--tls-dir: cannot keep a generated certificate in %s: %w", o.TLSDir, err)
 		}
-		hint = "remove " + o.TLSDir + " to generate another, which nodes must then trust"
+		hint = "to generate a new certificate, which the nodes must then trust, delete the directory " + o.TLSDir
 	}
 	if err := identity.Check(host); err != nil {
 		// It is bad input only with Out, which configures nodes to pull under that name.
@@ -180,7 +180,7 @@ func (o ServeOptions) identity(address *net.TCPAddr, to payload.Mirror, rep *rep
 func (o ServeOptions) place(ctx context.Context, s *session, rel inventory.Release, to payload.Mirror, identity *server.Identity) (*payload.Placement, error) {
 	for _, img := range rel.Images {
 		if unresolved(img) {
-			s.report.Add(img.Problem(payload.Finding, payload.CodeMissing, "names this server, and is not on the media", "leave it out with --exclude"))
+			s.report.Add(img.Problem(payload.Finding, payload.CodeMissing, "this name already points to this server, but the image is not on the media", "leave it out with --exclude "+img.Source.String()))
 		}
 	}
 	if o.Out == "" {

@@ -130,7 +130,7 @@ func placeCatalogs(locks []*payload.Lock, out *output) map[string]placedCatalog 
 			} else if first.image != image.String() {
 				out.problems = append(out.problems, payload.Problem{
 					Severity: payload.BadInput, Code: payload.CodeCollision, Image: c.Source.String(),
-					Message: fmt.Sprintf("%q and %q have different catalogs named %s", first.owner, owner(lock), name),
+					Message: fmt.Sprintf("the releases %q and %q have different catalogs that are both named %s", first.owner, owner(lock), name),
 					Hint:    "give one of the catalogs another name in relmirror.yaml",
 				})
 			}

@@ -47,7 +47,7 @@ func (h hostRoute) prefix() (string, *limitation) {
 		if !kept || (i > 0 && prefix != common) {
 			return "", &limitation{
 				fmt.Sprintf("this format can only put the same path prefix before every image of %s, but %s was copied to %s", h.host, r.source, r.target),
-				"use map rules that move whole hosts, and one --to for all releases",
+				"in relmirror.yaml, use only map rules whose source is a whole registry, and give all releases the same --to",
 			}
 		}
 		common = prefix

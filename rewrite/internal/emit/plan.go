@@ -93,7 +93,7 @@ func compareRoutes(a, b *route) int {
 func conflict(first *route, owner string, target payload.Repo) payload.Problem {
 	return payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeCollision, Image: first.source.String(),
-		Message: fmt.Sprintf("a release of %q has it at %s and a release of %q at %s, and one configuration cannot send it to both",
+		Message: fmt.Sprintf("the release %q copied it to %s and the release %q to %s, and the node configuration can redirect it to only one of them",
 			first.owners[0], first.target, owner, target),
 		Hint: "mirror both with the same --to, --layout and map rules, or prune the release that differs",
 	}

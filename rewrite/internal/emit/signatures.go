@@ -32,5 +32,5 @@ func signatures(p *plan, out *output) {
 		return
 	}
 	objects := slices.SortedFunc(maps.Values(byName), func(a, b configMap) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
-	writeYAML(out, "config/openshift/signatures.yaml", "Lets the cluster verify these releases offline before it updates to one.", objects...)
+	writeYAML(out, "config/openshift/signatures.yaml", "Lets the cluster verify these OpenShift releases offline before it updates to one.", objects...)
 }

@@ -46,7 +46,7 @@ func updateService(p *plan, out *output) {
 		name = "update-service-oc-mirror"
 	}
 	const namespace = "openshift-update-service"
-	comment := fmt.Sprintf(`Offers updates to the mirrored releases. Install the operator cincinnati-operator in the namespace %s,
+	comment := fmt.Sprintf(`Offers updates to the mirrored OpenShift releases. Install the operator cincinnati-operator in the namespace %s,
 apply this file, and point each cluster at the service:
   uri=$(oc -n %[1]s get updateservice %s -o jsonpath='{.status.policyEngineURI}')
   oc patch clusterversion version --type merge -p "{\"spec\":{\"upstream\":\"$uri/api/upgrades_info/v1/graph\"}}"

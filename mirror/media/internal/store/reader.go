@@ -48,7 +48,7 @@ func (e ReadError) DamagedFiles() (paths []string) {
 
 // Hint implements [mirror.Hinter].
 func (e ReadError) Hint() string {
-	return "relmirror verify --media " + e.Dir + " names every damaged file, and pack --repair replaces them"
+	return "relmirror verify --media DIR names every damaged file, and relmirror pack --repair --media DIR replaces them"
 }
 
 type reader struct {

@@ -59,7 +59,7 @@ func endless(all Yield) payload.Problem {
 		at = all.Holders[len(all.Holders)-1].Origin()
 	}
 	return NotFollowed(at, fmt.Errorf("what the sources install still changes after %d rounds, or is more than %d objects", maxRounds, maxFollowed),
-		"look for an object that installs ever more copies of itself, or that removes itself")
+		"look for an object that keeps installing new copies of itself, or that removes itself")
 }
 
 // A step is one function of a [Kind], and the sources that it last asked for.

@@ -108,7 +108,7 @@ func (m Match) renameBase(to *payload.Renamer) ([]string, *payload.Problem) {
 	const anyTag = "latest" // The one tag that newTexts leaves unwritten.
 	texts, ok := m.segments.newTexts(payload.Ref{Repo: repo, Tag: to.Mirror().Tag(m.Ref.Repo, anyTag)})
 	if !ok || to.Mirror().Tag(m.Ref.Repo, anyTag) != anyTag {
-		problem := m.problem(CodeNotRewritable, "this name cannot be rewritten: an operator or a chart adds the tag to it, and this --layout gives the image another tag or repository in the mirror",
+		problem := m.problem(CodeNotRewritable, "an operator or a chart adds the tag to this name, and this --layout gives the image another tag or repository in the mirror, so the name cannot be rewritten",
 			"use --layout path or host, or write the whole reference with its tag")
 		return nil, &problem
 	}

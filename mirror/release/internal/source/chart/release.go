@@ -62,7 +62,7 @@ func (r Release) Install(ctx context.Context, env source.Env, y *source.Yield) (
 		return nil, false
 	}
 	if slices.ContainsFunc(r.Values, func(l Layer) bool { return IsEncrypted(l.Value.JSON()) }) {
-		y.Report(source.NotFollowed(at, ErrEncrypted, "run relmirror on a decrypted copy of the repository, to see whether they do"))
+		y.Report(source.NotFollowed(at, ErrEncrypted, "run relmirror on a decrypted copy of the repository, to find any images that the encrypted values add"))
 	}
 	c := r.chart(env, merged, y)
 	rendering, err := env.Renderings.Do(identity(c.Chart), func() (*helm.Rendering, error) { return helm.RenderWithin(ctx, c.Chart, env.Limits) })
