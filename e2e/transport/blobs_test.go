@@ -256,6 +256,15 @@ func TestUploadsThatKeepBreaking(t *testing.T) {
 			t.Errorf("opened at %v", offsets)
 		}
 	})
+	t.Run("an outage between two chunks", func(t *testing.T) {
+		b := newBed(t)
+		b.waitQuickly()
+		b.target.Inject(commits, lab.CutRequest(mib))
+		b.target.Inject(during(chunks.Every(2), time.Second), unavailable)
+		if offsets := b.upload(b.client(), blob); !slices.Equal(offsets, []int64{0, 0, 0, mib}) {
+			t.Errorf("opened at %v", offsets)
+		}
+	})
 	t.Run("a session that is cancelled", func(t *testing.T) {
 		b := newBed(t)
 		breakSecondChunk(b)

@@ -80,7 +80,10 @@ type upload struct {
 }
 
 func (u *upload) attempt(ctx context.Context) error {
-	resumeAt := u.resumePoint(ctx)
+	resumeAt, err := u.resumePoint(ctx)
+	if err != nil {
+		return err
+	}
 	if u.location == nil {
 		if err := u.begin(ctx); err != nil || u.mounted {
 			return err
@@ -90,7 +93,7 @@ func (u *upload) attempt(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	err := u.transfer(ctx, resumeAt)
+	err = u.transfer(ctx, resumeAt)
 	if source, ok := errors.AsType[sourceError](err); ok {
 		u.cancelSession(ctx)
 		if errors.Is(source, payload.ErrCorrupt) && !wire.IsFinal(source) {

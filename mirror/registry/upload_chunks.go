@@ -110,14 +110,19 @@ func (u *upload) advance(offset int64) {
 }
 
 // resumePoint returns how much of the blob the open session holds. It drops a session that cannot go
-// on: distribution 2 cancels one whose chunk broke off, and ECR misreports its progress.
-func (u *upload) resumePoint(ctx context.Context) int64 {
+// on: distribution 2 cancels one whose chunk broke off, and ECR misreports its progress. While the registry is
+// away, it returns that error and keeps the session.
+func (u *upload) resumePoint(ctx context.Context) (int64, error) {
 	if u.location == nil {
-		return 0
+		return 0, nil
 	}
 	got, err := u.client.sendForHeaders(ctx, request{
 		method: http.MethodGet, repo: u.repo, url: u.location, call: wire.Call{Lane: wire.Upload}, want: []int{http.StatusNoContent},
 	})
+	if network, ok := errors.AsType[*wire.NetError](err); (ok && !network.Connected) ||
+		answered(err, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout) {
+		return 0, err
+	}
 	var last int64
 	if err == nil {
 		_, err = fmt.Sscanf(got.Header.Get("Range"), "0-%d", &last)
@@ -125,7 +130,7 @@ func (u *upload) resumePoint(ctx context.Context) int64 {
 	// "0-0" stands for both no byte and one.
 	if err != nil || last <= 0 || last+1 < u.offset || last >= u.blob.Size || (got.Header.Get("Location") != "" && u.setLocation(got) != nil) {
 		u.cancelSession(ctx)
-		return 0
+		return 0, nil
 	}
-	return last + 1
+	return last + 1, nil
 }
