@@ -244,6 +244,7 @@ func TestAMalformedCredentialIsAWarning(t *testing.T) {
 	u.Write("docker/config.json", `{"auths": {"old.example": {"auth": "REDACTED"}}}`)
 	u.Env = append(u.Env, "DOCKER_CONFIG="+u.Path("docker"))
 	b.wantWords(u.Want(0, args...).Stderr, "warning: the entry for old.example in "+u.Path("docker/config.json"))
+	b.wantWords(u.Want(0, append(args, "-o", "json")...).Stdout, `"code": "bad-credential"`)
 
 	b.up.RequireLogin("old.example", lab.DefaultLogin)
 	b.wantWords(u.Want(1, "lock", "--image", "old.example/app:1").Stderr, "hint: the entry for old.example")

@@ -90,8 +90,8 @@ var _ interface {
 	mirror.Deleter
 } = (*Client)(nil)
 
-// New reads the files that opts names, and makes no request. It logs a warning for each malformed entry of a credential
-// file, and works without that entry.
+// New reads the files that opts names, and makes no request. A malformed entry of a credential file is no error: see
+// [Client.Warnings].
 func New(opts Options) (*Client, error) {
 	if opts.LimitRate < 0 || opts.Connections < 0 || opts.StallTimeout < 0 || opts.RetryWait < 0 || opts.Wait < 0 {
 		return nil, errors.New("the rate limit, the number of connections and the timeouts cannot be negative")
@@ -112,9 +112,6 @@ func New(opts Options) (*Client, error) {
 		manifestSize: opts.Limits.OrDefault().ManifestSize,
 		down:         newThrottle(opts.LimitRate), up: newThrottle(opts.LimitRate),
 	}
-	for _, err := range keys.Malformed() {
-		c.log.Warn(err.Error() + "; log in to that registry again, or remove the entry")
-	}
 	// Someone who asks to be gentle does not want several connections for one blob.
 	if opts.LimitRate == 0 && c.connections >= rangeWorkers {
 		c.readAhead = &readAhead{}
@@ -127,6 +124,18 @@ func New(opts Options) (*Client, error) {
 	})
 	c.background, c.stop = context.WithCancel(context.Background())
 	return c, nil
+}
+
+const codeBadCredential payload.Code = "bad-credential"
+
+// Warnings describes each malformed entry of a credential file. The client works without those entries.
+func (c *Client) Warnings() (warnings payload.Problems) {
+	for _, err := range c.keys.Malformed() {
+		warnings = append(warnings, payload.Problem{
+			Severity: payload.Warning, Code: codeBadCredential, Message: err.Error(), Hint: "log in to that registry again, or remove the entry",
+		})
+	}
+	return warnings
 }
 
 func plainHosts(names []string) (map[string]bool, error) {

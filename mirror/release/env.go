@@ -86,6 +86,7 @@ func begin(env Env, rules payload.Options) *session {
 			return nil, report.Unreadable(err)
 		}
 		s.onEnd(client.Close)
+		s.onEnd(func() { s.report.Add(client.Warnings()...) }) // Any goroutine may be the first to connect, and the report has no lock.
 		return client, nil
 	})
 	return s
