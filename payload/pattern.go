@@ -12,6 +12,14 @@ import (
 // A pattern that begins with "regexp=" is a regular expression, which may match any part of the reference.
 type Pattern string
 
+// Validate reports a regular expression that is malformed.
+func (p Pattern) Validate() (err error) {
+	if expression, ok := strings.CutPrefix(string(p), "regexp="); ok {
+		_, err = regexp.Compile(expression)
+	}
+	return err
+}
+
 // Match reports whether p selects ref.
 func (p Pattern) Match(ref Ref) bool {
 	if ref.Tag != "" && ref.Digest != "" && p.Match(ref.Pulled()) {

@@ -52,7 +52,7 @@ func (r SignatureRule) Validate() error {
 	case r.None == (len(r.Keys)+len(r.Identities) > 0):
 		return errors.New(`a signature rule needs either "keys" or "identities", or else "none: true"`)
 	}
-	return nil
+	return errors.Join(convert(r.Images, payload.Pattern.Validate)...)
 }
 
 // An Identity is a signer without a key, as its certificate names it.
@@ -176,16 +176,48 @@ func fetchTrustedRoot(ctx context.Context, s *session) ([]byte, error) {
 	return root, nil
 }
 
+// ruleFor returns the index of the rule that applies to an image, or -1.
+func (c signatureCheck) ruleFor(ref payload.Ref) int {
+	return slices.IndexFunc(c.rules, func(r loadedRule) bool {
+		_, matches := payload.MatchAny(r.Images, ref)
+		return matches
+	})
+}
+
+// idleRules warns of each required signer that no image is checked against, while other images pass unchecked. That is
+// how a misspelt pattern, or rules in the wrong order, would switch the check off.
+func (c signatureCheck) idleRules(images []payload.Image) (warnings payload.Problems) {
+	used, someUnchecked := map[int]bool{}, false
+	for _, img := range images {
+		name := img.Source
+		if name.Repo.Host == payload.LocalHost {
+			name = img.From // Only a renamed catalog has a publisher.
+		}
+		if i := c.ruleFor(name); i >= 0 && !name.IsZero() {
+			used[i], someUnchecked = true, someUnchecked || c.rules[i].None
+		}
+	}
+	for i, rule := range c.rules {
+		if someUnchecked && !rule.None && !used[i] {
+			warnings = append(warnings, report.Unused(
+				fmt.Sprintf("no image is checked for a signature by %s, which is required of %v, and some images are accepted unchecked", rule.signerNames(), rule.Images),
+				"check the patterns under signatures in relmirror.yaml: the first rule that matches an image applies, and the flags apply only where none matches"))
+		}
+	}
+	return warnings
+}
+
+func (r SignatureRule) signerNames() string {
+	return strings.Join(slices.Concat(r.Keys, convert(r.Identities, Identity.String)), " or ")
+}
+
 // policy returns [mirror.Options.Policy].
 func (c signatureCheck) policy() func(payload.Image) (*mirror.Signers, error) {
 	if len(c.rules) == 0 {
 		return nil
 	}
 	return func(img payload.Image) (*mirror.Signers, error) {
-		i := slices.IndexFunc(c.rules, func(r loadedRule) bool {
-			_, matches := payload.MatchAny(r.Images, img.Source)
-			return matches
-		})
+		i := c.ruleFor(img.Source)
 		switch {
 		case i < 0:
 			return nil, payload.Problem{
@@ -195,8 +227,7 @@ func (c signatureCheck) policy() func(payload.Image) (*mirror.Signers, error) {
 		case c.rules[i].None:
 			return nil, nil
 		}
-		rule := c.rules[i]
-		return &mirror.Signers{Names: strings.Join(slices.Concat(rule.Keys, convert(rule.Identities, Identity.String)), " or "), Verify: rule.verify}, nil
+		return &mirror.Signers{Names: c.rules[i].signerNames(), Verify: c.rules[i].verify}, nil
 	}
 }
 

@@ -42,6 +42,7 @@ func (open openContent) transfer(ctx context.Context, s *session, rel inventory.
 	if err != nil {
 		return transfer{}, err
 	}
+	s.report.Add(check.idleRules(rel.Images)...)
 	t, err := open(ctx)
 	t.opts.Policy, t.trustedRoot = check.policy(), check.trustedRoot
 	t.opts.Platforms, t.opts.NoAttachments = rel.Options.Platforms, rel.Options.NoAttachments
