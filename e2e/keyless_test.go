@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto"
+	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
@@ -182,7 +183,9 @@ func TestSignaturePolicyAcrossTheGap(t *testing.T) {
 	const verified = "verified: 2 images signed by release@shop.example (https://issuer.example)"
 
 	user.Write("policy.yaml", policy)
-	pack := []string{"pack", "images.txt", "-c", "policy.yaml", "--media", "usb"}
+	_, key, _ := ed25519.GenerateKey(nil)
+	user.Write("media.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})))
+	pack := []string{"pack", "images.txt", "-c", "policy.yaml", "--media", "usb", "--media-key", "media.key"}
 	says(user.Want(1, pack...), "could not fetch Sigstore's trusted root")
 	pack = append(pack, "--trusted-root", "root.json")
 	says(user.Want(1, pack...), "{images: [docker.io/library/busybox], none: true}")
@@ -199,6 +202,10 @@ func TestSignaturePolicyAcrossTheGap(t *testing.T) {
 	if unchecked := user.Want(0, sync...); strings.Contains(unchecked.Stderr, "verified") {
 		t.Errorf("a run that checked nothing repeats the media's claim:\n%s", unchecked)
 	}
+	says(user.Want(0, "report", "relmirror-out"), "0 with a verified signer")
+	user.Want(0, append(sync, "--media-key", "media.key", "--name", "shop", "--publish", "1")...)
+	user.Want(0, "sync", "--from", "mirror.test/relmirror-releases:shop_1", "--to", "mirror.test/prod", "--out", "promoted")
+	says(user.Want(0, "report", "promoted"), "2 with a verified signer")
 
 	user.Write("policy.yaml", "signatures:\n- images: [quay.io]\n")
 	says(user.Want(2, append(sync, "-c", "policy.yaml")...), "policy.yaml:2", `"none: true"`)

@@ -120,6 +120,11 @@ func TestReleaseIsMirroredWholeWithItsSignatures(t *testing.T) {
 	o.holds("mirror.test/ocp/art"+sigTag, sigstore)
 	o.contains(o.Read("relmirror-out/config/openshift/signatures.yaml"), base64.StdEncoding.EncodeToString(signature))
 	o.contains(o.Read("relmirror-out/config/install-config.yaml"), "source: "+ocpRelease, "source: "+ocpComponents, "BEGIN CERTIFICATE")
+	for _, img := range reportOf(t, o.User, "relmirror-out").Images {
+		if len(img.SignedReleases) != 1 {
+			t.Errorf("%s is covered by the signatures of %v", img.Source, img.SignedReleases)
+		}
+	}
 
 	o.putRelease("4.20.1", nil)
 	source[1] = ocpRelease + ":4.20.1-multi"

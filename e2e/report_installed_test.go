@@ -45,11 +45,14 @@ func TestAScannerReadsMediaAndTheReport(t *testing.T) {
 	g := newGap(t, "--volume-size", "1MB")
 	g.Env = append(g.Env, "SYFT_CHECK_FOR_APP_UPDATE=false")
 	image := g.lab.Upstream.Seed("quay.io/shop/db:1")
-	g.Want(0, g.pack("1")...)
+	g.Write("shop/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n")
+	g.Write("shop/templates/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shop}\n")
+	g.Want(0, g.pack("1", "--chart", "shop")...)
 	g.lab.Upstream.Stop()
 
 	_, addr := g.serve("usb")
 	g.wantSaid(g.Program("syft", "registry:"+addr+"/shop/db:1", "-o", "json"), image.Digest.String())
 	g.Write("usb.cdx.json", g.Want(0, "report", "usb", "-o", "cyclonedx").Stdout)
-	g.wantSaid(g.Program("syft", "convert", "usb.cdx.json", "-o", "purls"), "pkg:oci/db@sha256")
+	// Syft makes no package of a component of the type container, so only the chart shows that it read the report.
+	g.wantSaid(g.Program("syft", "convert", "usb.cdx.json", "-o", "syft-table"), "charts/shop")
 }

@@ -87,7 +87,7 @@ func TestReportOfMediaRecordAndLock(t *testing.T) {
 		if web, db := factsOf(r, "quay.io/shop/web:1"), factsOf(r, "quay.io/shop/db:1"); web != "[linux/amd64 linux/arm64] [signature attestation sbom sbom]" || db != "[linux/amd64] []" {
 			t.Errorf("%s: web has %s, and db %s", subject, web, db)
 		}
-		if len(r.Images) != 3 || len(r.Waivers) != 1 || len(r.Files) != 1 || r.Files[0].Path != "=cmd.txt" || (r.Signature != nil) != (subject == "usb") {
+		if len(r.Images) != 3 || len(r.Waivers) != 1 || len(r.Files) != 2 || r.Files[0].Path != "=cmd.txt" || r.Files[1].Path != "charts/shop/chart.tgz" || (r.Signature != nil) != (subject == "usb") {
 			t.Errorf("%s: %+v", subject, r)
 		}
 		for pattern, want := range map[string]string{"*.spdx.json": spdxDocument, "*.cdx.json": cycloneDXDocument} {

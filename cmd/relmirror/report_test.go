@@ -97,7 +97,7 @@ func documentedObjects(t *testing.T) map[string][]string {
 
 func TestEveryFieldOfTheReportIsDocumented(t *testing.T) {
 	objects := map[string][]string{}
-	collectObjects(objects, "report", reflect.TypeFor[report[int]]())
+	collectObjects(objects, "output", reflect.TypeFor[report[int]]())
 	for _, cmd := range new(app).root().Commands() {
 		result, known := results[cmd.Name()]
 		if reports := cmd.Flags().Lookup("output") != nil; reports != known {

@@ -74,8 +74,12 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	}
 	if len(a.media.Dirs) > 0 {
 		a.settings.Inputs, a.settings.Lock, a.settings.From = config.Inputs{}, "", ""
-	} else if a.media.KeyFile != "" {
+	} else if a.media.KeyFile != "" && cmd.Name() != "report" { // report takes the media as an argument.
 		problems = append(problems, usageProblems(errors.New("--media-key needs --media"))...)
+	}
+	// A variable that a script forgot to set must not switch signing, or its check, off.
+	if key := cmd.Flags().Lookup("media-key"); key != nil && key.Changed && key.Value.String() == "" {
+		problems = append(problems, usageProblems(errors.New("--media-key: the value is empty"))...)
 	}
 	for _, apply := range a.pending {
 		problems = append(problems, usageProblems(apply())...)

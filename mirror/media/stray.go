@@ -40,6 +40,25 @@ func (d *directory) addStrays(found damageList) error {
 		report(".", fmt.Sprintf("its volumes hold %d bytes that no image on the media uses", unused),
 			"an earlier pack may have left them: pack into an empty directory")
 	}
+	return errors.Join(err, d.addAlteredLayout(found))
+}
+
+// addAlteredLayout reports an index.json or an oci-layout that is not what the lock gives. Only the head has their
+// checksums, and no signature covers that, yet other tools take the images' names from them.
+func (d *directory) addAlteredLayout(found damageList) error {
+	if d.head.Volumes != nil {
+		return nil
+	}
+	files, err := format.Layout(d.release.Lock.Content.Images, func(root ocispec.Descriptor) bool {
+		_, bundled := d.release.Manifests[root.Digest]
+		return !bundled
+	})
+	for _, f := range files {
+		if _, err := d.readFile(format.Describe(f.Name, f.Data)); err != nil {
+			found.add(problem(filepath.Join(d.path, f.Name), payload.Finding, codeStray,
+				errors.New("this file is not the one that pack writes for the media's lock"), "find out who changed it; pack --repair writes it again"))
+		}
+	}
 	return err
 }
 

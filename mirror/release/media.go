@@ -44,7 +44,7 @@ func (in Media) replay(ctx context.Context, s *session, env source.Env) (*media.
 	if problems != nil {
 		return nil, inventory.Release{}, problems
 	}
-	rel, err := storedRelease{name: m.Dir(), lock: m.Lock(), sources: m.Sources()}.replay(ctx, env, s.report)
+	rel, err := storedRelease{name: m.Dir(), lock: m.Lock(), sources: m.Sources(), trusted: m.signature.Verified}.replay(ctx, env, s.report)
 	return m.Media, rel, err
 }
 

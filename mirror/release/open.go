@@ -48,7 +48,7 @@ func (s *session) openLocks(ctx context.Context, names ...Lock) (locks []*payloa
 }
 
 func (s *session) openRecord(ctx context.Context, ref payload.Ref) (storedRelease, error) {
-	stored := storedRelease{name: ref.String()}
+	stored := storedRelease{name: ref.String(), trusted: true}
 	client, err := s.client()
 	if err != nil {
 		return stored, err

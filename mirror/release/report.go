@@ -9,6 +9,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/media"
 	"github.com/relmirror/relmirror/mirror/release/internal/attached"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
+	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -77,8 +78,9 @@ type AttachedDocument struct {
 	File string `json:"file,omitempty"`
 }
 
-// A SourceFile is one of the files that the images were found in.
+// A SourceFile is one of the files that were read or downloaded to find the images.
 type SourceFile struct {
+	// Path is a download's address, with the version that was asked for.
 	Path   string        `json:"path"`
 	Digest digest.Digest `json:"digest"`
 	Bytes  int           `json:"bytes"`
@@ -181,9 +183,9 @@ func sourceFiles(r storedRelease) []SourceFile {
 	if r.sources == nil {
 		return nil
 	}
-	documents := slices.Concat(r.sources.Documents, r.sources.Builds)
+	documents := slices.Concat(r.sources.Documents, r.sources.Builds, source.FollowedFiles(r.sources))
 	for _, c := range r.sources.Charts {
-		documents = append(documents, c.Values...)
+		documents = slices.Concat(documents, []payload.Document{{Path: "charts/" + c.Name + "/chart.tgz", Data: c.Archive}}, c.Values)
 	}
 	var files []SourceFile
 	seen := map[SourceFile]bool{}

@@ -33,7 +33,7 @@ type inspector struct {
 	sboms   *os.Root
 	// isDelta is set if content leaves out blobs by design.
 	isDelta  bool
-	releases map[payload.Ref][]string
+	releases map[digest.Digest][]string
 	limit    int64
 	report   *report.Report
 }
@@ -66,16 +66,16 @@ func newInspector(s *session, subject reportSubject, sbomDir string) (*inspector
 	return in, nil
 }
 
-// signedReleases returns, for each image, the OpenShift versions with a verified signature that cover it.
-func signedReleases(content payload.Inventory) map[payload.Ref][]string {
-	versions := map[payload.Ref][]string{}
+// signedReleases returns, for each digest, the OpenShift versions with a verified signature that cover it.
+func signedReleases(content payload.Inventory) map[digest.Digest][]string {
+	versions := map[digest.Digest][]string{}
 	for _, r := range content.Releases {
 		if len(r.Signatures) == 0 {
 			continue
 		}
-		for _, ref := range append(convert(r.Components, func(c payload.Component) payload.Ref { return c.Image }), r.Source) {
-			if !slices.Contains(versions[ref], r.Version) {
-				versions[ref] = append(versions[ref], r.Version)
+		for _, d := range append(convert(r.Components, func(c payload.Component) digest.Digest { return c.Image.Digest }), r.Digest) {
+			if !slices.Contains(versions[d], r.Version) {
+				versions[d] = append(versions[d], r.Version)
 			}
 		}
 	}
@@ -93,7 +93,7 @@ func (in *inspector) describe(ctx context.Context, images []payload.Image) []Ima
 		return described{ImageReport{
 			Source: img.Source, Kind: img.Kind, Digest: img.Digest, UpstreamDigest: img.UpstreamDigest,
 			Platforms: append([]string{}, platforms...), Bytes: payload.Size([]payload.Image{img}), Origins: img.Origins,
-			Attachments: documents, Signers: append([]payload.Signer{}, img.Signers...), SignedReleases: in.releases[img.Source],
+			Attachments: documents, Signers: append([]payload.Signer{}, img.Signers...), SignedReleases: in.releases[img.Digest],
 		}, cmp.Or(documentErr, platformErr)}, nil
 	})
 	reports := make([]ImageReport, len(all))

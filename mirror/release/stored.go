@@ -86,6 +86,9 @@ type storedRelease struct {
 	lock *payload.Lock
 	// sources is nil for a bare lock, which has images and no files.
 	sources *payload.Sources
+	// trusted is set for a release record, and for media whose signature was checked. Anybody may have edited any
+	// other lock, so the signers that it names are not passed on.
+	trusted bool
 }
 
 // replay finds the release's images again, with this run's values and variables added to its own, and takes
@@ -115,7 +118,12 @@ func (r storedRelease) replay(ctx context.Context, env source.Env, rep *report.R
 	if rel.Fetched = locked.Fetched; r.sources == nil {
 		rel.Dropped, rel.Substitutions = locked.Dropped, locked.Substitutions
 	}
-	return rel.AsLocked(r.name, env.InMirror, rep).Final(rep), nil
+	if rel = rel.AsLocked(r.name, env.InMirror, rep); !r.trusted {
+		for i := range rel.Images {
+			rel.Images[i].Signers = nil
+		}
+	}
+	return rel.Final(rep), nil
 }
 
 // open returns the source that yields the release, and the environment in which it needs no disk and no network.

@@ -59,6 +59,10 @@ type index struct {
 
 func siteFile(site, file int) string { return fmt.Sprintf("values/%d/%d", site, file) }
 
+func downloadFile(content digest.Digest) string {
+	return downloadsDir + strings.TrimPrefix(content.String(), "sha256:")
+}
+
 // encode returns the files that store r. Those that are among documents already are left out.
 func (r *Repo) encode(documents []payload.Document) []payload.Document {
 	stored := index{Repo: *r}
@@ -72,7 +76,7 @@ func (r *Repo) encode(documents []payload.Document) []payload.Document {
 	for _, d := range r.Downloads {
 		content := digest.FromBytes(d.Data)
 		if !slices.Contains(stored.Content, content) {
-			files = append(files, payload.Document{Path: downloadsDir + content.Encoded(), Data: d.Data})
+			files = append(files, payload.Document{Path: downloadFile(content), Data: d.Data})
 		}
 		stored.Content = append(stored.Content, content)
 	}
@@ -110,6 +114,31 @@ func StoredRepo(sources *payload.Sources) (*Repo, error) {
 	return &stored.Repo, nil
 }
 
+// FollowedFiles returns every file that sources hold for following, under the name that the user knows: its path in
+// the repository, or the request that downloaded it. A file that the index does not explain keeps its stored name.
+func FollowedFiles(sources *payload.Sources) (files []payload.Document) {
+	var stored index
+	_ = json.Unmarshal(byPath(sources.Followed)[indexName].Data, &stored) // Without an index, no file is explained.
+	names := map[string][]string{}
+	for i, content := range stored.Content[:min(len(stored.Content), len(stored.Downloads))] {
+		names[downloadFile(content)] = append(names[downloadFile(content)], stored.Downloads[i].Request)
+	}
+	for i, site := range stored.Sites {
+		for j, values := range site.Values {
+			names[siteFile(i, j)] = []string{values.Path}
+		}
+	}
+	for _, f := range sources.Followed {
+		if names[f.Path] == nil && f.Path != indexName {
+			names[f.Path] = []string{originPath(f.Path)}
+		}
+		for _, name := range names[f.Path] {
+			files = append(files, payload.Document{Path: name, Data: f.Data})
+		}
+	}
+	return files
+}
+
 // fill gives the index its content, and returns the name of a file that is not there, if there is one.
 func (x *index) fill(files, documents map[string]payload.Document) (lacking string) {
 	get := func(name string) []byte {
@@ -135,7 +164,7 @@ func (x *index) fill(files, documents map[string]payload.Document) (lacking stri
 		return downloadsDir
 	}
 	for i, content := range x.Content {
-		x.Downloads[i].Data = get(downloadsDir + strings.TrimPrefix(content.String(), "sha256:"))
+		x.Downloads[i].Data = get(downloadFile(content))
 	}
 	for i, site := range x.Sites {
 		for j := range site.Values {
