@@ -86,9 +86,9 @@ func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
 					t.Errorf("%s:\n%s", file, e.files[file])
 				}
 			}
-			e.told(payload.Note, code, choice, "release "+tc.decider)
+			e.told(payload.Note, code, choice, "OpenShift "+tc.decider)
 			if tc.list == contentSources {
-				e.told(payload.Note, rewrite.CodeNodeSetup, contentSources, "release "+tc.decider)
+				e.told(payload.Note, rewrite.CodeNodeSetup, contentSources, "OpenShift "+tc.decider)
 			}
 			if !strings.Contains(e.files["config/containers/registries.conf"], "blocked = true") {
 				t.Error("the release's version changed another runtime's configuration")
