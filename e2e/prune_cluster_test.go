@@ -47,7 +47,7 @@ status:
 	}
 
 	pruned := o.Want(0, prune...)
-	o.contains(pruned.Stderr, "spared n3: in use in "+context, "spared n4", "spared n5", "pruned 3 releases with OpenShift 4.20.0, 4.20.4", "!warning")
+	o.contains(pruned.Stderr, "kept n3, because it is in use in "+context, "kept n4", "kept n5", "pruned 3 releases with OpenShift 4.20.0, 4.20.4", "!warning")
 	o.contains(o.Want(0, "releases").Stdout, "!_n1", "!_n2", "!_n6")
 	o.check(o.mirror.CollectGarbage(t.Context()))
 	for _, night := range []string{"n3", "n4", "n5", "n7"} {

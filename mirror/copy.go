@@ -37,7 +37,7 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 	if err != nil {
 		return nil, err
 	}
-	defer c.progress.report(len(images), opts.Progress)()
+	defer c.progress.report(images, opts.Progress)()
 	jobs := c.newJobs(images)
 
 	c.survey(ctx, jobs)

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/relmirror/relmirror/payload"
 )
 
 const progressInterval = 100 * time.Millisecond
@@ -11,6 +13,8 @@ const progressInterval = 100 * time.Millisecond
 // Progress holds the totals so far.
 type Progress struct {
 	Images, ImagesResolved, ImagesDone int
+	// Charts is how many of the Images are Helm charts.
+	Charts int
 	// Bytes grows as images resolve, and shrinks when a blob turns out to need no transfer.
 	Bytes, BytesDone int64
 }
@@ -22,12 +26,13 @@ type meter struct {
 }
 
 // report calls fn until stop is called, and once more then.
-func (m *meter) report(images int, fn func(Progress)) (stop func()) {
+func (m *meter) report(images []payload.Image, fn func(Progress)) (stop func()) {
 	if fn == nil {
 		return func() {}
 	}
+	charts := payload.CountCharts(images)
 	send := func() {
-		p := Progress{Images: images, ImagesDone: int(m.done.Load()), ImagesResolved: int(m.resolved.Load())}
+		p := Progress{Images: len(images), Charts: charts, ImagesDone: int(m.done.Load()), ImagesResolved: int(m.resolved.Load())}
 		p.BytesDone = m.bytesDone.Load()
 		p.Bytes = max(m.bytes.Load(), p.BytesDone)
 		fn(p)

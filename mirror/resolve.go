@@ -23,7 +23,7 @@ func Resolve(ctx context.Context, src Source, images []payload.Image, opts Optio
 		return nil, err
 	}
 	var progress meter
-	defer progress.report(len(images), opts.Progress)()
+	defer progress.report(images, opts.Progress)()
 	items := make([]*item, len(images))
 	for i, img := range images {
 		items[i] = r.newItem(img)

@@ -36,7 +36,7 @@ func Verify(ctx context.Context, store Source, images []payload.Image, placement
 	if opts.Rehash {
 		v.meter.bytes.Store(blobBytes(images))
 	}
-	defer v.meter.report(len(images), opts.Progress)()
+	defer v.meter.report(images, opts.Progress)()
 	v.store.prepare(ctx, distinct(checks, func(s *checkedImage) payload.Repo { return s.target.Repo }), false)
 	work.Each(checks, jobs*2, func(s *checkedImage) {
 		v.verify(ctx, s)

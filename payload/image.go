@@ -153,3 +153,13 @@ func Size(images []Image) int64 {
 	}
 	return total
 }
+
+// CountCharts returns how many of images are Helm charts.
+func CountCharts(images []Image) (charts int) {
+	for _, img := range images {
+		if img.Kind == KindChart {
+			charts++
+		}
+	}
+	return charts
+}

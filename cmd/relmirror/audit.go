@@ -53,7 +53,7 @@ audit changes nothing in the cluster, and does not read its Secrets.`,
 				do: func(ctx context.Context, env release.Env) (*release.AuditResult, error) {
 					s := a.settings
 					if a.output == formatName && s.To == "" && s.Lock == "" {
-						return nil, config.Usagef("-o name prints the images that a mirror lacks: add --to HOST[/PATH] or --lock LOCK")
+						return nil, config.Usagef("-o name prints the images that a mirror lacks, and no mirror was named: add --to HOST[/PATH] or --lock LOCK")
 					}
 					opts.Env, opts.Paths, opts.Cluster, opts.Options, opts.Helm = env, config.Strings(s.Sources), s.Cluster, s.Options, s.Helm.Options()
 					opts.Target, opts.Lock = s.Target(), release.Lock(s.Lock)
@@ -175,7 +175,7 @@ func summariseAudit(c *ui.Console, result *release.AuditResult, end exitStatus) 
 	sayWaivers(c, result.Waivers)
 	partly := ""
 	if end.exit == exitFailed {
-		partly = "; not all could be checked"
+		partly = "; not all could be checked, because of the errors above"
 	}
 	if result.Mirror != "" {
 		c.Say("audited %s%s", describeVerdicts(result), partly)

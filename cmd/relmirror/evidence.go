@@ -29,7 +29,7 @@ list the waivers, the source files with their checksums, and the media's own
 signature.
 
 It needs no network, except to read a record from its registry. It does not
-hash the media's layers: relmirror verify does.`,
+check the media for damage; use relmirror verify for that.`,
 		Example: `  relmirror report /mnt/usb/shop --media-key media.pub -o markdown
   relmirror report /mnt/usb/update --since relmirror-out/lock.json -o csv
   relmirror report /mnt/usb/shop --sboms sboms -o cyclonedx`,
@@ -64,7 +64,7 @@ hash the media's layers: relmirror verify does.`,
 	})
 	f.StringVar(&opts.SBOMs, "sboms", "", "write the attached SBOMs to `DIR`")
 	a.mediaFlags(f)
-	a.setting(f, "max-file-size", "largest lock or SBOM (`SIZE`, default 256MiB)", setTo(&a.settings.Limits.FileSize))
+	a.setting(f, "max-file-size", "size limit for a lock file or an SBOM (`SIZE`, default 256MiB)", setTo(&a.settings.Limits.FileSize))
 	a.accessFlags(f)
 	a.outputFlag(f, formatMarkdown, formatCSV, formatCycloneDX)
 	return cmd

@@ -16,7 +16,7 @@ func (a *app) displayFlags(f *pflag.FlagSet) {
 	f.StringArrayVarP(&a.configFiles, "config", "c", nil, "read settings from this `FILE`: a relmirror.yaml, or oc-mirror's ImageSetConfiguration (repeatable: the files merge)")
 	f.BoolVarP(&a.display.Verbose, "verbose", "v", false, "show each request and every note")
 	f.BoolVarP(&a.display.Quiet, "quiet", "q", false, "show only warnings and errors")
-	f.Func("log-format", "`FORMAT` of standard error: text (default) or json", func(value string) error {
+	f.Func("log-format", "`FORMAT` of the messages on standard error: text (default) or json", func(value string) error {
 		a.display.JSON = value == "json"
 		return oneOf(new(string), "text", "json")(value)
 	})
@@ -101,7 +101,7 @@ func (a *app) valuesForFlag(f *pflag.FlagSet) {
 func (a *app) scanFlags(f *pflag.FlagSet) {
 	defer section(f, "Finding images")()
 	s := &a.settings
-	a.setting(f, "var", "fill a placeholder in image references: `NAME=VALUE` (repeatable)", func(pair string) error {
+	a.setting(f, "var", "give a value to a placeholder in image references, such as ${TAG}: `NAME=VALUE` (repeatable)", func(pair string) error {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok || name == "" {
 			return fmt.Errorf("%q is not NAME=VALUE", pair)
@@ -114,7 +114,7 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 	})
 	a.setting(f, "exclude", "leave out the images that match `PATTERN`: a name, a prefix, or one with * (repeatable)", commaSeparated(appendTo(&s.Exclude)))
 	a.boolSetting(f, "allow-unresolved", "continue even if an image reference has a placeholder with no value; that image is not mirrored", &s.AllowUnresolved)
-	a.setting(f, "max-file-size", "largest source file (`SIZE`, default 256MiB)", setTo(&s.Limits.FileSize))
+	a.setting(f, "max-file-size", "size limit for one source file (`SIZE`, default 256MiB)", setTo(&s.Limits.FileSize))
 	a.setting(f, "max-depth", "limit on how deeply documents are nested in strings, such as YAML in a ConfigMap (`N`, default 16)", setTo(&s.Limits.Depth))
 	a.setting(f, "max-decoded-size", "size limit for one base64 or gzip value after decoding (`SIZE`, default 256MiB)", setTo(&s.Limits.DecodedSize))
 	a.setting(f, "max-parse-memory", "memory limit for parsing one file (`SIZE`, default 1GiB)", setTo(&s.Limits.ParseMemory))
@@ -123,15 +123,15 @@ func (a *app) scanFlags(f *pflag.FlagSet) {
 func (a *app) accessFlags(f *pflag.FlagSet) {
 	defer section(f, "Registries")()
 	s := &a.settings
-	a.setting(f, "authfile", "read credentials from this Docker or Podman `FILE` or pull secret first (repeatable)", replaceList(&s.AuthFiles))
+	a.setting(f, "authfile", "look for registry credentials in this `FILE` first: a Docker config.json, a Podman auth.json or a pull secret (repeatable)", replaceList(&s.AuthFiles))
 	a.setting(f, "ca-file", "also trust the certificates in this PEM `FILE` (repeatable)", appendTo(&s.CAFiles))
 	a.setting(f, "cert-dir", "read CAs and client certificates from `DIR`/HOST/ (repeatable)", appendTo(&s.CertDirs))
 	a.setting(f, "plain-http", "reach `HOST` without TLS (repeatable; loopback needs no flag)", commaSeparated(appendTo(&s.PlainHTTP)))
-	a.setting(f, "wait", "wait this long for a registry that goes away during the run or keeps answering 429 (`DURATION`, default 10m)", func(value string) error {
+	a.setting(f, "wait", "wait this long for a registry that goes away during the run or keeps answering 429 Too Many Requests (`DURATION`, default 10m)", func(value string) error {
 		s.Wait = new(config.Duration)
 		return setTo(s.Wait)(value)
 	})
-	a.setting(f, "max-manifest-size", "largest image manifest (`SIZE`, default 16MiB)", setTo(&s.Limits.ManifestSize))
+	a.setting(f, "max-manifest-size", "size limit for one image manifest (`SIZE`, default 16MiB)", setTo(&s.Limits.ManifestSize))
 }
 
 func (a *app) toFlag(f *pflag.FlagSet) {
@@ -152,7 +152,7 @@ func (a *app) emitFlags(f *pflag.FlagSet) {
 	s := &a.settings
 	a.layoutFlag(f)
 	a.nameFlag(f)
-	a.setting(f, "pin", "`MODE` of rewritten references: both (tag and digest, default), digest or tag", setTo(&s.Pin))
+	a.setting(f, "pin", "how to write image references in the output (`MODE`): both (name:tag@digest, default), digest or tag", setTo(&s.Pin))
 	completeWith(f, "pin", payload.PinBoth, payload.PinDigest, payload.PinTag)
 	a.nodeFlags(f)
 }

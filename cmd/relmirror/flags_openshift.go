@@ -24,11 +24,11 @@ func (a *app) releaseFlags(f *pflag.FlagSet) {
 		s.Releases = append(s.Releases, release)
 		return release.Validate()
 	})
-	a.setting(f, "release-key", "require OpenShift releases to be signed by the OpenPGP public key in `FILE` (repeatable: any one suffices)", replaceList(&s.ReleaseKeys))
+	a.setting(f, "release-key", "require OpenShift releases to be signed by the OpenPGP public key in `FILE` (repeatable: a signature by any one of the keys is enough)", replaceList(&s.ReleaseKeys))
 	a.setting(f, "signature-store", "download OpenShift release signatures from `URL` instead of the addresses in the release image (repeatable)", replaceList(&s.SignatureStores))
 	a.setting(f, "update-graph", "look up the versions of OpenShift channels in the update service at `URL`", setTo(&s.UpdateGraph))
 	a.boolSetting(f, "no-boot-images", "do not copy an OpenShift release's KubeVirt boot disk images", &s.NoBootImages)
-	a.boolSetting(f, "graph", "also build the update graph image, and write an UpdateService for it", &s.Graph)
+	a.boolSetting(f, "graph", "also build the graph image that the OpenShift Update Service needs, and write an UpdateService object for it", &s.Graph)
 	a.setting(f, "graph-data", "build the graph image from the archive at this `URL` or path, not from Red Hat's", setTo(&s.GraphData))
 	a.setting(f, "graph-base-image", "build the graph image on the image `REF`, not on ubi9/ubi", setTo(&s.GraphBaseImage))
 }

@@ -63,7 +63,7 @@ catalog. Without --catalog, --channel lists the OpenShift versions in a channel.
 	a.sourceFlags(f)
 	a.outputFlag(f, formatName)
 	f.BoolVar(&opts.Strict, "strict", false, "exit 3 if an image reference is incomplete (unresolved) or not allowed in the release (foreign)")
-	f.StringVar((*string)(&opts.Only), "why", "", "show where and why `IMAGE`, a name or a pattern, was found")
+	f.StringVar((*string)(&opts.Only), "why", "", "show where `IMAGE` (a name or a pattern) was found, and why it counts as an image")
 	a.addBrowseFlags(f, &browse)
 	return cmd
 }
@@ -94,7 +94,7 @@ func printInventory(w io.Writer, inv *payload.Inventory) {
 
 func printReasons(w io.Writer, images []payload.Image) {
 	for _, img := range images {
-		fmt.Fprintln(w, img.Source)
+		fmt.Fprintln(w, ui.Readable(img.Source.String()))
 		for _, o := range img.Origins {
 			certainty := "certain"
 			if o.Guess {

@@ -23,7 +23,7 @@ func printComponents(w io.Writer, inv *payload.Inventory) map[payload.Ref]bool {
 			}
 		}
 	}
-	printTable(w, []string{"RELEASE", "COMPONENT", "SOURCE", "COMMIT", "IMAGE"}, rows)
+	printTable(w, []string{"OPENSHIFT", "COMPONENT", "SOURCE", "COMMIT", "IMAGE"}, rows)
 	if len(rows) > 0 {
 		fmt.Fprintln(w)
 	}

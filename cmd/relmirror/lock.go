@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -45,8 +44,7 @@ last sync, to see what a new sync would change.`,
 					sayWaivers(c, lock.Content.Waivers)
 					sayLockedSigners(c, lock)
 					images := lock.Content.Images
-					charts := slices.DeleteFunc(slices.Clone(images), func(img payload.Image) bool { return img.Kind != payload.KindChart })
-					c.Say("locked %s, %s in all", ui.CountImages(len(images), len(charts)), ui.Bytes(payload.Size(images)))
+					c.Say("locked %s, %s in all", ui.CountImages(len(images), payload.CountCharts(images)), ui.Bytes(payload.Size(images)))
 				},
 			})
 		},

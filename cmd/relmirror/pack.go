@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +14,7 @@ import (
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/config"
 	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/mirror/release"
+	"github.com/relmirror/relmirror/payload"
 )
 
 func (a *app) packCommand() *cobra.Command {
@@ -48,16 +50,20 @@ the same command again to continue.`,
 						printPacked(w, p)
 					}
 				},
-				summary: summarisePack,
+				summary: func(c *ui.Console, p *release.PackResult, end exitStatus) {
+					if summarisePack(c, p, end); p.Committed {
+						a.sayHowToImport(c, p, cmd.Flags())
+					}
+				},
 			})
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&opts.Dir, "media", "", "write to `DIR`")
+	f.StringVar(&opts.Dir, "media", "", "write the media to `DIR`")
 	f.StringVar(&opts.KeyFile, "media-key", "", "sign the lock and sources with the private key in this PEM `FILE`")
 	f.Func("volume-size", "write numbered files of at most `SIZE`, such as 4GB, instead of an OCI layout", setTo((*config.Size)(&opts.VolumeSize)))
 	f.StringArrayVar(&opts.Since, "since", nil, "pack a delta, which leaves out what is already inside the air gap according to `BASE`: earlier media, the lock.json that sync wrote inside, or the list of missing blobs that it printed (repeatable)")
-	f.BoolVar(&opts.DryRun, "dry-run", false, "show the size, and write nothing")
+	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would be packed and its size, and write nothing")
 	f.BoolVar(&opts.Repair, "repair", false, "check every file on the media, and download again what is damaged")
 	f.BoolVar(&opts.Prune, "prune", false, "delete from the media what only earlier releases needed")
 	a.setting(f, "to", "check the rewritten manifests against the mirror's address `HOST[/PATH]`, if you know it already", setTo(&a.settings.To))
@@ -85,7 +91,7 @@ func printPacked(w io.Writer, p *release.PackResult) {
 
 func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 	sayWaivers(c, p.Waivers)
-	saySigners(c, slices.Collect(maps.Values(p.Signers)), len(p.Images))
+	saySigners(c, slices.Collect(maps.Values(p.Signers)), len(p.Images), p.Charts)
 	totals := describeTotals(p.Totals, p.Media, p.DryRun, end)
 	size := ui.Bytes(p.Size)
 	if p.Volumes > 0 {
@@ -103,14 +109,50 @@ func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 		c.Say("the release would take %s", size)
 	case p.Committed:
 		if p.Repaired > 0 {
-			c.Say("the media had %s", ui.Count(p.Repaired, "damaged blob"))
+			c.Say("downloaded %s again", ui.Count(p.Repaired, "damaged blob"))
 		}
 		c.Say("packed %s", totals)
 		c.Say("the release takes %s", size)
-		c.Say("next: copy %s to the disk that you will carry, and check that copy: relmirror verify --media COPY", p.Media)
-		c.Say("next: inside the air gap, import it: relmirror sync --media COPY --to HOST/PATH")
 	default:
 		c.Say("copied %s", totals)
 		c.Say("%s does not hold this release yet, because of the problems above; fix them, and run the same command again to continue", p.Media)
 	}
+}
+
+// sayHowToImport gives the commands that follow a pack.
+func (a *app) sayHowToImport(c *ui.Console, p *release.PackResult, f *pflag.FlagSet) {
+	media, with := "--media "+payload.ShellQuote(p.Media), ""
+	if p.Signed {
+		with = " (add --media-key with the public key to check its signature)"
+	}
+	c.Say("next: check the media, and any copy that you make of it%s: relmirror verify %s", with, media)
+	if a.settings.To == "" {
+		c.Say("next: inside the air gap, import it, with your registry in place of HOST/PATH: relmirror sync %s%s --to HOST/PATH", media, a.mirrorArgs(f))
+	} else {
+		c.Say("next: inside the air gap, import it: relmirror sync %s%s", media, a.mirrorArgs(f))
+	}
+}
+
+// mirrorArgs repeats the arguments of this run that describe the mirror, which the media does not record. Each follows a space.
+func (a *app) mirrorArgs(f *pflag.FlagSet) (args string) {
+	s := a.settings
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if f.Changed(flag) && value != "" {
+				args += " --" + flag + " " + payload.ShellQuote(value)
+			}
+		}
+	}
+	add("config", a.configFiles...)
+	add("to", s.To)
+	add("layout", string(s.Layout))
+	add("name", s.Name)
+	add("pin", string(s.Pin))
+	for _, nodes := range s.Nodes {
+		add("nodes", string(nodes))
+	}
+	if f.Changed("allow-fallback") {
+		args += " --allow-fallback=" + strconv.FormatBool(s.AllowFallback)
+	}
+	return args
 }

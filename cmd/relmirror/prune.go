@@ -39,7 +39,7 @@ with --protect-cluster, and the records that it needs are kept.`,
   relmirror prune --to mirror.example/k8s --name nightly --older-than 30d --yes
   relmirror prune -c relmirror.yaml --keep 14 --protect-cluster prod
   relmirror prune --to mirror.example/k8s --name nightly --release 41 --yes`,
-		Args: noArgs("name the mirror with --to, and whose records to prune with --name"),
+		Args: noArgs("name the mirror with --to, and the release whose old records to delete with --name"),
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.PruneResult]{
 				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
@@ -72,7 +72,7 @@ with --protect-cluster, and the records that it needs are kept.`,
 	a.setting(f, "protect-cluster", "keep the records that the cluster of this kubeconfig `CONTEXT` needs (repeatable)", appendTo(&a.settings.Kubernetes.ProtectClusters))
 	a.setting(f, "kubeconfig", "reach those clusters through this `FILE` (default $KUBECONFIG, then ~/.kube/config)", setTo(&a.settings.Kubernetes.Kubeconfig))
 	f.StringVar(&a.metricsFile, "metrics-file", "", "with --yes, write Prometheus metrics to `FILE`, also on failure; sync can use the same file")
-	f.BoolVar(&opts.Delete, "yes", false, "really delete; without it, only the plan is printed")
+	f.BoolVar(&opts.Delete, "yes", false, "delete; without this flag, prune only prints what it would delete")
 	a.accessFlags(f)
 	a.outputFlag(f)
 	return cmd
@@ -117,24 +117,24 @@ func printPlan(w io.Writer, p *release.PruneResult) {
 
 func summarisePrune(c *ui.Console, p *release.PruneResult, _ exitStatus) {
 	if p.Unrecorded > 0 {
-		c.Say("left alone: %s of this name that no record explains, from runs that failed or published nothing", ui.Count(p.Unrecorded, "keep tag"))
+		c.Say("did not delete %s of this --name that no release record lists; a sync leaves such tags if it fails or has no --publish", ui.Count(p.Unrecorded, "keep tag"))
 	}
 	for _, used := range p.InUse {
-		c.Say("spared %s: in use in %s", used.Version, strings.Join(used.Clusters, ", "))
+		c.Say("kept %s, because it is in use in %s", used.Version, strings.Join(used.Clusters, ", "))
 	}
-	dropped, retained := ui.Count(len(p.Dropped), "release"), len(p.Retained)
+	dropped, retained := ui.Count(len(p.Dropped), "release"), ui.Count(len(p.Retained), "release")
 	if len(p.OpenShift) > 0 {
 		dropped += " with OpenShift " + strings.Join(p.OpenShift, ", ")
 	}
 	switch {
 	case len(p.Dropped)+len(p.Deletions) == 0:
-		c.Say("nothing to prune; %d retained", retained)
+		c.Say("nothing to prune; kept %s", retained)
 	case p.Deleted:
-		c.Say("pruned %s and retained %d", dropped, retained)
+		c.Say("pruned %s, and kept %s", dropped, retained)
 		if p.Bytes > 0 {
-			c.Say("next: the registry itself must collect garbage to free up to %s; do that while nothing pushes", ui.Bytes(p.Bytes))
+			c.Say("next: to free up to %s of disk space, run the registry's own garbage collection, at a time when nothing is pushing to it", ui.Bytes(p.Bytes))
 		}
 	default:
-		c.Say("would prune %s (up to %s) and retain %d; add --yes to delete", dropped, ui.Bytes(p.Bytes), retained)
+		c.Say("would prune %s (up to %s), and keep %s; to delete, run the same command with --yes", dropped, ui.Bytes(p.Bytes), retained)
 	}
 }

@@ -42,7 +42,7 @@ listing. It copies nothing, and does not change the tags that images came with.`
 				},
 				summary: func(c *ui.Console, listed *release.RecordsResult, end exitStatus) {
 					if len(listed.Releases) == 0 && end.exit == 0 {
-						c.Say("no releases; sync --publish makes one")
+						c.Say("found no release records; sync stores one if you add --publish VERSION")
 					}
 				},
 			})

@@ -45,10 +45,10 @@ you give one with --tls-cert. Ctrl-C lets running pulls finish, and exits 0.`,
 		},
 	}
 	f, s := cmd.Flags(), &a.settings
-	f.Func("listen", "listen on `ADDR`; :5000 is every address (default \"127.0.0.1:5000\")", setTo(&opts.Listen))
+	f.Func("listen", "listen on `ADDR`; to accept other machines, use :5000 (default \"127.0.0.1:5000\")", setTo(&opts.Listen))
 	a.setting(f, "to", "the `HOST[/PATH]` at which nodes reach this server (default: --listen)", setTo(&s.To))
 	a.setting(f, "out", "write the lock, manifests and configuration for this server to `DIR`", setTo(&s.Out))
-	f.Func("tls", "`MODE` of TLS: auto (on, except on loopback; default), on or off", oneOf(&opts.TLS, release.TLSAuto, release.TLSOn, release.TLSOff))
+	f.Func("tls", "whether to use TLS (`MODE`): auto (default; on, except on a loopback address), on or off", oneOf(&opts.TLS, release.TLSAuto, release.TLSOn, release.TLSOff))
 	completeWith(f, "tls", release.TLSAuto, release.TLSOn, release.TLSOff)
 	f.StringVar(&opts.CertFile, "tls-cert", "", "use the certificate chain in this PEM `FILE`")
 	f.StringVar(&opts.KeyFile, "tls-key", "", "the `FILE` with the key of --tls-cert")
@@ -69,7 +69,7 @@ func (a *app) sayServing(served release.ServeResult, out string) {
 	a.console.Problems(a.warnings)
 	a.warnings = nil
 	if served.CAFile != "" {
-		a.console.Say("clients must trust %s", served.CAFile)
+		a.console.Say("serve generated its own certificate, so nodes and other clients must trust the CA in %s", served.CAFile)
 	}
 	if out != "" {
 		a.console.Say("wrote the manifests and configuration for this server to %s", out)

@@ -73,7 +73,7 @@ same command again to continue.`,
 	}
 	f := cmd.Flags()
 	a.toFlag(f)
-	a.setting(f, "out", "write the lock, manifests and configuration to `DIR` (default \"relmirror-out\")", setTo(&a.settings.Out))
+	a.setting(f, "out", "write the lock file, the rewritten manifests and the node configuration to `DIR` (default \"relmirror-out\")", setTo(&a.settings.Out))
 	f.BoolVar(&opts.DryRun, "dry-run", false, "show what would be copied, and write nothing")
 	a.copyOutputFlag(f)
 	a.mediaFlags(f)
@@ -89,7 +89,7 @@ same command again to continue.`,
 	// An empty version is refused: it is probably an unset variable in a script that means to publish.
 	f.Func("publish", "after the copy, store a release record (the lock and the sources) in the mirror as this `VERSION` of --name", setTo(&opts.Publish.Version))
 	a.setting(f, "float", "with --publish, move the floating `TAG`, such as latest, to the new record and to its OpenShift release image (repeatable)", commaSeparated(replaceList(&a.settings.Float)))
-	f.BoolVar(&opts.Publish.Force, "force", false, "publish even if the version exists with other content")
+	f.BoolVar(&opts.Publish.Force, "force", false, "with --publish, replace the release record if that version already exists with other content")
 	a.boolSetting(f, "include-secrets", "allow secrets and Helm values in the release record, although every node can read it", &a.settings.IncludeSecrets)
 	f.StringVar(&a.metricsFile, "metrics-file", "", "write Prometheus metrics to `FILE`, also on failure")
 	a.sourceFlags(f)
@@ -146,7 +146,7 @@ func sayMovedTags(c *ui.Console, s *release.SyncResult) {
 
 func summariseSync(c *ui.Console, s *release.SyncResult, shard mirror.Shard, end exitStatus) {
 	sayWaivers(c, s.Waivers)
-	saySigners(c, slices.Collect(maps.Values(s.Signers)), len(s.Images))
+	saySigners(c, slices.Collect(maps.Values(s.Signers)), len(s.Images), s.Charts)
 	totals := describeTotals(s.Totals, s.Mirror, s.DryRun, end)
 	switch {
 	case s.Missing != "":

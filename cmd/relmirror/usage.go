@@ -60,7 +60,7 @@ func usageHint(cmd *cobra.Command, err error) string {
 		return flagHint(cmd, unknown.GetSpecifiedName())
 	}
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Name == "output" && cmd.Flags().Lookup("out") != nil {
-		return "-o chooses what is printed; name the output folder with --out"
+		return "-o chooses the format of what is printed; name the output folder with --out"
 	}
 	return ""
 }
@@ -79,7 +79,7 @@ var foreignFlags = []struct {
 		"authfile", "log in with docker or podman, or give a credential file with --authfile",
 	},
 	{[]string{"f", "file", "filename"}, "values", "name files as arguments, and a chart's values with --values"},
-	{[]string{"dry-run"}, "yes", "without --yes, only the plan is printed"},
+	{[]string{"dry-run"}, "yes", "without --yes, prune only prints what it would delete, so it needs no --dry-run"},
 }
 
 // flagHint says what may have been meant by a flag that cmd does not have.

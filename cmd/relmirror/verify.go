@@ -40,9 +40,9 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 		},
 	}
 	f := cmd.Flags()
-	a.setting(f, "lock", "the `LOCK` or release record to check", setTo(&a.settings.Lock))
+	a.setting(f, "lock", "check the mirror against this `LOCK` file or release record", setTo(&a.settings.Lock))
 	a.mediaFlags(f)
-	a.setting(f, "max-file-size", "largest lock, or lock and sources on media (`SIZE`, default 256MiB)", setTo(&a.settings.Limits.FileSize))
+	a.setting(f, "max-file-size", "size limit for a lock file, and for the sources stored on media (`SIZE`, default 256MiB)", setTo(&a.settings.Limits.FileSize))
 	a.toFlag(f)
 	a.layoutFlag(f)
 	a.nameFlag(f)
@@ -50,7 +50,7 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 	a.transferFlags(f)
 	a.outputFlag(f)
 	f.BoolVar(&opts.Rehash, "rehash", false, "download everything from the mirror and check its digest, instead of only checking that it exists")
-	f.BoolVar(&opts.Strict, "strict", false, "report every file on the media that its images do not need")
+	f.BoolVar(&opts.Strict, "strict", false, "with --media, also report each file that is not part of the media, such as one that someone added")
 	return cmd
 }
 

@@ -67,7 +67,7 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	if err != nil || s.report.Worst() >= payload.Failure {
 		return nil, err
 	}
-	result := &RewriteResult{Images: len(rel.Images), Charts: countCharts(rel.Images), Waivers: out.Lock.Content.Waivers}
+	result := &RewriteResult{Images: len(rel.Images), Charts: payload.CountCharts(rel.Images), Waivers: out.Lock.Content.Waivers}
 	// Output with findings is worth looking at, but never takes the place of an earlier one.
 	if s.report.Blocks() && folder.IsOutput() {
 		return result, nil
@@ -114,5 +114,5 @@ func rewriteOne(ctx context.Context, rel inventory.Release, to output.Target, re
 	if rel.Gathered.Repo != nil {
 		data = out.Files[len(out.Files)-1].Data
 	}
-	return &RewriteResult{Data: data, Images: len(rel.Images), Charts: countCharts(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
+	return &RewriteResult{Data: data, Images: len(rel.Images), Charts: payload.CountCharts(rel.Images), Waivers: out.Lock.Content.Waivers}, nil
 }

@@ -106,7 +106,7 @@ func verifyMedia(ctx context.Context, s *session, in Media, strict bool) (*Verif
 
 // verified reports a check's problems. A foreign layer that was waived when the release was copied is only a warning.
 func verified(store string, content payload.Inventory, hashed bool, problems payload.Problems, rep *report.Report) *VerifyResult {
-	result := &VerifyResult{Store: store, Images: len(content.Images), Charts: countCharts(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
+	result := &VerifyResult{Store: store, Images: len(content.Images), Charts: payload.CountCharts(content.Images), Bytes: payload.Size(content.Images), Hashed: hashed}
 	for _, p := range problems.Sorted() {
 		waives := func(w payload.Waiver) bool { return w.Code == p.Code && w.Image == p.Image }
 		if p.Code == mirror.CodeForeignLayers && slices.ContainsFunc(content.Waivers, waives) {

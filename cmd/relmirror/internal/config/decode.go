@@ -61,7 +61,7 @@ func (d *decoder) note(line int, message string) {
 // resolveAlias returns the node that an alias stands for, or any other as it is. It returns nil after maxNodes calls.
 func (d *decoder) resolveAlias(node *yaml.Node) *yaml.Node {
 	if d.nodes++; d.nodes == maxNodes {
-		d.fail(node, "too many values, counting those that aliases repeat", "move long lists of images to a file under sources")
+		d.fail(node, "the file has too many values, counting each time that a YAML alias repeats one", "move long lists of images to a text file, and name that file under sources")
 	}
 	if d.nodes >= maxNodes {
 		return nil
@@ -118,7 +118,7 @@ func (d *decoder) list(node *yaml.Node, v reflect.Value) {
 	v.Set(reflect.AppendSlice(v, reflect.MakeSlice(v.Type(), len(items), len(items))))
 	for i, item := range items {
 		if isNull(item) {
-			d.fail(item, "an empty list item", "fill it in, or remove its dash")
+			d.fail(item, "this list item is empty", "fill it in, or remove its dash")
 		}
 		d.decode(item, v.Index(earlier+i))
 	}
@@ -209,7 +209,7 @@ func (d *decoder) entries(mapping *yaml.Node) []entry {
 			break
 		}
 		if merge.Kind != yaml.MappingNode {
-			d.fail(merge, "a merge key takes keys with values", "")
+			d.fail(merge, "the YAML merge key << must be followed by keys with values", "give it an alias of a mapping, such as <<: *defaults")
 			continue
 		}
 		for _, e := range d.entries(merge) {

@@ -39,7 +39,7 @@ func Load(paths ...string) (Settings, error) {
 		d.load(&settings)
 		// Beside another file, one that a failed export left empty would go unnoticed.
 		if len(paths) > 1 && !d.hasContent && len(d.problems) == 0 {
-			d.notes = append(d.notes, payload.Problem{Severity: payload.Warning, Code: codeUnused, Origins: []payload.Origin{{File: path}}, Message: "the file is empty"})
+			d.notes = append(d.notes, payload.Problem{Severity: payload.Warning, Code: codeUnused, Origins: []payload.Origin{{File: path}}, Message: "the file is empty, so it changes no setting"})
 		}
 		settings.Map, settings.Rules = append(settings.Map, earlier.Map...), append(settings.Rules, earlier.Rules...)
 		settings.Substitute = append(settings.Substitute, earlier.Substitute...)
@@ -116,7 +116,7 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 			return nil
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
-			d.fail(doc.Content[0], "a second YAML document", "put all settings in one document")
+			d.fail(doc.Content[0], "a second YAML document starts here, and a settings file can have only one", "remove the --- line, or move the second document to a file of its own and repeat -c")
 			return nil
 		default:
 			root = doc.Content[0]

@@ -70,7 +70,7 @@ to: [a, b]
 		got = append(got, p.Error()+" | "+p.Hint)
 	}
 	want := []string{
-		`:1: unknown key "exlude" | did you mean "exclude"?`, `:3: "NOT a ref" is not an image reference`, `:4: an empty list item`,
+		`:1: unknown key "exlude" | did you mean "exclude"?`, `:3: "NOT a ref" is not an image reference`, `:4: this list item is empty`,
 		`:5: unknown pin mode "tags"`, `:6: "0" is not a whole number`, `:8: unknown key "kube-version" | did you mean "kubeVersion"?`,
 		`:9: expected true or false`, `:10: "pin" is already set on line 5`, `:11: expected a single value`,
 	}

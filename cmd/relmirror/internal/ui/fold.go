@@ -8,8 +8,12 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// filesNamed is how many damaged files the closing advice lists by name.
-const filesNamed = 10
+const (
+	// filesNamed is how many damaged files the closing advice lists by name.
+	filesNamed = 10
+	// failuresShown is how many images are named of those that a registry refuses for one reason.
+	failuresShown = 5
+)
 
 // Fold keeps the first of the problems that have one cause, such as an unreachable host or a damaged file of media, and
 // says how many more images it affects. With --verbose it keeps them all.
@@ -17,14 +21,14 @@ func (c *Console) Fold(problems payload.Problems) (shown payload.Problems) {
 	if c.opts.Verbose {
 		return problems
 	}
-	first, more := map[string]int{}, map[int]int{}
+	places, more := map[string][]int{}, map[int]int{}
 	for _, p := range problems {
-		if cause := sharedCause(p); cause != "" {
-			if i, seen := first[cause]; seen {
-				more[i]++
+		if cause, limit := sharedCause(p); cause != "" {
+			if at := places[cause]; len(at) >= limit {
+				more[at[len(at)-1]]++
 				continue
 			}
-			first[cause] = len(shown)
+			places[cause] = append(places[cause], len(shown))
 		}
 		shown = append(shown, p)
 	}
@@ -34,19 +38,25 @@ func (c *Console) Fold(problems payload.Problems) (shown payload.Problems) {
 	return shown
 }
 
-// sharedCause returns a key that is equal for the problems of different images that one repair ends, or "".
-func sharedCause(p payload.Problem) string {
+// sharedCause returns a key that is equal for the problems of different images that one repair ends, or "", and how
+// many of them to show.
+func sharedCause(p payload.Problem) (cause string, limit int) {
 	switch {
 	case p.Image == "":
-		return ""
 	case p.Severity == payload.Failure && p.Code == payload.CodeUnreachable:
-		return p.Hint // It names the host.
+		return p.Hint, 1 // It names the host.
 	case damagedFiles(p) != nil:
-		return strings.Join(damagedFiles(p), "\n")
+		return strings.Join(damagedFiles(p), "\n"), 1
 	case p.Code == payload.CodeMissing && len(p.Origins) == 0:
-		return p.Message // It names the delta whose base is incomplete.
+		return p.Message, 1 // It names the delta whose base is incomplete.
+	case p.Severity == payload.Failure && p.Code == payload.CodeDenied:
+		// The hint may name the repository, though one login is for a whole host.
+		host, _, _ := strings.Cut(p.Image, "/")
+		return host, failuresShown
+	case p.Severity == payload.Failure:
+		return p.Hint, failuresShown
 	}
-	return ""
+	return "", 0
 }
 
 // A mediaError comes from reading air-gap media.

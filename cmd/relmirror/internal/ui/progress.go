@@ -141,6 +141,9 @@ func (t *transfer) hide() {
 // describe returns the figures of a transfer, short enough to fit beside the bar in 80 columns.
 func describe(t mirror.Progress, elapsed time.Duration) string {
 	text := fmt.Sprintf("%d/%d images", t.ImagesDone, t.Images)
+	if t.Charts > 0 {
+		text += "+charts"
+	}
 	if t.Bytes == 0 {
 		return text
 	}

@@ -27,7 +27,7 @@ type Output struct {
 func NewOutput(w io.Writer) Output { return Output{bufio.NewWriter(w), terminalWidth(w)} }
 
 // Table aligns rows under a header. An empty cell shows as "-", so that columns can be cut. If w is the [Output] of a
-// terminal that is too narrow, digests are shortened and long cells continue on further lines.
+// terminal that is too narrow, empty columns are left out, digests are shortened and long cells continue on further lines.
 func Table(w io.Writer, header []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
@@ -37,12 +37,23 @@ func Table(w io.Writer, header []string, rows [][]string) {
 	})
 	widths := columnWidths(rows)
 	if out, ok := w.(Output); ok && out.columns > 0 && tableWidth(widths) > out.columns {
-		rows = mapCells(rows, func(cell string) string { return longDigest.ReplaceAllString(cell, "$1") })
+		rows = mapCells(withoutEmptyColumns(rows), func(cell string) string { return longDigest.ReplaceAllString(cell, "$1") })
 		widths = narrowed(columnWidths(rows), out.columns)
 	}
 	for _, row := range rows {
 		printRow(w, row, widths)
 	}
+}
+
+// Fact prints an indented label and its value. Like a cell of a [Table], the value is made to fit a terminal.
+func Fact(w io.Writer, label, value string) {
+	const labelWidth = 11
+	value = cmp.Or(Readable(value), "-")
+	room := utf8.RuneCountInString(value)
+	if out, ok := w.(Output); ok && out.columns > 0 && labelWidth+columnGap+room > out.columns {
+		value, room = longDigest.ReplaceAllString(value, "$1"), max(out.columns-labelWidth-columnGap, narrowestColumn)
+	}
+	printRow(w, []string{"  " + label, value}, []int{labelWidth, room})
 }
 
 var longDigest = regexp.MustCompile(`(sha\d+:[0-9a-f]{12})[0-9a-f]{52,}`)
@@ -55,6 +66,18 @@ func mapCells(rows [][]string, change func(string) string) [][]string {
 		}
 	}
 	return changed
+}
+
+// withoutEmptyColumns removes each column that has nothing below its header.
+func withoutEmptyColumns(rows [][]string) [][]string {
+	for column := len(rows[0]) - 1; column > 0; column-- {
+		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {
+			for i := range rows {
+				rows[i] = slices.Delete(rows[i], column, column+1)
+			}
+		}
+	}
+	return rows
 }
 
 func columnWidths(rows [][]string) []int {
@@ -102,7 +125,7 @@ func cutToWidth(text string, width int) (head, rest string) {
 		return text, ""
 	}
 	head = string([]rune(text)[:width])
-	if i := strings.LastIndexAny(head, " /@,"); i >= len(head)/3 {
+	if i := strings.LastIndexAny(head, " /@,-"); i >= len(head)/3 {
 		head = head[:i+1]
 	}
 	return head, strings.TrimLeft(text[len(head):], " ")

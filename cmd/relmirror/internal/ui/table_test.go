@@ -31,3 +31,27 @@ chart shop:1          x     shop
 		}
 	}
 }
+
+func TestFactFitsItsColumns(t *testing.T) {
+	for columns, want := range map[int]string{
+		0:  "  Used in    deploy/web.yaml:7, deploy/db.yaml:12\n",
+		40: "  Used in    deploy/web.yaml:7, deploy/\n             db.yaml:12\n",
+	} {
+		var got strings.Builder
+		out := Output{bufio.NewWriter(&got), columns}
+		Fact(out, "Used in", "deploy/web.yaml:7, deploy/db.yaml:12")
+		if out.Flush(); got.String() != want {
+			t.Errorf("in %d columns:\n%s\nwant:\n%s", columns, &got, want)
+		}
+	}
+}
+
+func TestNarrowTableLeavesOutEmptyColumns(t *testing.T) {
+	var got strings.Builder
+	out := Output{bufio.NewWriter(&got), 30}
+	Table(out, []string{"IMAGE", "STATUS", "FOUND AT"}, [][]string{{"quay.io/shop/web:1", "", "pod.yaml:4"}})
+	out.Flush()
+	if want := "IMAGE               FOUND AT\nquay.io/shop/web:1  pod.yaml:4\n"; got.String() != want {
+		t.Errorf("got:\n%s\nwant:\n%s", &got, want)
+	}
+}

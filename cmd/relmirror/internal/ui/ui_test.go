@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -100,5 +101,36 @@ func TestProgressAfterTheCopyNamesEachStepOnce(t *testing.T) {
 	}
 	if want := "relmirror: 2/3 images, 400 MB/400 MB\nrelmirror: rewriting\nrelmirror: moving tags\n"; out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestFailuresWithOneCauseAreGrouped(t *testing.T) {
+	var problems payload.Problems
+	for i := range 100 {
+		fail := func(host string, code payload.Code, hint string) {
+			problems = append(problems, payload.Problem{Severity: payload.Failure, Code: code, Image: fmt.Sprintf("%s/app%d:1", host, i), Message: "failed", Hint: hint})
+		}
+		fail("down.test", payload.CodeUnreachable, "check down.test")
+		fail("private.test", payload.CodeDenied, fmt.Sprintf("check the account for app%d", i))
+		fail("busy.test", payload.CodeRefused, "wait for busy.test")
+		fail("typo.test", payload.CodeNotFound, fmt.Sprintf("check the name app%d", i))
+	}
+	var out, verbose strings.Builder
+	New(&out, Options{}).Problems(problems)
+	for text, want := range map[string]int{
+		"error: down.test": 1, "error: private.test": 5, "error: busy.test": 5, "error: typo.test": 100, "for 99 more images": 1, "for 95 more images": 2,
+	} {
+		if got := strings.Count(out.String(), text); got != want {
+			t.Errorf("%q is there %d times, want %d", text, got, want)
+		}
+	}
+	if New(&verbose, Options{Verbose: true}).Problems(problems); strings.Count(verbose.String(), "error: ") != len(problems) {
+		t.Errorf("--verbose does not list every image:\n%s", &verbose)
+	}
+}
+
+func TestProgressCountsChartsAsCharts(t *testing.T) {
+	if got := describe(mirror.Progress{Images: 3, Charts: 1, ImagesDone: 2}, time.Second); got != "2/3 images+charts" {
+		t.Errorf("got %q", got)
 	}
 }

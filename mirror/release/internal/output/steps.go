@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -63,10 +62,10 @@ func (o folderFiles) configSteps() (steps []string) {
 func (o folderFiles) chartSteps(chart payload.Chart) []string {
 	dir := "charts/" + chart.Name
 	helm := fmt.Sprintf("install the chart %s: helm install %s %s --values %s", chart.Name,
-		shellQuote(cmp.Or(chart.ReleaseName, chart.Name)), shellQuote(o.path(dir+"/chart.tgz")), csvShellQuote(o.path(dir+"/values.yaml")))
+		payload.ShellQuote(cmp.Or(chart.ReleaseName, chart.Name)), payload.ShellQuote(o.path(dir+"/chart.tgz")), csvShellQuote(o.path(dir+"/values.yaml")))
 	where := ""
 	if chart.Namespace != "" {
-		helm += " --namespace " + shellQuote(chart.Namespace)
+		helm += " --namespace " + payload.ShellQuote(chart.Namespace)
 		// kubectl's own --namespace refuses the objects that name another.
 		where = fmt.Sprintf(", from a context whose namespace is %s", chart.Namespace)
 	}
@@ -106,20 +105,10 @@ func (o folderFiles) path(name string) string {
 	return path
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
-
-// shellQuote quotes text as one argument for a shell.
-func shellQuote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-// csvShellQuote is shellQuote for kubectl's -f and helm's --values, which read their argument as a line of CSV.
+// csvShellQuote is [payload.ShellQuote] for kubectl's -f and helm's --values, which read their argument as a line of CSV.
 func csvShellQuote(text string) string {
 	if strings.ContainsAny(text, `,"`) {
 		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
-	return shellQuote(text)
+	return payload.ShellQuote(text)
 }
