@@ -195,7 +195,7 @@ func TestSignaturePolicyAcrossTheGap(t *testing.T) {
 	l.Upstream.Stop()
 	says(user.Want(0, "report", "usb"), "release@shop.example (https://issuer.example)", "2 with a verified signer")
 	sync := []string{"sync", "--media", "usb", "--to", "mirror.test"}
-	says(user.Want(2, append(sync, "-c", "policy.yaml")...), "the media cannot vouch for itself")
+	says(user.Want(2, append(sync, "-c", "policy.yaml")...), "the copy on the media is not trusted by default")
 	user.Want(1, append(sync, "-c", "policy.yaml", "--trusted-root", "other-root.json")...)
 	says(user.Want(0, append(sync, "-c", "policy.yaml", "--trusted-root", "root.json")...), verified)
 	says(user.Want(0, append(sync, "-c", "policy.yaml", "--trust-stored-root")...), verified)

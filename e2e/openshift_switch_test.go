@@ -96,7 +96,7 @@ func TestAnAdditionalImageInAnOCILayout(t *testing.T) {
 	}
 
 	const locked = "sync --lock relmirror-out/lock.json --to mirror.test/locked --out locked"
-	o.contains(o.do(1, locked).Stderr, "give its source again beside --lock")
+	o.contains(o.do(1, locked).Stderr, "name that source again in addition to --lock")
 	o.do(0, locked+" -c site/set.yaml")
 
 	for name, want := range map[string]string{"../App": "give it a targetRepo", "images/gone": "images/gone: "} {

@@ -115,7 +115,7 @@ func TestReportSince(t *testing.T) {
 	if len(r.Images) != 1 || factsOf(r, "quay.io/shop/cache:1") != "[linux/amd64] []" || r.Unchanged != 2 || len(r.Waivers) != 0 || len(r.Files) != 1 {
 		t.Errorf("what is new: %+v", r)
 	}
-	if alone := user.Want(0, "report", "delta"); !strings.Contains(alone.Stderr, "this delta leaves out") {
+	if alone := user.Want(0, "report", "delta"); !strings.Contains(alone.Stderr, "is a delta that leaves out") {
 		t.Errorf("a delta without its base does not say what is missing:\n%s", alone)
 	}
 	if db := factsOf(reportOf(t, user, "delta", "--media", "usb"), "quay.io/shop/db:1"); db != "[linux/amd64] []" {

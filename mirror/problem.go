@@ -88,7 +88,7 @@ func usualHint(code payload.Code, host string) string {
 		return "use a newer build of the image; converting this one would change its digest"
 	case payload.CodeNotFound:
 		if host == payload.LocalHost {
-			return "no upstream registry has it, and a lock does not hold it: give its source again beside --lock, or copy it from a mirror with --from"
+			return "this image comes from a local source, not from a registry, and a lock holds only its digest: name that source again in addition to --lock, or copy it from a mirror with --from"
 		}
 		return "check that " + host + " has an image of this name and tag, or leave the image out with --exclude"
 	case payload.CodeDenied:

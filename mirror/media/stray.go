@@ -30,7 +30,7 @@ func (d *directory) addStrays(found damageList) error {
 			report(name, "this folder is not part of the media", "remove it, or find out who added it")
 			return fs.SkipDir
 		case path.Dir(path.Dir(name)) == ocispec.ImageBlobsDir && entry.Type().IsRegular():
-			report(name, "no image on the media uses this file", "remove it; pack --prune removes what earlier packs left")
+			report(name, "no image on the media uses this file", "remove it; if an earlier pack left it behind, running pack again with --prune removes it")
 		default:
 			report(name, "this file is not part of the media", "remove it, or find out who added it")
 		}

@@ -86,7 +86,7 @@ func (in Media) open(s *session) (*openMedia, error) {
 	if key != nil {
 		signature.Verified, signature.Signer = true, payload.KeySigner(key)
 	} else if m.Signed() {
-		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "it is signed, and the signature was not checked", "give the public key as --media-key"))
+		s.report.Add(report.At(m.Dir(), payload.Note, codeMedia, "the media is signed, but the signature was not checked", "to check it, give the public key with --media-key FILE"))
 	}
 	return &openMedia{m, signature}, nil
 }

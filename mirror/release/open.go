@@ -23,7 +23,7 @@ import (
 // open reads whatever a [Lock] may name.
 func (s *session) open(ctx context.Context, name string) (storedRelease, error) {
 	if name == "" {
-		return storedRelease{}, report.Usagef("the name of a lock is empty")
+		return storedRelease{}, report.Usagef("an empty name was given for a lock: give a lock.json, media or a release record")
 	}
 	info, err := os.Stat(name)
 	// A name is taken for a record only if it has its host and a tag or digest, so that a mistyped path is not.
@@ -71,7 +71,7 @@ func (s *session) openRecord(ctx context.Context, ref payload.Ref) (storedReleas
 }
 
 func listHint(m payload.Mirror) string {
-	return "relmirror releases --to " + m.String() + " lists them"
+	return "to list the release records, run: relmirror releases --to " + m.String()
 }
 
 // openDir reads media, or the output of a sync.

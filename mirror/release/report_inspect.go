@@ -108,8 +108,8 @@ func (in *inspector) describe(ctx context.Context, images []payload.Image) []Ima
 func (in *inspector) explain(img payload.Image, err error) payload.Problems {
 	if in.isDelta && errors.Is(err, payload.ErrNotFound) && !media.IsDamage(err) {
 		return payload.Problems{img.Problem(payload.Warning, codeNotAtHand,
-			"this delta leaves out its configuration or an SBOM, so the report lacks its platform or that file",
-			"add the delta's base with --media, or report only what is new with --since")}
+			"this media is a delta that leaves out the image's configuration or one of its SBOMs, so the report lacks its platform or that SBOM",
+			"add the earlier media that it builds on as another --media, or report only what is new with --since")}
 	}
 	problems := payload.Classify(err, payload.Failure, payload.CodeDamaged)
 	for i := range problems {

@@ -148,8 +148,8 @@ func loadTrustedRoot(ctx context.Context, s *session, in Input, stored []byte) (
 	case in.Signatures.TrustStoredRoot:
 		verifier, err = parse(stored)
 	case isMedia:
-		err = report.Usagef("keyless signatures are checked against Sigstore's trusted root, and the media cannot vouch for itself: " +
-			"give a trusted_root.json that came another way as --trusted-root FILE, or, if you trust whoever packed the media, pass --trust-stored-root")
+		err = report.Usagef("keyless signatures are checked against Sigstore's trusted root, and the copy on the media is not trusted by default, since whoever could change the media could change it too: " +
+			"give a trusted_root.json that you obtained separately as --trusted-root FILE, or, if you trust whoever packed the media, pass --trust-stored-root")
 	case in.Offline:
 		err = report.Usagef("--offline forbids fetching Sigstore's trusted root: give a trusted_root.json as --trusted-root FILE")
 	default:

@@ -61,7 +61,7 @@ func (r Replica) load(ctx context.Context, s *session, env source.Env) (rel inve
 	}
 	placement := stored.lock.Placement
 	if placement == nil {
-		return rel, nil, report.Usagef("%s names no mirror to read from: use --lock to read its images from upstream", r)
+		return rel, nil, report.Usagef("%s was not written by a sync, so it names no mirror to read from: give it with --lock instead of --from, to read its images from upstream", r)
 	}
 	rel, err = stored.replay(ctx, env, s.report)
 	return rel, func(context.Context) (transfer, error) {

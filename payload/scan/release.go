@@ -175,7 +175,7 @@ func (u Unaccounted) Remainder(images []payload.Image) (payload.Problem, bool) {
 	}
 	return payload.Problem{
 		Severity: payload.Warning, Code: CodeImplied, Origins: u.Problem.Origins,
-		Message: "the operator may start more images for this " + u.Kind + ": none of the known ones is named like " + strings.Join(fields, ", "),
+		Message: "the operator may start more images for this " + u.Kind + ": none of the images that were found has a name like " + strings.Join(fields, ", "),
 		Hint:    "check in the operator's documentation which of these it uses with your settings, and add their images with --image",
 	}, true
 }

@@ -273,7 +273,7 @@ func (r *release) suspicion(o *Object, e evidence) string {
 		return "it asks for version " + e.unmetVersion + ", and no image of the operator has such a tag"
 	case e.hasOperand:
 	case setting != "" && (!e.hasAny || len(versions(r.root(o))) > 0):
-		return "it takes settings for pods, such as " + setting + ", and no image"
+		return "it has settings for pods, such as " + setting + ", but names no image"
 	case e.operator != nil && e.operator.createsServers() && !e.hasAny && !g.judged:
 		if g.judged = true; !r.describesPods(o.group) {
 			return e.operator.object.Origin.Object + " may create workloads, and its settings name no image"

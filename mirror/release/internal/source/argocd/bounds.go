@@ -67,6 +67,6 @@ func (w *boundedWriter) Write(p []byte) (int, error) {
 func overLimit(what, flag string) payload.Problem {
 	return payload.Problem{
 		Severity: payload.BadInput, Code: payload.CodeLimit, Message: "the ApplicationSet's template " + what,
-		Hint: "look for an endless loop; if the template is sound, raise the limit with " + flag,
+		Hint: "look for an endless loop; if the template is correct, raise the limit with " + flag,
 	}
 }

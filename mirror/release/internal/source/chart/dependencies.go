@@ -94,7 +94,7 @@ func (b builder) get(ctx context.Context, dir string, d *helmchart.Dependency, l
 		return Package{}, err
 	}
 	if isAlias(d.Repository) {
-		return Package{}, fmt.Errorf("only Helm's own settings know the repository %s; write its URL in Chart.yaml, or commit Chart.lock", d.Repository)
+		return Package{}, fmt.Errorf("the repository %s is a name from helm repo add, which relmirror does not read; write its URL in Chart.yaml, or commit Chart.lock", d.Repository)
 	}
 	download, err := b.fetcher.Chart(ctx, d.Repository, d.Name, d.Version)
 	return Package{Download: download, fetched: []payload.Fetched{download.Fetched}}, err
@@ -140,13 +140,13 @@ func (p Package) vendor(at payload.Origin, y *source.Yield) {
 	y.Fetched = append(y.Fetched, p.fetched...)
 	chartFile := p.templates["Chart.yaml"].Path
 	if chartFile == "" {
-		y.Editors = append(y.Editors, source.Uneditable(at, "its chart is in an artifact, and lacks its dependencies", `run "helm dependency build" before the artifact is pushed`))
+		y.Editors = append(y.Editors, source.Uneditable(at, "its chart is in an OCI artifact, and lacks its dependencies", `run "helm dependency build" before the artifact is pushed`))
 		return
 	}
 	for _, f := range p.vendored {
 		y.Added = append(y.Added, payload.Document{Path: path.Join(path.Dir(chartFile), f.Path), Data: f.Data})
 	}
 	y.Editors = append(y.Editors, source.Warns(source.Assumed(payload.Origin{File: chartFile},
-		"the tree has this chart's dependencies as archives in its charts/, and needs upstream unless you commit them",
+		"relmirror added this chart's dependencies to its charts/ folder in the rewritten repository; unless you commit those archives, the chart still needs upstream",
 		"if .gitignore excludes them, add them with git add --force")))
 }

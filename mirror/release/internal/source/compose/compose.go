@@ -141,7 +141,7 @@ func (r *reading) include(entry object.Value, dir string) {
 	}
 	included := project{files: append(paths(entry), paths(entry.Get("path"))...), envFiles: paths(entry.Get("env_file")), sources: r.sources}
 	if text := string(entry.JSON()); included.files == nil || strings.Contains(text, "$") || strings.Contains(text, "://") || strings.Contains(text, "git@") {
-		r.Report(source.NotFollowed(entry.Called("the include").Origin(), errors.New("it is no plain path"), `add the output of "docker compose config" to the sources`))
+		r.Report(source.NotFollowed(entry.Called("the include").Origin(), errors.New("it is not a plain file path"), `add the output of "docker compose config" to the sources`))
 		return
 	}
 	if included.envFiles == nil {

@@ -82,7 +82,7 @@ func (r *reading) cover(s service, image filled) {
 func (r *reading) warnOfBuilt(s service, image string) {
 	if s.hasBuild && strings.Contains(image, "/") {
 		r.Report(source.Assumed(s.origin(), fmt.Sprintf("the service %s has a build, so its image %s is not mirrored", s.name, image),
-			"if it is pulled where it runs, give the service pull_policy: missing"))
+			"if the host that runs it pulls this image instead of building it, give the service pull_policy: missing"))
 	}
 }
 

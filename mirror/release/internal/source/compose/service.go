@@ -35,7 +35,7 @@ func (r *reading) apply(s service, doc object.Value, name string, depth int) ser
 	spec := doc.Get("services", name)
 	s.name = cmp.Or(s.name, name)
 	if spec.String() != "" {
-		r.Report(source.NotFollowed(spec.Called("the service "+name).Origin(), errors.New("it is a text, not a mapping"), "put a plain space after each key's colon"))
+		r.Report(source.NotFollowed(spec.Called("the service "+name).Origin(), errors.New("it is a string, not a YAML mapping"), "put a plain space after each key's colon"))
 	}
 	if extends := spec.Get("extends"); extends.Exists() {
 		base, err := r.extended(doc, extends, depth)

@@ -55,7 +55,7 @@ func helmfiles(read source.Yield) (all []source.Source) {
 			all = append(all, file{name: f.InRepository, data: f.Data})
 		case !slices.Contains(read.Applied, f.InRepository):
 			all = append(all, source.Unfollowed(source.NotFollowed(payload.Origin{File: f.InRepository, Object: "the file"},
-				errors.New("it lists releases, and no helmfile that was followed names it"), "name it in the helmfiles or the bases of a helmfile.yaml")))
+				errors.New("it lists Helm releases, but no helmfile among the sources includes it"), "name it in the helmfiles or the bases of a helmfile.yaml")))
 		}
 	}
 	return all
@@ -110,7 +110,7 @@ func (f file) Read(_ context.Context, env source.Env) (y source.Yield, _ error) 
 	for _, repository := range s.lists["repositories"] {
 		if name := repository.Get("name").String(); !used[name] && !repository.Get("oci").IsTrue() {
 			y.Editors = append(y.Editors, source.Warns(source.NotEdited(repository.Called("the repository "+name).Origin(),
-				"no release of this file is installed from it", "remove it, since helmfile fetches the index of every repository")))
+				"no Helm release of this file is installed from it", "remove it, since helmfile fetches the index of every repository")))
 		}
 	}
 	for _, entry := range s.lists["helmfiles"] {

@@ -105,7 +105,7 @@ func (r release) chart(ctx context.Context, env source.Env, y *source.Yield) (ch
 func (r release) inFolder(ctx context.Context, env source.Env, address string, y *source.Yield) (chart.Package, error) {
 	_, isDir, err := r.folder.Resolve(r.path(address))
 	if errors.Is(err, fs.ErrNotExist) {
-		return chart.Package{}, fmt.Errorf("its chart %s is no folder, and the helmfile has no repository for it", address)
+		return chart.Package{}, fmt.Errorf("its chart %s is not a local folder, and the helmfile has no repository for it", address)
 	}
 	if _, _, err := r.folder.Resolve(path.Join(r.path(address), "Chart.yaml")); isDir && err != nil {
 		return chart.Package{}, fmt.Errorf("%s has no Chart.yaml, so Helmfile makes a chart of it; %s", address, templateHint)

@@ -103,7 +103,7 @@ func (s *state) holds(keys []string, environment string) (bool, error) {
 		}
 	}
 	if !value.Exists() || s.get("environments", environment, "secrets").Exists() {
-		return value.IsTrue(), errors.New("no plain values of the environment " + environment + " settle it")
+		return value.IsTrue(), errors.New("the environment " + environment + " does not set it in a plain values file, or has secrets that may change it")
 	}
 	return value.IsTrue(), nil
 }
