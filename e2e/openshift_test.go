@@ -121,7 +121,7 @@ func TestReleaseIsMirroredWholeWithItsSignatures(t *testing.T) {
 	o.contains(o.Read("relmirror-out/config/openshift/signatures.yaml"), base64.StdEncoding.EncodeToString(signature))
 	o.contains(o.Read("relmirror-out/config/install-config.yaml"), "source: "+ocpRelease, "source: "+ocpComponents, "BEGIN CERTIFICATE")
 	for _, img := range reportOf(t, o.User, "relmirror-out").Images {
-		if len(img.SignedReleases) != 1 {
+		if len(img.SignedReleases) != 1 || len(img.SignedReleases[0].Keys) != 1 {
 			t.Errorf("%s is covered by the signatures of %v", img.Source, img.SignedReleases)
 		}
 	}

@@ -60,6 +60,8 @@ type Release struct {
 	Components []Component   `json:"components"`
 	// Signatures are the verified OpenPGP signatures of Digest.
 	Signatures [][]byte `json:"signatures,omitempty"`
+	// SigningKeys are the fingerprints of the OpenPGP keys that made them.
+	SigningKeys []string `json:"signingKeys,omitempty"`
 	// Vendor is set for a release whose content the user cannot change. Its Foreign images are taken only on request.
 	Vendor bool `json:"vendor,omitempty"`
 	// Foreign are the images that the payload's manifests name and the payload does not hold.

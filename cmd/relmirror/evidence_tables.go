@@ -46,8 +46,8 @@ func signerNames(img release.ImageReport) []string {
 	for _, signer := range img.Signers {
 		names = append(names, signer.String())
 	}
-	for _, version := range img.SignedReleases {
-		names = append(names, "the OpenPGP signature of OpenShift "+version)
+	for _, signed := range img.SignedReleases {
+		names = append(names, fmt.Sprintf("OpenShift %s, by OpenPGP key %s", signed.Version, cmp.Or(strings.Join(signed.Keys, " and "), "unknown")))
 	}
 	return names
 }

@@ -52,7 +52,14 @@ type ImageReport struct {
 	// Signers were verified by the run that wrote the lock.
 	Signers []payload.Signer `json:"signers"`
 	// SignedReleases are the OpenShift versions that name the image by digest, and whose OpenPGP signature that run verified.
-	SignedReleases []string `json:"signedReleases,omitempty"`
+	SignedReleases []SignedRelease `json:"signedReleases,omitempty"`
+}
+
+// A SignedRelease is an OpenShift version, and who signed it.
+type SignedRelease struct {
+	Version string `json:"version"`
+	// Keys are fingerprints of OpenPGP keys. Older locks do not record them.
+	Keys []string `json:"keys"`
 }
 
 // An AttachmentKind is what an attached document is for.

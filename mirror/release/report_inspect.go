@@ -33,7 +33,7 @@ type inspector struct {
 	sboms   *os.Root
 	// isDelta is set if content leaves out blobs by design.
 	isDelta  bool
-	releases map[digest.Digest][]string
+	releases map[digest.Digest][]SignedRelease
 	limit    int64
 	report   *report.Report
 }
@@ -67,15 +67,15 @@ func newInspector(s *session, subject reportSubject, sbomDir string) (*inspector
 }
 
 // signedReleases returns, for each digest, the OpenShift versions with a verified signature that cover it.
-func signedReleases(content payload.Inventory) map[digest.Digest][]string {
-	versions := map[digest.Digest][]string{}
+func signedReleases(content payload.Inventory) map[digest.Digest][]SignedRelease {
+	versions := map[digest.Digest][]SignedRelease{}
 	for _, r := range content.Releases {
 		if len(r.Signatures) == 0 {
 			continue
 		}
 		for _, d := range append(convert(r.Components, func(c payload.Component) digest.Digest { return c.Image.Digest }), r.Digest) {
-			if !slices.Contains(versions[d], r.Version) {
-				versions[d] = append(versions[d], r.Version)
+			if !slices.ContainsFunc(versions[d], func(s SignedRelease) bool { return s.Version == r.Version }) {
+				versions[d] = append(versions[d], SignedRelease{Version: r.Version, Keys: append([]string{}, r.SigningKeys...)})
 			}
 		}
 	}

@@ -21,6 +21,6 @@ func ExampleCheckForeign() {
 	images, _, _ := openshift.Substitute(found, sources, rules)
 	fmt.Println(images[0].Source, len(openshift.CheckForeign(images, sources.Releases, nil)))
 	// Output:
-	// to use the release's own image, add to relmirror.yaml: substitute: [{image: "ci.example/openshift/origin-v4.0:setup-etcd-environment", component: setup-etcd-environment}]
+	// to use the OpenShift release's own image, add to relmirror.yaml: substitute: [{image: "ci.example/openshift/origin-v4.0:setup-etcd-environment", component: setup-etcd-environment}]
 	// quay.io/ocp/art:setup 0
 }

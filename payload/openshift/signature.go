@@ -129,11 +129,15 @@ func (rel *release) addSignatures(ctx context.Context, files []payload.Document)
 			unread = err
 		}
 		for _, signature := range signatures {
-			if err := verify(signature, ring, rel.Release.Digest); err != nil {
+			key, err := verify(signature, ring, rel.Release.Digest)
+			if err != nil {
 				invalid = err
 				continue
 			}
 			rel.Release.Signatures = append(rel.Release.Signatures, signature)
+			if !slices.Contains(rel.Release.SigningKeys, key) {
+				rel.Release.SigningKeys = append(rel.Release.SigningKeys, key)
+			}
 		}
 		if len(rel.Release.Signatures) > 0 {
 			return nil
@@ -196,20 +200,23 @@ func signatureURL(store *url.URL, d digest.Digest, n int) *url.URL {
 	return store.JoinPath(d.Algorithm().String()+"="+d.Encoded(), fmt.Sprintf("signature-%d", n))
 }
 
-// verify checks a signed message as the cluster-version operator will.
-func verify(signature []byte, ring openpgp.EntityList, want digest.Digest) error {
-	body, err := readVersion3(signature, ring)
+// verify checks a signed message as the cluster-version operator will, and returns the fingerprint of the signer's key.
+func verify(signature []byte, ring openpgp.EntityList, want digest.Digest) (string, error) {
+	message, err := readVersion3(signature, ring)
 	if errors.Is(err, errNotVersion3) {
-		body, err = readSigned(signature, ring)
+		message, err = readSigned(signature, ring)
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
-	return checkClaim(body, want)
+	return fmt.Sprintf("%X", message.fingerprint), checkClaim(message.body, want)
 }
 
-// readSigned returns the body of a message, if a key of the ring signed it.
-func readSigned(signature []byte, ring openpgp.EntityList) ([]byte, error) {
+// A signedMessage has the fingerprint of its signer's primary key, which is the one that vendors publish.
+type signedMessage struct{ body, fingerprint []byte }
+
+// readSigned reads a message that a key of the ring signed.
+func readSigned(signature []byte, ring openpgp.EntityList) (*signedMessage, error) {
 	message, err := openpgp.ReadMessage(bytes.NewReader(signature), ring, nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("it is not an OpenPGP message: %w", err)
@@ -228,7 +235,7 @@ func readSigned(signature []byte, ring openpgp.EntityList) ([]byte, error) {
 	case message.Signature == nil:
 		return nil, errors.New("the message is too long")
 	}
-	return body, nil
+	return &signedMessage{body, message.SignedBy.Entity.PrimaryKey.Fingerprint}, nil
 }
 
 func checkClaim(body []byte, want digest.Digest) error {

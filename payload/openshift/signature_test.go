@@ -2,6 +2,7 @@ package openshift_test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -144,6 +145,10 @@ func TestSignatures(t *testing.T) {
 			reported := slices.ContainsFunc(got.Problems, func(p payload.Problem) bool { return p.Code == tc.code })
 			if len(got.Release.Signatures) != tc.kept || got.Problems.Worst() != tc.severity || reported != (tc.code != "") {
 				t.Errorf("kept %d, with the %s %v", len(got.Release.Signatures), got.Problems.Worst(), got.Problems)
+			}
+			signedBy := []string{fmt.Sprintf("%X", cmp.Or(tc.userKey, &vendor).PrimaryKey.Fingerprint)}
+			if want := signedBy[:min(tc.kept, 1)]; !slices.Equal(got.Release.SigningKeys, want) {
+				t.Errorf("signed by %v, want %v", got.Release.SigningKeys, want)
 			}
 			if want := tc.kept > 0 && tc.version == ""; got.Release.Vendor != want {
 				t.Errorf("a vendor's release: %t, want %t", got.Release.Vendor, want)

@@ -12,7 +12,7 @@ import (
 var errNotVersion3 = errors.New("not a version 3 signature by a known key")
 
 // readVersion3 is readSigned for a version 3 signature, the form that Red Hat has used for many releases.
-func readVersion3(signature []byte, ring openpgp.EntityList) ([]byte, error) {
+func readVersion3(signature []byte, ring openpgp.EntityList) (*signedMessage, error) {
 	message, err := legacy.ReadMessage(bytes.NewReader(signature), legacyRing(ring), nil, nil)
 	if err != nil {
 		return nil, errNotVersion3
@@ -22,7 +22,7 @@ func readVersion3(signature []byte, ring openpgp.EntityList) ([]byte, error) {
 	if err != nil || message.SignatureV3 == nil {
 		return nil, errNotVersion3
 	}
-	return body, message.SignatureError
+	return &signedMessage{body, message.SignedBy.Entity.PrimaryKey.Fingerprint[:]}, message.SignatureError
 }
 
 // legacyRing leaves out the keys that the older library cannot read. None of them can make a version 3 signature.
