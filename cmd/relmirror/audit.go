@@ -92,7 +92,7 @@ func (a *app) printAudit(w io.Writer, result *release.AuditResult) {
 	for _, d := range result.Drift {
 		rows = append(rows, []string{string(d.Change), d.Object, d.Field, shortenMiddle(d.Want), shortenMiddle(d.Live)})
 	}
-	printTable(w, []string{"DRIFT", "OBJECT", "FIELD", "MANIFEST", "LIVE"}, rows)
+	ui.Table(w, []string{"DRIFT", "OBJECT", "FIELD", "MANIFEST", "LIVE"}, rows)
 }
 
 func printMissing(w io.Writer, verdicts []rewrite.Verdict) {
@@ -121,7 +121,7 @@ func printVerdicts(w io.Writer, verdicts []rewrite.Verdict) {
 			others = append(others, useRow(v, uses))
 		}
 	}
-	printTable(w, []string{"STATE", "IMAGE", "STATUS", "USED BY", "OWNERS", "FOUND AT"}, slices.Concat(failing, others))
+	ui.Table(w, []string{"STATE", "IMAGE", "STATUS", "USED BY", "OWNERS", "FOUND AT"}, slices.Concat(failing, others))
 }
 
 // byTopOwner groups the uses that one edit would fix. The use with the longest chain of owners is first in each group.

@@ -107,7 +107,7 @@ func printDiffTable(w io.Writer, d *release.DiffResult) {
 		}
 		rows = append(rows, []string{string(c.Kind), c.Name, describeVersion(c.Old), describeVersion(c.New), span})
 	}
-	printTable(w, []string{"CHANGE", "IMAGE", "OLD", "NEW", "COMMITS"}, rows)
+	ui.Table(w, []string{"CHANGE", "IMAGE", "OLD", "NEW", "COMMITS"}, rows)
 }
 
 // markdownCode returns text as code for a table cell. Text from images must not break out of its cell.

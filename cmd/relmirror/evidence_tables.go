@@ -124,13 +124,13 @@ func printEvidenceTables(w io.Writer, r *release.ReportResult) {
 	for _, row := range images.rows {
 		fmt.Fprintln(w, row[0])
 		for i, cell := range row[1:] {
-			fmt.Fprintf(w, "  %-10s %s\n", images.header[i+1], cmp.Or(ui.Printable(cell), "-"))
+			ui.Fact(w, images.header[i+1], cell)
 		}
 	}
 	for _, section := range []evidenceSection{waivers, files} {
 		if len(section.rows) > 0 {
 			fmt.Fprintf(w, "\n%s:\n", section.title)
-			printTable(w, strings.Split(strings.ToUpper(strings.Join(section.header, "\t")), "\t"), section.rows)
+			ui.Table(w, strings.Split(strings.ToUpper(strings.Join(section.header, "\t")), "\t"), section.rows)
 		}
 	}
 	if r.Signature != nil {

@@ -89,7 +89,7 @@ func printInventory(w io.Writer, inv *payload.Inventory) {
 			rows = append(rows, []string{img.Source.String(), role, o.Object, o.String()})
 		}
 	}
-	printTable(w, []string{"IMAGE", "ROLE", "OBJECT", "FOUND AT"}, rows)
+	ui.Table(w, []string{"IMAGE", "ROLE", "OBJECT", "FOUND AT"}, rows)
 }
 
 func printReasons(w io.Writer, images []payload.Image) {

@@ -75,7 +75,7 @@ func (a *app) browseTask(b *browseFlags, args []string) task[release.BrowseResul
 			for _, r := range offered.Releases {
 				rows = append(rows, []string{r.Channel, r.Version, r.Image.String()})
 			}
-			printTable(w, []string{"CHANNEL", "VERSION", "IMAGE"}, rows)
+			ui.Table(w, []string{"CHANNEL", "VERSION", "IMAGE"}, rows)
 		},
 	}
 }
@@ -113,6 +113,6 @@ func (a *app) printPackages(w io.Writer, offered *release.BrowseResult) {
 		if len(offered.Catalogs) > 1 {
 			fmt.Fprintf(w, "%s:\n", listing.Catalog)
 		}
-		printTable(w, []string{"PACKAGE", "CHANNEL", "DEFAULT", "HEAD", "VERSIONS"}, rows)
+		ui.Table(w, []string{"PACKAGE", "CHANNEL", "DEFAULT", "HEAD", "VERSIONS"}, rows)
 	}
 }

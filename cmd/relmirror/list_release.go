@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/relmirror/relmirror/cmd/relmirror/internal/ui"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -23,7 +24,7 @@ func printComponents(w io.Writer, inv *payload.Inventory) map[payload.Ref]bool {
 			}
 		}
 	}
-	printTable(w, []string{"OPENSHIFT", "COMPONENT", "SOURCE", "COMMIT", "IMAGE"}, rows)
+	ui.Table(w, []string{"OPENSHIFT", "COMPONENT", "SOURCE", "COMMIT", "IMAGE"}, rows)
 	if len(rows) > 0 {
 		fmt.Fprintln(w)
 	}

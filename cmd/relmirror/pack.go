@@ -86,7 +86,7 @@ func printPacked(w io.Writer, p *release.PackResult) {
 	for _, img := range p.Images {
 		rows = append(rows, []string{img.Source.String(), outcomeWord(img.Outcome, p.DryRun), ui.Bytes(img.Bytes)})
 	}
-	printTable(w, []string{"IMAGE", "OUTCOME", "TRANSFER"}, rows)
+	ui.Table(w, []string{"IMAGE", "OUTCOME", "TRANSFER"}, rows)
 }
 
 func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {

@@ -112,7 +112,7 @@ func printPlan(w io.Writer, p *release.PruneResult) {
 	for _, version := range p.OpenShift {
 		rows = append(rows, []string{"openshift", version, ""})
 	}
-	printTable(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
+	ui.Table(w, []string{"DELETE", "NAME", "KNOWN AS"}, rows)
 }
 
 func summarisePrune(c *ui.Console, p *release.PruneResult, _ exitStatus) {

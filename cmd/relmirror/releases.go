@@ -79,5 +79,5 @@ func (a *app) printReleases(w io.Writer, listed *release.RecordsResult) {
 		row := []string{r.Name, r.Version, r.Published.Format(time.RFC3339), strings.Join(r.Floats, ","), r.Ref.String(), strings.Join(r.OpenShift, ",")}
 		rows = append(rows, row[:len(header)])
 	}
-	printTable(w, header, rows)
+	ui.Table(w, header, rows)
 }

@@ -42,7 +42,7 @@ func applyEnv(flags *pflag.FlagSet) (problems payload.Problems) {
 		}
 		if slices.Contains(neverFromEnv, f.Name) {
 			problems = append(problems, payload.Problem{Severity: payload.Warning, Code: config.CodeUsage,
-				Message: fmt.Sprintf("%s is ignored: --%s counts on the command line only", name, f.Name)})
+				Message: fmt.Sprintf("%s is ignored: --%s deletes or replaces something, so it works on the command line only", name, f.Name)})
 			return
 		}
 		for line := range strings.Lines(value) {
@@ -75,7 +75,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	if len(a.media.Dirs) > 0 {
 		a.settings.Inputs, a.settings.Lock, a.settings.From = config.Inputs{}, "", ""
 	} else if a.media.KeyFile != "" && cmd.Name() != "report" { // report takes the media as an argument.
-		problems = append(problems, usageProblems(errors.New("--media-key needs --media"))...)
+		problems = append(problems, usageProblems(errors.New("--media-key needs --media, because it checks the signature of media; to check the signatures of images, use --verify-key"))...)
 	}
 	// A variable that a script forgot to set must not switch signing, or its check, off.
 	if key := cmd.Flags().Lookup("media-key"); key != nil && key.Changed && key.Value.String() == "" {
@@ -87,7 +87,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	// audit has a use for --namespace without --cluster, and prune for --kubeconfig.
 	if len(typed) > 0 && !a.settings.Cluster && cmd.Name() != "audit" && cmd.Name() != "prune" {
 		problems = append(problems, payload.Problem{Severity: payload.Warning, Code: config.CodeUsage,
-			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "a chart's namespace is helm.namespace in " + config.FileName})
+			Message: "--" + typed[0] + " has no effect without --cluster", Hint: "add --cluster to read a live cluster; to choose a chart's namespace instead, set helm.namespace in " + config.FileName})
 	}
 	// The command will not run, so a mistake in the mirror's name is reported here, with the others.
 	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {

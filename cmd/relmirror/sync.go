@@ -111,7 +111,7 @@ func printTotals(w io.Writer, totals release.Totals, dryRun bool) {
 	for _, img := range totals.Images {
 		rows = append(rows, []string{img.Source.String(), img.Target, outcomeWord(img.Outcome, dryRun), ui.Bytes(img.Bytes)})
 	}
-	printTable(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
+	ui.Table(w, []string{"IMAGE", "TARGET", "OUTCOME", "TRANSFER"}, rows)
 }
 
 func outcomeWord(outcome mirror.Outcome, dryRun bool) string {

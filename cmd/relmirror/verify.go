@@ -59,7 +59,7 @@ func (a *app) printAffected(w io.Writer, v *release.VerifyResult) {
 	for _, p := range a.console.Fold(v.Defects) {
 		rows = append(rows, []string{p.Image, string(p.Code), p.Message})
 	}
-	printTable(w, []string{"IMAGE", "STATE", "PROBLEM"}, rows)
+	ui.Table(w, []string{"IMAGE", "STATE", "PROBLEM"}, rows)
 }
 
 func summariseVerify(c *ui.Console, v *release.VerifyResult, end exitStatus) {

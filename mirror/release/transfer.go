@@ -159,12 +159,3 @@ func totals(rel inventory.Release, stats mirror.Stats, waivers []payload.Waiver,
 	t.BytesFailed = payload.Size(failed)
 	return t
 }
-
-func countCharts(images []payload.Image) (charts int) {
-	for _, img := range images {
-		if img.Kind == payload.KindChart {
-			charts++
-		}
-	}
-	return charts
-}

@@ -101,7 +101,7 @@ func (s *Settings) KeepChartOptions() (problems payload.Problems) {
 			_, err := os.Stat(string(file))
 			if err != nil {
 				problems = append(problems, payload.Problem{Severity: payload.Warning, Code: CodeUsage, Origins: []payload.Origin{{File: string(file)}},
-					Message: "this values file is not here, so the chart " + name + " keeps the values that were stored with it"})
+					Message: "this values file is not on this machine, so the chart " + name + " keeps the values that were stored with it in the media or release record"})
 			}
 			return err != nil
 		})

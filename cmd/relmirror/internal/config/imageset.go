@@ -142,7 +142,7 @@ func isImageSet(root *yaml.Node) bool {
 // imageSet adds what an ImageSetConfiguration asks for to s.
 func (d *decoder) imageSet(root *yaml.Node, s *Settings) {
 	if kind := lookup(root, "kind"); kind.Value != imageSetKind {
-		d.fail(kind, "a "+kind.Value+" is not read", "relmirror prune deletes the release records that sync --publish has stored, with their images")
+		d.fail(kind, "relmirror does not support a "+kind.Value, "to delete images, use relmirror prune, which deletes the release records that sync --publish has stored, with their images")
 		return
 	}
 	if version := lookup(root, "apiVersion"); version == nil || (version.Value != imageSetV1 && version.Value != imageSetV2) {

@@ -91,7 +91,7 @@ func TestOpenShiftSettingsThatAreRefused(t *testing.T) {
 		{set("operators: [{catalog: a.test/b, packages: [{name: c, minBundle: first}]}]"), "give its version as minVersion"},
 		{imageSetHeader + "archiveSize: -1", "expected a whole number"},
 		{strings.Replace(set(""), "v2alpha1", "v1alpha1", 1), "needs the apiVersion"},
-		{strings.Replace(set(""), "kind: ", "kind: Delete", 1), "DeleteImageSetConfiguration is not read"},
+		{strings.Replace(set(""), "kind: ", "kind: Delete", 1), "does not support a DeleteImageSetConfiguration"},
 		{"releases: [4.20.2]", "an OpenShift release is named by its image"},
 		{set("operators: [{catalog: a.test/b, packages: [{name: c, bundles: [d]}]}]"), `unknown key "bundles"`},
 		{set("additionalImages: [{name: a.test/b, targetTag: 'c:d'}]"), "not a valid tag"},

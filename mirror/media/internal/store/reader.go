@@ -48,7 +48,7 @@ func (e ReadError) DamagedFiles() (paths []string) {
 
 // Hint implements [mirror.Hinter].
 func (e ReadError) Hint() string {
-	return "relmirror verify --media DIR names every damaged file, and relmirror pack --repair --media DIR replaces them"
+	return "copy the damaged files again, or repair the media with pack --repair where upstream can be reached; to list them all: relmirror verify --media " + payload.ShellQuote(e.Dir)
 }
 
 type reader struct {
