@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -122,10 +123,10 @@ func (c *commit) run(ctx context.Context) error {
 		func() payload.Problems { return c.eachMove(ctx, c.moves, c.recheck) },
 		func() payload.Problems { return c.mergeAll(ctx) },
 		func() payload.Problems {
-			return c.eachMove(ctx, where(c.moves, func(m *move) bool { return !m.last }), c.move)
+			return c.eachMove(ctx, lists.Filter(c.moves, func(m *move) bool { return !m.last }), c.move)
 		},
 		func() payload.Problems {
-			return c.eachMove(ctx, where(c.moves, func(m *move) bool { return m.last }), c.move)
+			return c.eachMove(ctx, lists.Filter(c.moves, func(m *move) bool { return m.last }), c.move)
 		},
 	}
 	for _, step := range steps {

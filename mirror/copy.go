@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -43,7 +44,7 @@ func Copy(ctx context.Context, dst Destination, src Source, images []payload.Ima
 	c.survey(ctx, jobs)
 	c.resolveAndPlan(ctx, jobs)
 	if opts.Resolved != nil {
-		if err := opts.Resolved(imagesOf(where(jobs, isResolved))); err != nil {
+		if err := opts.Resolved(imagesOf(lists.Filter(jobs, isResolved))); err != nil {
 			return nil, err
 		}
 	}
@@ -111,18 +112,18 @@ func isResolved(j *job) bool { return j.resolved }
 func (c *copier) survey(ctx context.Context, jobs []*job) {
 	// Asking Quay for the right to push creates the repository, which must not happen for a guess.
 	writes := func(j *job) bool { return !j.inMirror && !j.image.Guess() }
-	c.dst.prepare(ctx, distinct(where(jobs, writes), (*job).destinationRepo), true)
-	c.dst.prepare(ctx, distinct(where(jobs, func(j *job) bool { return !writes(j) }), (*job).destinationRepo), false)
+	c.dst.prepare(ctx, distinct(lists.Filter(jobs, writes), (*job).destinationRepo), true)
+	c.dst.prepare(ctx, distinct(lists.Filter(jobs, func(j *job) bool { return !writes(j) }), (*job).destinationRepo), false)
 
 	// A pinned image that the destination has needs nothing from the source, not even a token.
 	pinned := func(j *job) bool { return j.pin != "" && !j.findAttachments }
 	prepareSource := func(jobs []*job) {
-		fromUpstream := where(jobs, func(j *job) bool { return j.artifact == nil })
+		fromUpstream := lists.Filter(jobs, func(j *job) bool { return j.artifact == nil })
 		c.resolver.src.prepare(ctx, distinct(fromUpstream, (*job).sourceRepo), false)
 	}
-	prepareSource(where(jobs, func(j *job) bool { return !j.inMirror && !pinned(j) }))
+	prepareSource(lists.Filter(jobs, func(j *job) bool { return !j.inMirror && !pinned(j) }))
 	c.dst.survey(ctx, distinct(jobs, (*job).destinationRepo))
-	prepareSource(c.planner.seemMissing(ctx, where(jobs, func(j *job) bool { return !j.inMirror && pinned(j) })))
+	prepareSource(c.planner.seemMissing(ctx, lists.Filter(jobs, func(j *job) bool { return !j.inMirror && pinned(j) })))
 }
 
 // resolveAndPlan resolves every image, and finds which of its manifests the destination lacks.
@@ -146,7 +147,7 @@ func (c *copier) resolveAndPlan(ctx context.Context, jobs []*job) {
 
 // place gives the resolved jobs their targets.
 func place(names naming, jobs []*job) (*payload.Placement, payload.Problems) {
-	resolved := where(jobs, isResolved)
+	resolved := lists.Filter(jobs, isResolved)
 	placement, collisions := names.place(imagesOf(resolved))
 	for i, target := range targetsOf(placement) {
 		resolved[i].target = target
@@ -177,7 +178,7 @@ func stopsTheRun(j *job) bool {
 
 // transfer moves the blobs, looks for attachments meanwhile, and publishes each image as soon as it has all its blobs.
 func (c *copier) transfer(ctx context.Context, all []*job, tags *tagger) {
-	jobs := longestFirst(where(all, func(j *job) bool { return j.ok() && !j.inMirror }))
+	jobs := longestFirst(lists.Filter(all, func(j *job) bool { return j.ok() && !j.inMirror }))
 	c.progress.done.Add(int64(len(all) - len(jobs)))
 	ready := make(chan *job, len(jobs))
 	requests := blobRequests{blobs: c.blobs, share: shareOf(c.shard, all), trustsManifests: c.planner.trustsManifests, ready: ready}
@@ -187,7 +188,7 @@ func (c *copier) transfer(ctx context.Context, all []*job, tags *tagger) {
 	// A shared blob goes to the first repository that wants it, so those that may have it already come first.
 	// Otherwise the order is the same in every run, so that a rerun finds the blobs where a killed run left them.
 	isEmpty := func(j *job) bool { return c.dst.untagged(j.repo) }
-	for _, j := range append(where(jobs, func(j *job) bool { return !isEmpty(j) }), where(jobs, isEmpty)...) {
+	for _, j := range append(lists.Filter(jobs, func(j *job) bool { return !isEmpty(j) }), lists.Filter(jobs, isEmpty)...) {
 		j.pending.Store(1)
 		requests.add(ctx, j, j.image.Manifests)
 	}

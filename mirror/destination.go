@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/cosign"
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
@@ -109,7 +110,7 @@ func (d *destination) untagged(repo payload.Repo) bool {
 
 // otherHolders returns the repositories from which repo may be able to mount a blob of an earlier run.
 func (d *destination) otherHolders(repo payload.Repo, blob digest.Digest) []payload.Repo {
-	return where(d.earlier[blob], func(other payload.Repo) bool { return d.mayMountFrom(other, repo) })
+	return lists.Filter(d.earlier[blob], func(other payload.Repo) bool { return d.mayMountFrom(other, repo) })
 }
 
 func (d *destination) mayMountFrom(other, repo payload.Repo) bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -83,7 +84,7 @@ func (d *dryRun) PutReferrers(context.Context, payload.Repo, digest.Digest, []Re
 
 // warnOfDenied says that a dry run took the repositories that it may not read for empty ones. A real run would find out.
 func warnOfDenied(dst *destination, jobs []*job) payload.Problems {
-	denied := where(jobs, func(j *job) bool { return j.resolved && errors.Is(dst.list(j.repo).err, payload.ErrDenied) })
+	denied := lists.Filter(jobs, func(j *job) bool { return j.resolved && errors.Is(dst.list(j.repo).err, payload.ErrDenied) })
 	if len(denied) == 0 {
 		return nil
 	}

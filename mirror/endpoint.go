@@ -10,6 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -99,7 +101,7 @@ func (e *endpoint) blame(repo payload.Repo, err error) error {
 }
 
 func (e *endpoint) prepare(ctx context.Context, repos []payload.Repo, write bool) {
-	repos = where(repos, func(repo payload.Repo) bool { return repo.Host != payload.LocalHost })
+	repos = lists.Filter(repos, func(repo payload.Repo) bool { return repo.Host != payload.LocalHost })
 	if p, ok := e.store.(Preparer); ok && len(repos) > 0 {
 		p.Prepare(ctx, repos, write)
 	}
@@ -141,12 +143,7 @@ func (e *endpoint) referrers(ctx context.Context, repo payload.Repo, subject dig
 // readBlob returns the verified bytes of a blob that the caller knows to be small.
 func (e *endpoint) readBlob(ctx context.Context, repo payload.Repo, d ocispec.Descriptor) ([]byte, error) {
 	return lookup(ctx, e, repo, func() ([]byte, error) {
-		body, err := e.store.Blob(ctx, repo, d)
-		if err != nil {
-			return nil, err
-		}
-		defer body.Close()
-		return io.ReadAll(body)
+		return manifest.ReadBlob(ctx, e.store, repo, d)
 	})
 }
 

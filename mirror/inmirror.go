@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -28,7 +29,7 @@ func incomplete(what string, d digest.Digest) error {
 
 // checkNamesInMirror checks the images that name the mirror, and reports whether there were any.
 func (c *copier) checkNamesInMirror(ctx context.Context, all []*job, contested map[payload.Ref]bool) bool {
-	jobs := where(all, func(j *job) bool { return j.inMirror && j.err == nil })
+	jobs := lists.Filter(all, func(j *job) bool { return j.inMirror && j.err == nil })
 	if len(jobs) == 0 {
 		return false
 	}
@@ -75,7 +76,7 @@ type copiedImages map[payload.Ref]*job
 
 func indexCopied(jobs []*job, contested map[payload.Ref]bool) copiedImages {
 	copied := copiedImages{}
-	for _, j := range where(jobs, func(j *job) bool { return !j.inMirror && j.ok() }) {
+	for _, j := range lists.Filter(jobs, func(j *job) bool { return !j.inMirror && j.ok() }) {
 		copied[j.named(j.target.Keep)] = j
 		for _, tag := range j.target.Tags {
 			if ref := j.named(tag.Name); !contested[ref] {

@@ -144,7 +144,3 @@ func eachByHost[T interface{ sourceRepo() payload.Repo }](items []T, limit int, 
 	}
 	work.Each(slices.Collect(maps.Values(byHost)), len(byHost), func(group []T) { work.Each(group, limit, fn) })
 }
-
-func where[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}

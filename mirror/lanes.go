@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 )
 
@@ -57,8 +58,8 @@ func longestFirst(jobs []*job) []*job {
 			}
 		}
 	}
-	first := where(jobs, func(j *job) bool { return largest[j] > longBlob })
+	first := lists.Filter(jobs, func(j *job) bool { return largest[j] > longBlob })
 	slices.SortStableFunc(first, func(a, b *job) int { return cmp.Compare(largest[b], largest[a]) })
 	first = first[:min(len(first), headStarts)]
-	return slices.Concat(first, where(jobs, func(j *job) bool { return !slices.Contains(first, j) }))
+	return slices.Concat(first, lists.Filter(jobs, func(j *job) bool { return !slices.Contains(first, j) }))
 }

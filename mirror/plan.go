@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -50,7 +51,7 @@ func (p *planner) seemMissing(ctx context.Context, pinned []*job) []*job {
 		}
 		return j, nil
 	})
-	return where(missing, func(j *job) bool { return j != nil })
+	return lists.Filter(missing, func(j *job) bool { return j != nil })
 }
 
 func (p *planner) keepTag(j *job, d digest.Digest) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -28,7 +29,7 @@ func Resolve(ctx context.Context, src Source, images []payload.Image, opts Optio
 	for i, img := range images {
 		items[i] = r.newItem(img)
 	}
-	r.src.prepare(ctx, distinct(where(items, func(it *item) bool { return len(it.image.Manifests) == 0 && it.artifact == nil }), (*item).sourceRepo), false)
+	r.src.prepare(ctx, distinct(lists.Filter(items, func(it *item) bool { return len(it.image.Manifests) == 0 && it.artifact == nil }), (*item).sourceRepo), false)
 	eachByHost(items, r.src.lookups, func(it *item) {
 		if it.fail(r.resolve(ctx, it)); it.ok() {
 			it.fail(r.addAttachments(ctx, it))

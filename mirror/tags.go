@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -30,13 +31,13 @@ type tagger struct {
 func newTagger(writer *manifestWriter, jobs []*job, opts Options) *tagger {
 	t := &tagger{dst: writer.dst, writer: writer, overwrite: opts.OverwriteTags, stored: opts.Stored}
 	t.wanted, t.contested = map[payload.Ref][]string{}, map[payload.Ref]bool{}
-	for _, j := range where(jobs, (*job).ok) {
+	for _, j := range lists.Filter(jobs, (*job).ok) {
 		image := payload.Ref{Repo: j.repo, Digest: j.image.Digest}
 		for _, tag := range j.target.Tags {
 			t.wanted[image] = append(t.wanted[image], tag.Name)
 		}
 	}
-	unresolved, _ := t.dst.names.place(imagesOf(where(jobs, func(j *job) bool { return !j.resolved && !j.image.Guess() })))
+	unresolved, _ := t.dst.names.place(imagesOf(lists.Filter(jobs, func(j *job) bool { return !j.resolved && !j.image.Guess() })))
 	for _, target := range targetsOf(unresolved) {
 		for _, tag := range target.Tags {
 			t.contested[payload.Ref{Repo: target.Repo, Tag: tag.Name}] = true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -34,7 +35,7 @@ type manifestWriter struct {
 func (w *manifestWriter) putChildren(ctx context.Context, j *job, manifests []payload.Manifest) error {
 	stored := map[digest.Digest]bool{}
 	for rest := manifests[1:]; len(rest) > 0; {
-		ready := where(rest, func(m payload.Manifest) bool {
+		ready := lists.Filter(rest, func(m payload.Manifest) bool {
 			return !slices.ContainsFunc(m.Children, func(d digest.Digest) bool { return !stored[d] })
 		})
 		if len(ready) == 0 {
@@ -46,7 +47,7 @@ func (w *manifestWriter) putChildren(ctx context.Context, j *job, manifests []pa
 		for _, m := range ready {
 			stored[m.Digest] = true
 		}
-		rest = where(rest, func(m payload.Manifest) bool { return !stored[m.Digest] })
+		rest = lists.Filter(rest, func(m payload.Manifest) bool { return !stored[m.Digest] })
 	}
 	return nil
 }
@@ -98,7 +99,7 @@ func (w *manifestWriter) checkKept(ctx context.Context, j *job, manifests ...pay
 	if _, dry := w.dst.writer.(*dryRun); dry || !w.dst.names.isRegistry() || j.bytesFetched.Load() > 0 {
 		return nil
 	}
-	for _, m := range where(manifests, func(m payload.Manifest) bool { return j.missing[m.Digest] }) {
+	for _, m := range lists.Filter(manifests, func(m payload.Manifest) bool { return j.missing[m.Digest] }) {
 		ref := payload.Ref{Repo: j.repo, Digest: m.Digest}
 		empty, _ := w.checked.Do(ref, func() (bool, error) {
 			_, err := w.dst.head(ctx, ref)

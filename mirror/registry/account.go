@@ -70,7 +70,7 @@ func (a *account) checkLogin(credential keychain.Credential, login func() error)
 	if known || credential.Anonymous() {
 		return loginResult
 	}
-	if err := login(); hasStatus(err, http.StatusUnauthorized) {
+	if err := login(); wire.HasStatus(err, http.StatusUnauthorized) {
 		loginResult = wire.Final(&failure{
 			kind: payload.ErrDenied, cause: err, message: "the credentials were refused",
 			hint: fmt.Sprintf("%s is wrong or has expired: log in to %s again, or give another file with --authfile", credential.Origin, a.host.name),
@@ -95,7 +95,7 @@ func (a *account) fetchToken(ctx context.Context, scopes []string) (string, time
 	}
 	challenge := a.host.currentChallenge()
 	secret, life, err := c.exchange(ctx, connect.base, challenge, credential.Secret, scopes)
-	if hasStatus(err, http.StatusUnauthorized) {
+	if wire.HasStatus(err, http.StatusUnauthorized) {
 		err = cmp.Or(a.checkLogin(credential, func() error {
 			_, _, err := c.exchange(ctx, connect.base, challenge, credential.Secret, nil)
 			return err

@@ -50,7 +50,7 @@ func (c *Client) explainRead(ctx context.Context, repo payload.Repo, err error) 
 	switch {
 	case answered(err, http.StatusNotFound):
 		return &failure{kind: payload.ErrNotFound, cause: err, message: "not found", hint: "check the name, and that " + repo.String() + " still has that tag or digest"}
-	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
+	case wire.HasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
 		hint := c.credentialHint(ctx, repo, "pull from")
 		if repo.Host == payload.DockerHub {
 			return &failure{kind: payload.ErrDenied, cause: err, message: "access denied",
@@ -78,7 +78,7 @@ func (c *Client) explainWrite(ctx context.Context, repo payload.Repo, err error)
 		return &failure{cause: err, message: repo.Host + " is full", hint: "free some of the storage of " + repo.Host + " or raise its quota, then run the command again"}
 	case status.Has(transport.NameInvalidErrorCode):
 		return invalidName(repo, err)
-	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
+	case wire.HasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
 		return &failure{kind: payload.ErrDenied, cause: err, message: "push to " + repo.String() + " denied",
 			hint: fmt.Sprintf("%s; on Harbor and Quay the project or organisation %q must exist first%s", c.credentialHint(ctx, repo, "push to"), project, depthHint(repo))}
 	case answered(err, http.StatusNotFound):

@@ -46,7 +46,7 @@ func (c *Client) putManifest(ctx context.Context, ref payload.Ref, d ocispec.Des
 		case lacksContent(err):
 			// Before v3.1, distribution can miss a blob for a moment while another push links it.
 			return wire.Retryable(err, 3)
-		case wire.IsFinal(err) || hasStatus(err, http.StatusUnauthorized, http.StatusTooManyRequests) || !mayHaveArrived(err):
+		case wire.IsFinal(err) || wire.HasStatus(err, http.StatusUnauthorized, http.StatusTooManyRequests) || !mayHaveArrived(err):
 			return err
 		}
 		// The reply may have been lost, and a registry with immutable tags refuses even the same manifest again.
@@ -145,7 +145,7 @@ func (c *Client) Delete(ctx context.Context, ref payload.Ref) error {
 		}
 		return &failure{kind: errors.ErrUnsupported, cause: err, message: ref.Repo.Host + " does not delete " + what,
 			hint: "turn deletion on in the registry (for distribution, storage.delete.enabled), or delete with its own tools"}
-	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusPreconditionFailed):
+	case wire.HasStatus(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusPreconditionFailed):
 		return &failure{kind: payload.ErrDenied, cause: err, message: "deletion denied",
 			hint: c.credentialHint(ctx, ref.Repo, "delete from") + "; an immutable tag cannot be deleted"}
 	}

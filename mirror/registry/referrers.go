@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -182,13 +182,7 @@ func (c *Client) extendFallback(ctx context.Context, tag payload.Ref, referrers 
 
 // without returns the descriptors of all that are not in some, each once.
 func without(all, some []ocispec.Descriptor) []ocispec.Descriptor {
-	seen := map[digest.Digest]bool{}
-	for _, d := range some {
-		seen[d.Digest] = true
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(d ocispec.Descriptor) bool {
-		repeated := seen[d.Digest]
-		seen[d.Digest] = true
-		return repeated
-	})
+	digestOf := func(d ocispec.Descriptor) digest.Digest { return d.Digest }
+	known := lists.Index(some, digestOf)
+	return lists.Filter(lists.Distinct(all, digestOf), func(d ocispec.Descriptor) bool { return known[d.Digest].Digest == "" })
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
@@ -213,11 +212,7 @@ func statusOf(err error) *wire.StatusError {
 	return &wire.StatusError{}
 }
 
-func hasStatus(err error, statuses ...int) bool {
-	return slices.Contains(statuses, statusOf(err).Status)
-}
-
 // answered is hasStatus for the registry's own answer. It is false for an answer of its token server.
 func answered(err error, statuses ...int) bool {
-	return hasStatus(err, statuses...) && !errors.As(err, new(*tokenError))
+	return wire.HasStatus(err, statuses...) && !errors.As(err, new(*tokenError))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -91,9 +92,7 @@ func versions(inv payload.Inventory) map[string][]*ImageVersion {
 	components := map[payload.Ref][]payload.Component{}
 	for _, release := range inv.Releases {
 		for _, c := range release.Components {
-			if !slices.Contains(components[c.Image], c) {
-				components[c.Image] = append(components[c.Image], c)
-			}
+			components[c.Image] = lists.AppendNew(components[c.Image], c)
 		}
 	}
 	groups := map[string][]*ImageVersion{}

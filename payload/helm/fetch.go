@@ -144,9 +144,7 @@ func chooseVersion(place string, versions []string, wanted string) (int, error) 
 	if exact := slices.Index(versions, wanted); exact >= 0 && wanted != "" {
 		return exact, nil
 	}
-	if wanted == "" {
-		wanted = "*"
-	}
+	wanted = cmp.Or(wanted, "*")
 	allowed, err := semver.NewConstraint(wanted)
 	if err != nil {
 		return 0, badInput(place, fmt.Errorf("%q is neither a version nor a range: %w", wanted, err), "")

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,9 +141,7 @@ func parseNamePattern(repo payload.Repo, slots []*slot, filler string) namePatte
 			return namePattern{}
 		}
 		name, _ := slots[index].nameAndVersion()
-		if name == "" {
-			name = filler
-		}
+		name = cmp.Or(name, filler)
 		literal, intact := strings.CutPrefix(f.literals[i+1], strings.ToLower(strings.TrimSuffix(name, "/")))
 		if !intact {
 			return namePattern{}
@@ -159,9 +158,7 @@ func (u *use) mayUse(one *slot) bool { return !one.guessed || !u.isJoined() }
 func (s *search) probeTags(ctx context.Context) {
 	mark := func(i int, one *slot) string {
 		tag, _, _ := strings.Cut(one.text, "@")
-		if tag == "" {
-			tag = "99.0.0"
-		}
+		tag = cmp.Or(tag, "99.0.0")
 		return tag + "-" + markerOf(i)
 	}
 	s.probe(ctx, s.candidates.tags, nil, mark, func(u *use, ref payload.Ref) {

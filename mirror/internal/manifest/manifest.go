@@ -4,9 +4,11 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"unique"
 
@@ -135,4 +137,14 @@ func ParseConfig(data []byte) Config {
 		return Config{}
 	}
 	return config
+}
+
+// ReadBlob returns a whole blob. The caller checks that its size fits in memory.
+func ReadBlob(ctx context.Context, from payload.Reader, repo payload.Repo, d ocispec.Descriptor) ([]byte, error) {
+	body, err := from.Blob(ctx, repo, d)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
 }

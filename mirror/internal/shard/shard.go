@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -77,11 +78,11 @@ func smallestShare(loads map[int]int64, count int) int {
 
 // orderBySharing returns each blob once, image by image, with the images sorted by their most shared blobs.
 func orderBySharing(images []payload.Image) []ocispec.Descriptor {
-	lists := make([][]ocispec.Descriptor, len(images))
+	perImage := make([][]ocispec.Descriptor, len(images))
 	users := map[digest.Digest]int{}
 	for i, img := range images {
 		for _, m := range img.Manifests {
-			lists[i] = append(lists[i], m.Blobs...)
+			perImage[i] = append(perImage[i], m.Blobs...)
 			for _, b := range m.Blobs {
 				users[b.Digest]++
 			}
@@ -90,14 +91,9 @@ func orderBySharing(images []payload.Image) []ocispec.Descriptor {
 	mostShared := func(a, b ocispec.Descriptor) int {
 		return cmp.Or(cmp.Compare(users[b.Digest], users[a.Digest]), cmp.Compare(a.Digest, b.Digest))
 	}
-	for _, list := range lists {
+	for _, list := range perImage {
 		slices.SortFunc(list, mostShared)
 	}
-	slices.SortFunc(lists, func(a, b []ocispec.Descriptor) int { return slices.CompareFunc(a, b, mostShared) })
-	seen := map[digest.Digest]bool{}
-	return slices.DeleteFunc(slices.Concat(lists...), func(b ocispec.Descriptor) bool {
-		repeated := seen[b.Digest]
-		seen[b.Digest] = true
-		return repeated
-	})
+	slices.SortFunc(perImage, func(a, b []ocispec.Descriptor) int { return slices.CompareFunc(a, b, mostShared) })
+	return lists.Distinct(slices.Concat(perImage...), func(b ocispec.Descriptor) digest.Digest { return b.Digest })
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/tarball"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -135,26 +136,18 @@ func expand(data []byte, limit int64) (map[string][]byte, error) {
 	}
 	members := map[string][]byte{}
 	// The outer bound is for extended headers, which the tar reader consumes without showing them.
-	archive := tar.NewReader(io.LimitReader(plain, 4*min(limit, maxOffset)))
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return members, nil
-		}
-		if err != nil {
-			return nil, err
-		}
+	err = tarball.Walk(io.LimitReader(plain, 4*min(limit, maxOffset)), func(header *tar.Header, content io.Reader) (err error) {
 		if header.Typeflag != tar.TypeReg {
-			return nil, fmt.Errorf("%q is not a regular file", header.Name)
+			return fmt.Errorf("%q is not a regular file", header.Name)
 		}
 		if header.Size > limit-cost(0) {
-			return nil, ErrTooLarge
+			return ErrTooLarge
 		}
 		limit -= cost(header.Size)
-		if members[header.Name], err = io.ReadAll(archive); err != nil {
-			return nil, err
-		}
-	}
+		members[header.Name], err = io.ReadAll(content)
+		return err
+	})
+	return members, err
 }
 
 // A Piece is a file to write.

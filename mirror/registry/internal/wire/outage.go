@@ -61,7 +61,8 @@ func failedHost(err error) (host string, ok bool) {
 	return "", false
 }
 
-func hasStatus(err error, statuses ...int) bool {
+// HasStatus reports whether err is a reply with one of these HTTP statuses.
+func HasStatus(err error, statuses ...int) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && slices.Contains(statuses, status.Status)
 }
@@ -111,13 +112,13 @@ func (t *Transport) isAway(ctx context.Context, p *peer, err error, previous tim
 	switch {
 	case brief:
 		return false
-	case hasStatus(err, http.StatusTooManyRequests):
+	case HasStatus(err, http.StatusTooManyRequests):
 		return true
 	case !known:
 		return false // A host that has never answered is more often misspelt than restarting.
 	case announced, isNetwork && !network.Connected:
 		return true
-	case many && hasStatus(err, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout):
+	case many && HasStatus(err, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout):
 		return true
 	}
 	return t.probe(ctx, p) != nil

@@ -143,7 +143,7 @@ func (a *Attempts) countStatus(err error, status *StatusError) error {
 	}
 	host := a.transport.peer(status.Host)
 	// A host that turns this request away while it serves others is busy, not broken.
-	if hasStatus(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) && a.failures > 0 && host.answeredSince(a.lastFailure) {
+	if HasStatus(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) && a.failures > 0 && host.answeredSince(a.lastFailure) {
 		a.rateLimited++
 		if a.rateLimited < maxRateLimited || (status.Status == http.StatusTooManyRequests && time.Since(a.firstFailure) < a.transport.config.Wait) {
 			return nil

@@ -3,6 +3,7 @@ package attached
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -44,10 +45,5 @@ func Classify(tag string, manifest, layer ocispec.Descriptor) (kind Kind, docume
 }
 
 func mentions(text string, words ...string) bool {
-	for _, word := range words {
-		if strings.Contains(text, word) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }

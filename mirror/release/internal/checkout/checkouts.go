@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -228,7 +229,4 @@ func gitCheckout(dir string) (git workTree) {
 	return git
 }
 
-func exists(name string) bool {
-	_, err := os.Stat(localPath(name))
-	return err == nil
-}
+func exists(name string) bool { return files.Exists(localPath(name)) }

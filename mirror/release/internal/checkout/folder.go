@@ -66,6 +66,12 @@ func (f Folder) Resolve(file string) (resolved string, isDir bool, err error) {
 	return relative(f.root, name), isDir, err
 }
 
+// Has reports whether there is a file or a folder at a path.
+func (f Folder) Has(file string) bool {
+	_, _, err := f.stat(file)
+	return err == nil
+}
+
 // IsDir reports whether there is a folder at dir.
 func (f Folder) IsDir(dir string) bool {
 	_, isDir, err := f.stat(dir)
@@ -145,6 +151,14 @@ func (f Folder) ReadAll(dir string) (files []payload.Document, err error) {
 // Contains reports whether name is dir or lies below it.
 func Contains(dir, name string) bool {
 	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// Locate returns where a path leads that is written in a file of the folder dir.
+func Locate(dir, file string) string {
+	if path.IsAbs(file) {
+		return file
+	}
+	return path.Join(dir, file)
 }
 
 // relative returns the path of name from dir, which contains it.

@@ -9,6 +9,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -53,16 +54,22 @@ func (a Artifact) choose(tags []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var best string
-	for _, tag := range tags {
-		if v := parseVersion(tag); v != nil && filter.MatchString(tag) && within.Check(v) && (best == "" || v.GreaterThan(parseVersion(best))) {
-			best = tag
-		}
-	}
+	best := Highest(lists.Filter(tags, filter.MatchString), within)
 	if best == "" {
 		return "", fmt.Errorf("%s: version %s %w among the %d tags", a.Repo, a.Range, payload.ErrNotFound, len(tags))
 	}
 	return best, nil
+}
+
+// Highest returns the tag of the highest version in a range, or "". It passes over tags such as "v1", which lack some
+// of the three numbers.
+func Highest(tags []string, within *semver.Constraints) (best string) {
+	for _, tag := range tags {
+		if v := parseVersion(tag); v != nil && within.Check(v) && (best == "" || v.GreaterThan(parseVersion(best))) {
+			best = tag
+		}
+	}
+	return best
 }
 
 // parseVersion returns nil for a text that is no version with all three numbers. A tag has "_" for "+".
@@ -77,9 +84,8 @@ func parseVersion(text string) *semver.Version {
 // VersionInRegistry returns what to ask of a registry in order to get the chart d, for which asked was asked.
 // A range stays if it can: Helm passes over the tags that start with "v" unless one is named exactly.
 func (d Download) VersionInRegistry(asked string) string {
-	exact := strings.ReplaceAll(d.Source.Tag, "_", "+")
-	if _, err := semver.NewVersion(asked); err == nil || strings.HasPrefix(exact, "v") {
-		return exact
+	if _, err := semver.NewVersion(asked); err == nil || strings.HasPrefix(d.Version(), "v") {
+		return d.Version()
 	}
 	return asked
 }

@@ -34,6 +34,9 @@ func (d Download) Image(kind payload.Kind, origin payload.Origin) payload.Image 
 	return img
 }
 
+// Version returns a chart's version. Its tag has "_" for "+".
+func (d Download) Version() string { return strings.ReplaceAll(d.Source.Tag, "_", "+") }
+
 // LocalPath returns HOST/PATH, for a copy of a file. It has no password, and never leads out of a folder.
 func (d Download) LocalPath() string {
 	_, address, _ := strings.Cut(d.Request, "://")
@@ -134,8 +137,7 @@ func (f *Fetcher) download(ctx context.Context, location string, isArchive bool)
 func parseAddress(location string) (*url.URL, error) {
 	address, err := url.Parse(location)
 	if err != nil || (address.Scheme != "https" && address.Scheme != "http") || address.Host == "" {
-		shown, _, _ := strings.Cut(payload.HidePasswords(location), "?")
-		return nil, fmt.Errorf("%q is not an http or https address", shown)
+		return nil, fmt.Errorf("%q is not an http or https address", Redacted(location))
 	}
 	return address, nil
 }
@@ -144,3 +146,13 @@ func parseAddress(location string) (*url.URL, error) {
 func public(address *url.URL) string {
 	return address.Scheme + "://" + address.Host + "/" + strings.TrimPrefix(address.Path, "/")
 }
+
+// Redacted returns an address for a message: with "***" for its credentials, and without its query. It need not be a
+// valid URL.
+func Redacted(address string) string {
+	redacted, _, _ := strings.Cut(payload.HidePasswords(address), "?")
+	return redacted
+}
+
+// WithoutSecrets is [Redacted] with nothing in the place of the credentials.
+func WithoutSecrets(address string) string { return strings.Replace(Redacted(address), "***@", "", 1) }

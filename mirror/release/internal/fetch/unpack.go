@@ -4,11 +4,12 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"path"
 
+	"github.com/relmirror/relmirror/mirror/internal/tarball"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -20,34 +21,19 @@ func (d Download) Unpack(limits payload.Limits) (files []payload.Document, err e
 	}
 	limit := limits.OrDefault().DecodedSize
 	bounded := &io.LimitedReader{R: unzipped, N: limit}
-	files, err = untar(tar.NewReader(bounded))
+	err = tarball.Walk(bounded, func(entry *tar.Header, content io.Reader) error {
+		if entry.Typeflag != tar.TypeReg {
+			return nil
+		}
+		data, err := io.ReadAll(content)
+		files = append(files, payload.Document{Path: path.Join("/", entry.Name)[1:], Data: data})
+		return err
+	})
 	switch {
 	case bounded.N == 0:
-		return nil, payload.Problem{
-			Severity: payload.BadInput, Code: payload.CodeLimit, Hint: "raise it with --max-decoded-size",
-			Message: fmt.Sprintf("%s unpacks to more than the limit of %d bytes", d.Request, limit),
-		}
+		return nil, report.OverLimit(fmt.Sprintf("%s unpacks to more than the limit of %d bytes", d.Request, limit), "raise it with --max-decoded-size")
 	case err != nil:
 		return nil, fmt.Errorf("unpacking %s: %w", d.Request, err)
 	}
 	return files, nil
-}
-
-func untar(entries *tar.Reader) (files []payload.Document, _ error) {
-	for {
-		entry, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if entry.Typeflag != tar.TypeReg {
-			continue
-		}
-		data, err := io.ReadAll(entries)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, payload.Document{Path: path.Join("/", entry.Name)[1:], Data: data})
-	}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -18,7 +17,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/mirror/internal/work"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/helm"
 )
@@ -141,20 +142,10 @@ func (u *upstream) artifact(ctx context.Context, registry payload.Reader, a Arti
 		return d, fmt.Errorf("%s: %w", d.Source, err)
 	}
 	if limit := u.Limits.OrDefault().FileSize; layer.Size > limit {
-		return d, payload.Problem{
-			Severity: payload.BadInput, Code: payload.CodeLimit, Hint: "raise it with --max-file-size",
-			Message: fmt.Sprintf("%s is larger than the limit of %d bytes", d.Source, limit),
-		}
+		return d, report.OverLimit(fmt.Sprintf("%s is larger than the limit of %d bytes", d.Source, limit), "raise it with --max-file-size")
 	}
 	d.Digest = root.Digest
-	d.Data, err = u.layers.Do(layer.Digest, func() ([]byte, error) {
-		blob, err := registry.Blob(ctx, d.Source.Repo, layer)
-		if err != nil {
-			return nil, err
-		}
-		defer blob.Close()
-		return io.ReadAll(blob)
-	})
+	d.Data, err = u.layers.Do(layer.Digest, func() ([]byte, error) { return manifest.ReadBlob(ctx, registry, d.Source.Repo, layer) })
 	return d, err
 }
 
@@ -173,11 +164,11 @@ func resolve(ctx context.Context, registry payload.Reader, a Artifact) (payload.
 
 func selectLayer(data []byte, mediaType string) (ocispec.Descriptor, error) {
 	const oldChartLayer = "application/tar+gzip" // before Helm 3.7
-	var manifest ocispec.Manifest
-	if err := json.Unmarshal(data, &manifest); err != nil {
+	var image ocispec.Manifest
+	if err := json.Unmarshal(data, &image); err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	for _, layer := range manifest.Layers {
+	for _, layer := range image.Layers {
 		if mediaType == "" || layer.MediaType == mediaType || (mediaType == ChartLayer && layer.MediaType == oldChartLayer) {
 			return layer, layer.Digest.Validate()
 		}

@@ -8,6 +8,7 @@ import (
 
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -116,20 +117,12 @@ func Plan(changes []Change) (edits []Edit, impossible []Change) {
 	for _, doc := range patched {
 		edits = append(edits, doc.patches.Append(doc.patch(patches[doc])).edits()...)
 	}
-	return distinct(edits), impossible
+	return lists.Distinct(edits, Edit.key), impossible
 }
+
+func (e Edit) key() string { return address(e.File, e.Path) + string(Of(e.Value).JSON()) }
 
 func (e Edit) appends() bool { return e.Path[len(e.Path)-1] == yamledit.Append }
-
-func distinct(edits []Edit) []Edit {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(edits, func(e Edit) bool {
-		key := address(e.File, e.Path) + string(Of(e.Value).JSON())
-		repeated := seen[key]
-		seen[key] = true
-		return repeated
-	})
-}
 
 // patch returns an entry of a Kustomize list of patches that makes the changes to d.
 func (d *document) patch(changes []Change) map[string]any {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -53,7 +54,7 @@ func (p *Pruner) Apply(ctx context.Context, first *Plan) (*Plan, error) {
 	// Only a refusal of the first deletion shows that the releases are still whole.
 	refused := ctx.Err() == nil && (errors.Is(err, ErrDeletionOff) || errors.Is(err, payload.ErrDenied))
 	if !refused || len(d.deleted) > 0 {
-		damaged = appendNew(damaged, plan.recordDigests()...)
+		damaged = lists.AppendNew(damaged, plan.recordDigests()...)
 	}
 	return nil, errors.Join(err, p.records.SuspendIntent(ctx, intent, damaged))
 }
@@ -79,7 +80,7 @@ func (plan *Plan) intent(name string) record.PruneIntent {
 		}
 	}
 	intent := record.NewPruneIntent(name)
-	intent.Records, intent.Deleting = appendNew(recordsOf(plan.unfinished), plan.recordDigests()...), slices.Collect(maps.Keys(deleting))
+	intent.Records, intent.Deleting = lists.AppendNew(recordsOf(plan.unfinished), plan.recordDigests()...), slices.Collect(maps.Keys(deleting))
 	return intent
 }
 

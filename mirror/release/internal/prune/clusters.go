@@ -5,6 +5,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -27,9 +28,9 @@ func usageOf(clusters []Cluster) usage {
 	for _, c := range clusters {
 		for _, ref := range c.Images {
 			if ref.Digest != "" {
-				u.byDigest[ref.Digest] = appendNew(u.byDigest[ref.Digest], c.Name)
+				u.byDigest[ref.Digest] = lists.AppendNew(u.byDigest[ref.Digest], c.Name)
 			} else {
-				u.byTag[ref] = appendNew(u.byTag[ref], c.Name)
+				u.byTag[ref] = lists.AppendNew(u.byTag[ref], c.Name)
 			}
 		}
 	}
@@ -41,7 +42,7 @@ func (u usage) in(lock *payload.Lock) map[payload.Ref][]string {
 	used := map[payload.Ref][]string{}
 	add := func(name payload.Ref, clusters []string) {
 		if len(clusters) > 0 {
-			used[name] = appendNew(used[name], clusters...)
+			used[name] = lists.AppendNew(used[name], clusters...)
 		}
 	}
 	for _, img := range record.Placed(lock) {
@@ -82,7 +83,7 @@ func (p Policy) usedRecords(records []*record.Record, expired map[*record.Record
 			}
 			for name, clusters := range u.in(r.Lock) {
 				if !safe[name] {
-					safe[name], needed[r] = true, appendNew(needed[r], clusters...)
+					safe[name], needed[r] = true, lists.AppendNew(needed[r], clusters...)
 				}
 			}
 			slices.Sort(needed[r])

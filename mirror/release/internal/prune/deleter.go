@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -24,10 +25,7 @@ type deleter struct {
 }
 
 func (d *deleter) run(ctx context.Context, plan *Plan) error {
-	intended := map[payload.Ref]bool{}
-	for _, ref := range d.intent.Deleting {
-		intended[ref] = true
-	}
+	intended := lists.Set(d.intent.Deleting)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for _, p := range plan.repos {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -33,21 +34,12 @@ func (graphs graphsByRepo) add(img record.PlacedImage) {
 		g.children[m.Digest] = m.Children
 	}
 	for _, a := range img.Attachments {
-		g.attachments[a.Subject] = appendNew(g.attachments[a.Subject], a.Manifests[0].Digest)
+		g.attachments[a.Subject] = lists.AppendNew(g.attachments[a.Subject], a.Manifests[0].Digest)
 		g.isAttachment[a.Manifests[0].Digest] = true
 	}
 	for _, ref := range record.Tags(img.Target) {
-		g.tags[ref.Tag] = appendNew(g.tags[ref.Tag], img.Target.Digest)
+		g.tags[ref.Tag] = lists.AppendNew(g.tags[ref.Tag], img.Target.Digest)
 	}
-}
-
-func appendNew[T comparable](list []T, more ...T) []T {
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
 }
 
 // reachable returns roots with all their children and attachments, each before those that it leads to.

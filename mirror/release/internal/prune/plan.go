@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
@@ -98,7 +99,7 @@ func unreadRecord(err error) error {
 
 func recordsOf(intents []record.PruneIntent) (records []digest.Digest) {
 	for _, intent := range intents {
-		records = appendNew(records, intent.Records...)
+		records = lists.AppendNew(records, intent.Records...)
 	}
 	return records
 }
@@ -209,12 +210,12 @@ func (plan *Plan) nameLosses(kept []*payload.Lock, deleted map[digest.Digest]boo
 		for _, release := range r.Lock.Content.Releases {
 			broken := slices.ContainsFunc(release.Components, func(c payload.Component) bool { return deleted[c.Image.Digest] })
 			if !stays[release.Digest] && (deleted[release.Digest] || broken) {
-				plan.OpenShift = appendNew(plan.OpenShift, release.Version)
+				plan.OpenShift = lists.AppendNew(plan.OpenShift, release.Version)
 			}
 		}
 		for _, img := range record.Placed(r.Lock) {
 			if img.Kind == payload.KindCatalog && deleted[img.Digest] {
-				plan.Catalogs = appendNew(plan.Catalogs, payload.Ref{Repo: img.Target.Repo, Tag: img.Source.Tag, Digest: img.Digest})
+				plan.Catalogs = lists.AppendNew(plan.Catalogs, payload.Ref{Repo: img.Target.Repo, Tag: img.Source.Tag, Digest: img.Digest})
 			}
 		}
 	}

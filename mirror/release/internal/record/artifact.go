@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"strconv"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/manifest"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -134,10 +134,5 @@ func readLayer(ctx context.Context, from payload.Reader, repo payload.Repo, d oc
 	if d.Digest.Validate() != nil || d.Size < 0 || d.Size > maxLayerSize {
 		return nil, fmt.Errorf("a damaged record: the layer %q has the size %d", d.Digest, d.Size)
 	}
-	body, err := from.Blob(ctx, repo, d)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	return io.ReadAll(body)
+	return manifest.ReadBlob(ctx, from, repo, d)
 }

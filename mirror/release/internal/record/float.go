@@ -9,6 +9,7 @@ import (
 
 	"github.com/relmirror/relmirror/mirror"
 	"github.com/relmirror/relmirror/mirror/internal/keeptag"
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -59,7 +60,7 @@ func (p *Publisher) CheckTags(ctx context.Context, images []payload.Image) error
 		}
 	}
 	// Some registries deny access to a repository that does not exist yet.
-	return errors.Join(filter(errs, func(err error) bool { return !errors.Is(err, payload.ErrDenied) })...)
+	return errors.Join(lists.Filter(errs, func(err error) bool { return !errors.Is(err, payload.ErrDenied) })...)
 }
 
 // checkImageFloat returns the tag's present digest, if it has one. Like any tag, it may only be moved off an image

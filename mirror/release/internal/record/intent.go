@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -58,7 +59,7 @@ func (s *Store) readIntents(ctx context.Context, tags []string) (intents []Prune
 	tried := map[string]bool{}
 	for {
 		anyGone := false
-		for _, tag := range filter(tags, func(tag string) bool { return isIntent(tag) && !tried[tag] }) {
+		for _, tag := range lists.Filter(tags, func(tag string) bool { return isIntent(tag) && !tried[tag] }) {
 			tried[tag] = true
 			switch intent, err := s.readIntent(ctx, tag); {
 			case err != nil && ignoreAbsent(err) == nil:

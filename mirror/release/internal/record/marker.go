@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -37,7 +38,7 @@ func CurrentTags(ctx context.Context, registry Registry, repo payload.Repo, wait
 	ctx, cancel := cleanUpContext(ctx)
 	defer cancel()
 	// All markers have one digest, so this also removes those that killed prunes have left.
-	if deleteErr := m.deleteManifest(ctx, m.stored.descriptor.Digest, append(filter(tags, isMarker), m.tag)...); err == nil {
+	if deleteErr := m.deleteManifest(ctx, m.stored.descriptor.Digest, append(lists.Filter(tags, isMarker), m.tag)...); err == nil {
 		err = deleteErr
 	}
 	return slices.DeleteFunc(tags, isMarker), err

@@ -3,8 +3,8 @@ package record
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -16,9 +16,7 @@ const openShiftKey = "io.relmirror.openshift"
 func OpenShiftVersions(lock *payload.Lock) []string {
 	versions := []string{}
 	for _, release := range lock.Content.Releases {
-		if !slices.Contains(versions, release.Version) {
-			versions = append(versions, release.Version)
-		}
+		versions = lists.AppendNew(versions, release.Version)
 	}
 	return versions
 }
@@ -41,5 +39,5 @@ func (r *Record) OpenShift() (versions []string) {
 
 // ReadOpenShift reads the locks of those records that do not tell their OpenShift versions otherwise.
 func (s *Store) ReadOpenShift(ctx context.Context, records []*Record) error {
-	return s.ReadLocks(ctx, filter(records, func(r *Record) bool { return r.OpenShift() == nil }))
+	return s.ReadLocks(ctx, lists.Filter(records, func(r *Record) bool { return r.OpenShift() == nil }))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -48,7 +49,7 @@ func (p *Publisher) checkNotPruned(ctx context.Context, lock *payload.Lock) erro
 // holdFailedRuns is for a sync without a version, which has no record to protect its images. A prune frees what a
 // failed run copied, so the sync marks as held the record of each such run that has one of its images.
 func (p *Publisher) holdFailedRuns(ctx context.Context, lock *payload.Lock, tags []string) error {
-	unpublished := filter(tags, func(tag string) bool {
+	unpublished := lists.Filter(tags, func(tag string) bool {
 		hex, ours := strings.CutPrefix(tag, stagedPrefix+tagOf(p.to.Owner, ""))
 		return ours && !slices.Contains(tags, retiredPrefix+hex) && !slices.Contains(tags, heldPrefix+hex) &&
 			!slices.ContainsFunc(p.earlier, func(r *Record) bool { return r.Digest().Encoded() == hex })

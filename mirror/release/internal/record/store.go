@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/internal/storeerr"
 	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
@@ -120,9 +121,9 @@ func (s *Store) readKnown(ctx context.Context, wanted func(tag string) bool) (Co
 	if err != nil {
 		return Contents{}, err
 	}
-	c, missing, err := s.read(ctx, filter(known, wanted))
+	c, missing, err := s.read(ctx, lists.Filter(known, wanted))
 	missing = intersect(missing, listed)
-	c.unopened = slices.Concat(missing, filter(listed, func(tag string) bool { return !isRecordName(tag) && !isStaged(tag) }))
+	c.unopened = slices.Concat(missing, lists.Filter(listed, func(tag string) bool { return !isRecordName(tag) && !isStaged(tag) }))
 	if len(missing) > 0 {
 		c.Warnings = payload.Problems{{
 			Severity: payload.Warning, Code: codeStaleList,
@@ -140,8 +141,8 @@ func (s *Store) read(ctx context.Context, tags []string) (c Contents, missing []
 	}
 	byStagedTag := map[string]*Record{}
 	// A staged tag contains its record's digest, so it is read last, and only if no other tag led to that record.
-	for _, batch := range [][]string{filter(tags, isRecordName), filter(tags, isStaged)} {
-		batch = filter(batch, func(tag string) bool { return byStagedTag[tag] == nil })
+	for _, batch := range [][]string{lists.Filter(tags, isRecordName), lists.Filter(tags, isStaged)} {
+		batch = lists.Filter(batch, func(tag string) bool { return byStagedTag[tag] == nil })
 		records, err := work.MapUntilError(ctx, batch, concurrency, s.open)
 		if err != nil {
 			return c, nil, err
@@ -174,12 +175,8 @@ func isRecordName(tag string) bool {
 	return !auxiliary && !isStaged(tag) && !isIntent(tag)
 }
 
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
 func intersect(a, b []string) []string {
-	return filter(a, func(tag string) bool { return slices.Contains(b, tag) })
+	return lists.Filter(a, func(tag string) bool { return slices.Contains(b, tag) })
 }
 
 // open returns the record that a tag names, or nil if there is no such tag.

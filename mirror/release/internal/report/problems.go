@@ -49,3 +49,8 @@ func UnreadableAt(place string, err error) payload.Problems {
 	}
 	return problems
 }
+
+// OverLimit is the problem of input that passes a limit. hint names the flag that raises it.
+func OverLimit(message, hint string) payload.Problem {
+	return payload.Problem{Severity: payload.BadInput, Code: payload.CodeLimit, Message: message, Hint: hint}
+}

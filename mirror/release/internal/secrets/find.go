@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/internal/tarball"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/scan"
@@ -55,15 +57,12 @@ func Find(ctx context.Context, sources *payload.Sources, limits payload.Limits) 
 
 // distinct keeps one place for each kind of secret in a file, and for each Secret.
 func distinct(places []payload.Origin) []payload.Origin {
-	seen := map[payload.Origin]bool{}
-	return slices.DeleteFunc(places, func(at payload.Origin) bool {
+	return lists.Distinct(places, func(at payload.Origin) payload.Origin {
 		key := payload.Origin{File: at.File, Why: at.Why}
 		if strings.HasPrefix(at.Object, "Secret") {
 			key.Object = at.Object
 		}
-		repeated := seen[key]
-		seen[key] = true
-		return repeated
+		return key
 	})
 }
 
@@ -95,23 +94,19 @@ func (u *unpacker) chart(dir string, archive []byte) (files []payload.Document, 
 	if err != nil {
 		return nil, err
 	}
-	for entries := tar.NewReader(unzipped); ; {
-		entry, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		} else if err != nil {
-			return nil, err
-		}
+	err = tarball.Walk(unzipped, func(entry *tar.Header, content io.Reader) error {
 		if u.remaining -= entry.Size; u.remaining < 0 {
-			return nil, errors.New("it unpacks to more than the limit: raise that with --max-decoded-size")
+			return errors.New("it unpacks to more than the limit: raise that with --max-decoded-size")
 		}
-		data, err := io.ReadAll(entries)
+		data, err := io.ReadAll(content)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		_, name, _ := strings.Cut(entry.Name, "/") // The first folder is the chart's own name.
 		files = append(files, u.file(path.Join(dir, name), data)...)
-	}
+		return nil
+	})
+	return files, err
 }
 
 func (u *unpacker) file(name string, data []byte) []payload.Document {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/files"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
@@ -14,7 +15,7 @@ import (
 
 // withoutPathConflicts leaves one file or chart for each path of the output, and reports the others.
 func withoutPathConflicts(y Yield) Yield {
-	consumed := setOf(y.Consumed)
+	consumed := lists.Set(y.Consumed)
 	y.Files = slices.DeleteFunc(y.Files, func(f File) bool { return consumed[f.InRepository] })
 	o := pathOwners{byPath: map[string]string{}}
 	y.Builds = slices.DeleteFunc(y.Builds, func(f File) bool { return !o.reserve(RenderedDir+f.Path, f.Name) })

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
@@ -65,6 +66,14 @@ func (m Mirror) RenameName(name string) (string, bool) {
 	repo, err := payload.ParseRepo(name)
 	target, renamed := m.RenameRepo(repo)
 	return target.String(), renamed && err == nil
+}
+
+// SetPlainHTTP returns the change, if one is needed, that makes a holder's flag say whether the mirror has no TLS.
+func (m Mirror) SetPlainHTTP(flag object.Value) []object.Change {
+	if flag.IsTrue() == m.PlainHTTP {
+		return nil
+	}
+	return flag.Set(m.PlainHTTP)
 }
 
 func (f *Following) join(more Following) {
@@ -157,8 +166,8 @@ func Assumed(at payload.Origin, message, hint string) payload.Problem {
 // that, and ok is false.
 func (y *Yield) Repository(env Env, at payload.Origin, r checkout.Request) (_ checkout.Folder, ok bool) {
 	folder, assumed, err := env.Checkouts.Repository(r)
-	url, _, _ := strings.Cut(payload.HidePasswords(r.URL), "?")
-	if url = strings.Replace(url, "***@", "", 1); r.Ref != "" {
+	url := fetch.WithoutSecrets(r.URL)
+	if r.Ref != "" {
 		url += "#" + r.Ref
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
@@ -220,15 +221,7 @@ func withoutOverridden(yields []Yield) Yield {
 			all.Covered = append(all.Covered, object.Span{Path: f.Path})
 		}
 	}
-	consumed := setOf(all.Consumed)
+	consumed := lists.Set(all.Consumed)
 	all.Manifests = slices.DeleteFunc(all.Manifests, func(m *object.Manifest) bool { return !m.Applied && (applied[m.File] || consumed[m.File]) })
 	return all
-}
-
-func setOf(names []string) map[string]bool {
-	set := make(map[string]bool, len(names))
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -27,11 +28,7 @@ func NewPins(lock *payload.Lock) *Pins {
 
 // ByName indexes images by their source.
 func ByName(images []payload.Image) map[payload.Ref]payload.Image {
-	index := make(map[payload.Ref]payload.Image, len(images))
-	for _, img := range images {
-		index[img.Source] = img
-	}
-	return index
+	return lists.Index(images, func(img payload.Image) payload.Ref { return img.Source })
 }
 
 // UpstreamDigest is what an image's tag meant upstream, before any trimming or filtering.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/payload"
@@ -31,10 +32,7 @@ type Repo struct {
 
 // Source returns the source that yields the files which the user named.
 func (r *Repo) Source() Known {
-	files := map[string]payload.Document{}
-	for _, f := range r.Files {
-		files[f.Path] = f
-	}
+	files := byPath(r.Files)
 	var known Known
 	for _, s := range r.Sources {
 		f := File{Document: files[s.File], InRepository: "/" + s.File, Root: "/" + s.Root}
@@ -90,11 +88,7 @@ func (r *Repo) encode(documents []payload.Document) []payload.Document {
 }
 
 func byPath(docs []payload.Document) map[string]payload.Document {
-	index := make(map[string]payload.Document, len(docs))
-	for _, doc := range docs {
-		index[doc.Path] = doc
-	}
-	return index
+	return lists.Index(docs, func(doc payload.Document) string { return doc.Path })
 }
 
 // StoredRepo returns what stored sources hold for following.

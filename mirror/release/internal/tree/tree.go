@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/mirror/release/internal/inventory"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
@@ -73,12 +74,7 @@ func changesOf(read source.Yield, to source.Mirror, values map[string][]byte) (c
 
 // distinct drops the repeats that come of several clusters sharing a file.
 func distinct(problems payload.Problems) payload.Problems {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(problems, func(p payload.Problem) bool {
-		repeated := seen[p.Error()]
-		seen[p.Error()] = true
-		return repeated
-	})
+	return lists.Distinct(problems, payload.Problem.Error)
 }
 
 // SharedCharts returns the names of the charts whose holder also installs another rendering, as a base does for two

@@ -1,6 +1,7 @@
 package find
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -91,9 +92,7 @@ func (w *walker) fill(s splice.Span, placeholder shape.Placeholder, sc scope, bu
 		return segments{written(s.Slice(placeholder.DefaultStart, placeholder.DefaultEnd))}
 	}
 	name := strings.TrimPrefix(placeholder.Name, ".")
-	if name == "" {
-		name = "NAME"
-	}
+	name = cmp.Or(name, "NAME")
 	return segments{{text: at.String(), at: at, unfilled: name}}
 }
 

@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"regexp"
@@ -118,9 +119,7 @@ func (s *Set) At(path []Step) (verdict payload.Rule, ok bool) {
 		if verdict.TagSuffixes == nil {
 			verdict.TagSuffixes = r.TagSuffixes
 		}
-		if verdict.Why == "" {
-			verdict.Why = r.Why
-		}
+		verdict.Why = cmp.Or(verdict.Why, r.Why)
 		verdict.TagOnly = verdict.TagOnly || r.TagOnly
 		verdict.NeedsTagSuffix = verdict.NeedsTagSuffix || r.NeedsTagSuffix
 		ok = true

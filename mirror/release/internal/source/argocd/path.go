@@ -28,7 +28,6 @@ func (r *reading) path(ctx context.Context, folder checkout.Folder, dir string) 
 	if err := r.addOverrides(folder, dir); err != nil {
 		return r.fail(err, "correct the file")
 	}
-	_, _, noChart := folder.Resolve(path.Join(dir, "Chart.yaml"))
 	switch has := func(tool string) bool { return r.spec.Get(tool).Exists() }; {
 	case has("plugin"):
 		return r.fail(errPlugin, renderedHint)
@@ -36,7 +35,7 @@ func (r *reading) path(ctx context.Context, folder checkout.Folder, dir string) 
 		return r.directory(folder, dir)
 	case has("kustomize"), !has("helm") && build.File(folder, dir) != "":
 		return r.kustomize(ctx, folder, dir)
-	case has("helm"), noChart == nil:
+	case has("helm"), folder.Has(path.Join(dir, "Chart.yaml")):
 		found, err := chart.InFolder(ctx, r.env, folder, dir)
 		if err != nil {
 			return r.fail(err, "")

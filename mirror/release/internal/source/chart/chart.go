@@ -82,8 +82,7 @@ func (s Source) place() string {
 	if files.Exists(s.Location) {
 		return s.Location
 	}
-	place, _, _ := strings.Cut(payload.HidePasswords(s.Location), "?")
-	return place
+	return fetch.Redacted(s.Location)
 }
 
 func (s Source) load(ctx context.Context, env source.Env, y *source.Yield) (payload.Chart, digest.Digest, error) {
@@ -120,7 +119,7 @@ func (s Source) fetch(ctx context.Context, env source.Env, y *source.Yield) (pay
 	if err != nil {
 		return payload.Chart{}, "", err
 	}
-	request := strings.Replace(s.place(), "***@", "", 1)
+	request := fetch.WithoutSecrets(s.Location)
 	var pin payload.Fetched
 	if env.Pins != nil {
 		pin, _ = fetch.Pin(env.Pins.Lock, request)

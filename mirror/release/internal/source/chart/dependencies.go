@@ -69,7 +69,7 @@ func (b builder) build(ctx context.Context, dir string, files []payload.Document
 		if err != nil {
 			return all, fmt.Errorf("%w %s: %w", errDependency, d.Name, err)
 		}
-		file := fmt.Sprintf("charts/%s-%s.tgz", path.Base(d.Name), strings.ReplaceAll(found.Source.Tag, "_", "+"))
+		file := fmt.Sprintf("charts/%s-%s.tgz", path.Base(d.Name), found.Version())
 		if !slices.ContainsFunc(all.archives, func(f payload.Document) bool { return f.Path == file }) { // Aliases may share a chart.
 			all.archives = append(all.archives, payload.Document{Path: file, Data: found.Data})
 		}
@@ -80,9 +80,7 @@ func (b builder) build(ctx context.Context, dir string, files []payload.Document
 
 func (b builder) get(ctx context.Context, dir string, d *helmchart.Dependency, lock *helmchart.Lock) (Package, error) {
 	if local, isLocal := strings.CutPrefix(d.Repository, "file://"); isLocal {
-		if !path.IsAbs(local) {
-			local = path.Join(dir, local)
-		}
+		local = checkout.Locate(dir, local)
 		b.parents = append(slices.Clip(b.parents), b.folder.Name(dir))
 		if slices.Contains(b.parents, b.folder.Name(local)) && (b.folder.Name(local) != "" || len(b.parents) > maxNesting) {
 			return Package{}, errors.New("it depends on itself")

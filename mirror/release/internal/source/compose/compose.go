@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
@@ -38,10 +40,7 @@ type project struct {
 }
 
 func projects(read source.Yield) (all []source.Source) {
-	sources := map[string]source.File{}
-	for _, f := range read.Files {
-		sources[f.InRepository] = f
-	}
+	sources := lists.Index(read.Files, func(f source.File) string { return f.InRepository })
 	for _, f := range read.Files {
 		if !composeFile.MatchString(path.Base(f.InRepository)) {
 			continue
@@ -134,7 +133,7 @@ func (r *reading) include(entry object.Value, dir string) {
 	paths := func(v object.Value) (names []string) {
 		for _, file := range append(v.Strings(), v.String()) {
 			if file != "" {
-				names = append(names, from(dir, file))
+				names = append(names, checkout.Locate(dir, file))
 			}
 		}
 		return names
@@ -150,13 +149,6 @@ func (r *reading) include(entry object.Value, dir string) {
 	}
 	included.envFiles = append(slices.DeleteFunc(included.envFiles, func(file string) bool { return slices.Contains(r.envFiles, file) }), r.envFiles...)
 	r.Further = append(r.Further, included)
-}
-
-func from(dir, file string) string {
-	if path.IsAbs(file) {
-		return file
-	}
-	return path.Join(dir, file)
 }
 
 // variables reads the environment files. They may hold secrets, so they are read only if an image needs them.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 )
@@ -71,5 +72,5 @@ func (r *reading) extended(doc, extends object.Value, depth int) (object.Value, 
 	if !file.Exists() {
 		return doc, nil
 	}
-	return r.parse(from(path.Dir(file.Origin().File), file.String()))
+	return r.parse(checkout.Locate(path.Dir(file.Origin().File), file.String()))
 }

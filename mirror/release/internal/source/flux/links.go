@@ -41,15 +41,14 @@ func linksOf(f *source.Finder, from object.Object, refs object.Value) (links []l
 
 func linkOf(f *source.Finder, from object.Object, ref object.Value) link {
 	l := link{ref: ref, kind: ref.Get("kind").String(), namespace: cmp.Or(ref.Get("namespace").String(), from.Namespace), name: ref.Get("name").String()}
-	named := func(o object.Object) bool { return o.Name == l.name }
 	switch {
 	case l.kind == "ConfigMap" || l.kind == "Secret":
-		l.target = f.Nearest(from, l.namespace, f.All("", l.kind), named)
+		l.target = f.Named(from, "", l.kind, l.namespace, l.name)
 	case l.kind == "ExternalArtifact" && from.Kind != "ArtifactGenerator":
 		l.target = f.Nearest(from, l.namespace, f.All(generatorGroup, "ArtifactGenerator"), func(o object.Object) bool { return generated(o, l.name).Exists() })
 		l.further = linksOf(f, l.target, l.target.Get("spec", "sources"))
 	default:
-		l.target = f.Nearest(from, l.namespace, f.All(sourceGroup, l.kind), named)
+		l.target = f.Named(from, sourceGroup, l.kind, l.namespace, l.name)
 		if l.kind == "HelmChart" && from.Kind == "HelmRelease" {
 			l.further = []link{linkOf(f, l.target, l.target.Get("spec", "sourceRef"))}
 		}

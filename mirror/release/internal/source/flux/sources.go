@@ -124,10 +124,7 @@ func (r *reading) ociLayer(ctx context.Context, repository object.Object) (d fet
 
 // pointAt returns the changes that give a HelmRepository or an OCIRepository an address in the mirror.
 func pointAt(spec object.Value, url string, to source.Mirror) []object.Change {
-	changes := spec.Get("url").Set(url)
-	if insecure := spec.Get("insecure"); insecure.IsTrue() != to.PlainHTTP {
-		changes = append(changes, insecure.Set(to.PlainHTTP)...)
-	}
+	changes := append(spec.Get("url").Set(url), to.SetPlainHTTP(spec.Get("insecure"))...)
 	if provider := spec.Get("provider"); provider.Exists() { // A cloud's login is for that cloud's registry.
 		changes = append(changes, provider.Set("generic")...)
 	}

@@ -180,12 +180,7 @@ func (s *state) get(keys ...string) object.Value {
 	return object.Value{}
 }
 
-func (s *state) path(file string) string {
-	if path.IsAbs(file) {
-		return file
-	}
-	return path.Join(s.dir, file)
-}
+func (s *state) path(file string) string { return checkout.Locate(s.dir, file) }
 
 // glob returns the files that a path or a pattern names. The error for none wraps [fs.ErrNotExist].
 func (s *state) glob(written string) (files []string, err error) {

@@ -107,7 +107,7 @@ func (r release) inFolder(ctx context.Context, env source.Env, address string, y
 	if errors.Is(err, fs.ErrNotExist) {
 		return chart.Package{}, fmt.Errorf("its chart %s is not a local folder, and the helmfile has no repository for it", address)
 	}
-	if _, _, err := r.folder.Resolve(path.Join(r.path(address), "Chart.yaml")); isDir && err != nil {
+	if isDir && !r.folder.Has(path.Join(r.path(address), "Chart.yaml")) {
 		return chart.Package{}, fmt.Errorf("%s has no Chart.yaml, so Helmfile makes a chart of it; %s", address, templateHint)
 	}
 	found, err := chart.InFolder(ctx, env, r.folder, r.path(address))
@@ -137,14 +137,7 @@ func (r release) atAddress(ctx context.Context, env source.Env, address string, 
 }
 
 func (r release) byAddress(at chart.Address, to source.Mirror) []object.Change {
-	return append(r.spec.Get("chart").Set(at.Repository+"/"+at.Name), plainHTTP(r.spec, to)...)
-}
-
-func plainHTTP(holder object.Value, to source.Mirror) []object.Change {
-	if holder.Get("plainHttp").IsTrue() == to.PlainHTTP {
-		return nil
-	}
-	return holder.Get("plainHttp").Set(to.PlainHTTP)
+	return append(r.spec.Get("chart").Set(at.Repository+"/"+at.Name), to.SetPlainHTTP(r.spec.Get("plainHttp"))...)
 }
 
 // inRepository fetches a chart of one of the helmfile's repositories. In a registry, its name may have a path.
@@ -168,14 +161,14 @@ func (r release) inRepository(ctx context.Context, env source.Env, repository ob
 		if !fits || at.Name != path.Base(name) {
 			return r.byAddress(at, to)
 		}
-		return slices.Concat(repository.Get("url").Set(registry), repository.Get("oci").Set(true), plainHTTP(r.spec, to))
+		return slices.Concat(repository.Get("url").Set(registry), repository.Get("oci").Set(true), to.SetPlainHTTP(r.spec.Get("plainHttp")))
 	})
 	return found, nil
 }
 
 // point adds the editor. It also fixes the version, since Helmfile takes no range for a chart in a registry.
 func (r release) point(found chart.Package, y *source.Yield, changes func(chart.Address, source.Mirror) []object.Change) {
-	exact := strings.ReplaceAll(found.Source.Tag, "_", "+")
+	exact := found.Version()
 	y.Editors = append(y.Editors, found.PointAddressAtMirror(r.spec.Get("chart"), object.Of(exact), func(at chart.Address, to source.Mirror) []object.Change {
 		return append(changes(at, to), r.spec.Get("version").Set(exact)...)
 	}))

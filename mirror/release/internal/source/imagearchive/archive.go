@@ -16,6 +16,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -85,10 +86,8 @@ func (a *Archive) readSmall(name string, file *io.SectionReader) ([]byte, error)
 	case file == nil:
 		return nil, fmt.Errorf("%w %s", errLacks, name)
 	case file.Size() > a.manifestLimit:
-		return nil, payload.Problem{
-			Severity: payload.BadInput, Code: payload.CodeLimit, Hint: "raise the limit with --max-manifest-size",
-			Message: fmt.Sprintf("%s is %d bytes, over the limit of %d for a manifest", name, file.Size(), a.manifestLimit),
-		}
+		return nil, report.OverLimit(fmt.Sprintf("%s is %d bytes, over the limit of %d for a manifest", name, file.Size(), a.manifestLimit),
+			"raise the limit with --max-manifest-size")
 	}
 	return io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -56,10 +55,7 @@ func (a *Archive) Only(name payload.Ref) (payload.Artifact, error) {
 	image := newArtifact(name, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageIndex, Digest: digest.FromBytes(body), Size: int64(len(body))})
 	image.Content[image.Root.Digest] = body
 	for _, root := range a.roots {
-		platform, unread := a.Artifact(name, root)
-		maps.Copy(image.Content, platform.Content)
-		maps.Copy(image.Large, platform.Large)
-		err = errors.Join(err, unread)
+		err = errors.Join(err, a.collect(&image, root.Digest))
 	}
 	return image, err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
@@ -20,7 +21,7 @@ func (u URL) Key() string { return string(u) }
 
 // Read implements [source.Source].
 func (u URL) Read(ctx context.Context, env source.Env) (y source.Yield, _ error) {
-	place, _, _ := strings.Cut(payload.HidePasswords(string(u)), "?")
+	place := fetch.Redacted(string(u))
 	d, err := env.Fetch.File(ctx, string(u))
 	if err != nil {
 		return y, report.UnreadableAt(place, err)

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -17,7 +16,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/internal/manifest"
+	"github.com/relmirror/relmirror/mirror/internal/tarball"
 	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -76,7 +77,7 @@ func (c *content) files(ctx context.Context, layer ocispec.Descriptor, plain str
 	collected := collector{left: c.limit}
 	const tarMagicEnd = 262
 	if head, _ := stream.Peek(tarMagicEnd); bytes.HasSuffix(head, []byte("ustar")) {
-		err = collected.addArchive(tar.NewReader(stream), wanted)
+		err = collected.addArchive(stream, wanted)
 	} else if wanted(plain) {
 		err = collected.add(plain, stream)
 	}
@@ -92,29 +93,19 @@ type collector struct {
 	left  int64
 }
 
-func (c *collector) addArchive(archive *tar.Reader, wanted func(string) bool) error {
-	for {
-		entry, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+func (c *collector) addArchive(archive io.Reader, wanted func(string) bool) error {
+	return tarball.Walk(archive, func(entry *tar.Header, content io.Reader) error {
 		if name := path.Clean("/" + entry.Name)[1:]; entry.Typeflag == tar.TypeReg && wanted(name) {
-			if err := c.add(name, archive); err != nil {
-				return err
-			}
+			return c.add(name, content)
 		}
-	}
+		return nil
+	})
 }
 
 func (c *collector) add(name string, file io.Reader) error {
 	data, err := io.ReadAll(io.LimitReader(file, c.left+1))
 	if c.left -= int64(len(data)); c.left < 0 {
-		return payload.Problem{
-			Severity: payload.BadInput, Code: payload.CodeLimit, Hint: "raise the limit with --max-file-size",
-			Message: fmt.Sprintf("with %s, the package's files are larger than the limit", name),
-		}
+		return report.OverLimit(fmt.Sprintf("with %s, the package's files are larger than the limit", name), "raise the limit with --max-file-size")
 	}
 	c.files = append(c.files, payload.Document{Path: name, Data: data})
 	return err

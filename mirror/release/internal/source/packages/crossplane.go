@@ -13,6 +13,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/release/internal/fetch"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/mirror/release/internal/yamledit"
 	"github.com/relmirror/relmirror/payload"
@@ -150,14 +152,7 @@ func (p pkg) chooseVersion(ctx context.Context, env source.Env, repo payload.Rep
 	return payload.Ref{}, fmt.Errorf("none of the %d tags of %s is in that range", len(tags), repo)
 }
 
-// highest passes over tags such as "v1", which lack some of the three numbers.
-func highest(tags []string, within *semver.Constraints) (best string) {
-	var newest *semver.Version
-	for _, tag := range tags {
-		v, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
-		if err == nil && within.Check(v) && (newest == nil || v.GreaterThan(newest)) {
-			best, newest = tag, v
-		}
-	}
-	return best
+// highest passes over the tags with "_", which only Helm takes for the "+" of a version.
+func highest(tags []string, within *semver.Constraints) string {
+	return fetch.Highest(lists.Filter(tags, func(tag string) bool { return !strings.Contains(tag, "_") }), within)
 }

@@ -39,11 +39,7 @@ func (d *deployment) folder() checkout.Folder { return d.env.Checkouts.Around(d.
 
 // has reports whether there is a file or a folder at a path from the bundle's folder.
 func (d *deployment) has(elements ...string) bool {
-	if d.bundle.dir == "" {
-		return false
-	}
-	_, _, err := d.folder().Resolve(path.Join(d.bundle.dir, path.Join(elements...)))
-	return err == nil
+	return d.bundle.dir != "" && d.folder().Has(path.Join(d.bundle.dir, path.Join(elements...)))
 }
 
 // follow installs the chart, builds the kustomization, or builds it with the chart's output as a resource. A bundle

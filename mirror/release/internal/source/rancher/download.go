@@ -33,7 +33,7 @@ func download(ctx context.Context, env source.Env, y *source.Yield, spec object.
 	y.Kept = append(append(y.Kept, repo.Places()...), address.Places()...)
 	asked := version
 	if namesVersion.MatchString(address.String()) {
-		asked = object.Of(strings.ReplaceAll(d.Source.Tag, "_", "+")) // The address says which, and the new one does not.
+		asked = object.Of(d.Version()) // The address says which, and the new one does not.
 	}
 	y.Editors = append(y.Editors, found.PointAddressAtMirror(address, asked, func(at chart.Address, to source.Mirror) []object.Change {
 		changes := append(address.Set(at.Repository+"/"+at.Name), more(to)...)

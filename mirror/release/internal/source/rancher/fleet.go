@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
@@ -44,15 +45,10 @@ func bundles(read source.Yield) []source.Source {
 			files[m.File] = m.Data
 		}
 	}
-	var names []string
-	for name := range files {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if slices.Contains(fleetFiles, path.Base(name)) {
-			names = append(names, name)
+			sources = append(sources, bundlesIn(finder, name, files[name])...)
 		}
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		sources = append(sources, bundlesIn(finder, name, files[name])...)
 	}
 	return sources
 }

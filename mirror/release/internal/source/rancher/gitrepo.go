@@ -106,8 +106,7 @@ func fleetFileIn(folder checkout.Folder, dir string) (payload.Document, error) {
 // isPlain reports whether a bundle is manifests that neither Helm nor Kustomize reads.
 func isPlain(folder checkout.Folder, dir string, fleetFile []byte) bool {
 	docs, err := object.Parse("", fleetFile)
-	_, _, noChart := folder.Resolve(path.Join(dir, "Chart.yaml"))
-	if err != nil || noChart == nil || build.File(folder, dir) != "" {
+	if err != nil || folder.Has(path.Join(dir, "Chart.yaml")) || build.File(folder, dir) != "" {
 		return false
 	}
 	return !slices.ContainsFunc(append(docs[0].Get("targetCustomizations").Items(), docs[0]), func(options object.Value) bool {

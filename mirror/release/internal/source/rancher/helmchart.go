@@ -117,12 +117,7 @@ func (h helmChart) load(ctx context.Context, env source.Env, y *source.Yield) (c
 		}
 		return found, nil
 	}
-	return download(ctx, env, y, spec, func(to source.Mirror) []object.Change {
-		if plain := spec.Get("plainHTTP"); plain.IsTrue() != to.PlainHTTP {
-			return plain.Set(to.PlainHTTP)
-		}
-		return nil
-	})
+	return download(ctx, env, y, spec, func(to source.Mirror) []object.Change { return to.SetPlainHTTP(spec.Get("plainHTTP")) })
 }
 
 // addValues adds the layers in the order of helm-controller: the HelmChart's files, the HelmChartConfig's, and set.
