@@ -7,6 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/relmirror/relmirror/mirror/internal/lists"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -68,12 +69,8 @@ func (r *relocated) Prepare(ctx context.Context, repos []payload.Repo, write boo
 // distinct returns the keys of items, each once, in order.
 func distinct[T any, K comparable](items []T, key func(T) K) []K {
 	var keys []K
-	seen := map[K]bool{}
-	for _, item := range items {
-		if k := key(item); !seen[k] {
-			seen[k] = true
-			keys = append(keys, k)
-		}
+	for _, item := range lists.Distinct(items, key) {
+		keys = append(keys, key(item))
 	}
 	return keys
 }

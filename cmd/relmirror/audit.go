@@ -56,7 +56,7 @@ audit changes nothing in the cluster, and does not read its Secrets.`,
 						return nil, config.Usagef("-o name prints the images that a mirror lacks, and no mirror was named: add --to HOST[/PATH] or --lock LOCK")
 					}
 					opts.Env, opts.Paths, opts.Cluster, opts.Options, opts.Helm = env, config.Strings(s.Sources), s.Cluster, s.Options, s.Helm.Options()
-					opts.Target, opts.Lock = s.Target(), release.Lock(s.Lock)
+					opts.Target, opts.Lock = s.Naming, release.Lock(s.Lock)
 					return release.Audit(ctx, opts)
 				},
 				print:   a.printAudit,

@@ -25,7 +25,7 @@ places in the mirror, because a node can be sent to only one of them.`,
 		Run: func(cmd *cobra.Command, args []string) {
 			runTask(a, cmd, task[release.ConfigureResult]{
 				do: func(ctx context.Context, env release.Env) (*release.ConfigureResult, error) {
-					opts.Env, opts.Target, opts.Waive = env, a.settings.Target(), a.settings.Waive
+					opts.Env, opts.Target, opts.Waive = env, a.settings.Naming, a.settings.Waive
 					for _, name := range args {
 						opts.Locks = append(opts.Locks, release.Lock(name))
 					}

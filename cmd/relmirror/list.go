@@ -42,7 +42,7 @@ catalog. Without --catalog, --channel lists the OpenShift versions in a channel.
 					if opts.Input, err = a.settings.Input(a.media); err != nil {
 						return nil, err
 					}
-					opts.Env, opts.Target = env, a.settings.Target()
+					opts.Env, opts.Target = env, a.settings.Naming
 					return release.Find(ctx, opts)
 				},
 				print: func(w io.Writer, inv *payload.Inventory) {

@@ -32,7 +32,7 @@ last sync, to see what a new sync would change.`,
 					if err != nil {
 						return nil, err
 					}
-					lock, err := release.Resolve(ctx, release.ResolveOptions{Env: env, Input: input, Target: a.settings.Target()})
+					lock, err := release.Resolve(ctx, release.ResolveOptions{Env: env, Input: input, Target: a.settings.Naming})
 					if err == nil {
 						encoded, err = lock.Encode()
 					}

@@ -41,7 +41,7 @@ the same command again to continue.`,
 					if opts.Input, err = a.settings.Input(a.media); err != nil {
 						return nil, err
 					}
-					opts.Env, opts.Target = env, a.settings.Target()
+					opts.Env, opts.Target = env, a.settings.Naming
 					opts.VolumeSize = cmp.Or(opts.VolumeSize, int64(a.settings.VolumeSize))
 					return release.Pack(ctx, opts)
 				},

@@ -43,7 +43,7 @@ with --protect-cluster, and the records that it needs are kept.`,
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.PruneResult]{
 				do: func(ctx context.Context, env release.Env) (*release.PruneResult, error) {
-					opts.Env, opts.Target = env, a.settings.Target()
+					opts.Env, opts.Target = env, a.settings.Naming
 					opts.ProtectClusters, opts.Waive = a.settings.Kubernetes.ProtectClusters, a.settings.Waive
 					return release.Prune(ctx, opts)
 				},

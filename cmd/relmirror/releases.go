@@ -33,7 +33,7 @@ listing. It copies nothing, and does not change the tags that images came with.`
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.RecordsResult]{
 				do: func(ctx context.Context, env release.Env) (*release.RecordsResult, error) {
-					opts.Env, opts.Target = env, a.settings.Target()
+					opts.Env, opts.Target = env, a.settings.Naming
 					return release.Records(ctx, opts)
 				},
 				print: a.printReleases,

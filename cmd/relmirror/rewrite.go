@@ -50,7 +50,7 @@ the tag and digest that it has.`,
 					if err != nil {
 						return nil, err
 					}
-					result, err := release.Rewrite(ctx, release.RewriteOptions{Env: env, Input: input, Target: a.settings.Target(), Out: string(a.settings.Out)})
+					result, err := release.Rewrite(ctx, release.RewriteOptions{Env: env, Input: input, Target: a.settings.Naming, Out: string(a.settings.Out)})
 					return newRewriteReport(result), err
 				},
 				// The writer is buffered, and reports its error when it is flushed.

@@ -36,7 +36,7 @@ you give one with --tls-cert. Ctrl-C lets running pulls finish, and exits 0.`,
 					s := a.settings
 					opts.Env, opts.Media, opts.Options, opts.Helm = env, a.media, s.Options, s.Helm.Options()
 					opts.HelmFor = s.ChartOptions()
-					opts.Target, opts.Out = s.Target(), string(s.Out)
+					opts.Target, opts.Out = s.Naming, string(s.Out)
 					opts.Ready = func(served release.ServeResult) { a.sayServing(served, opts.Out) }
 					return release.Serve(ctx, opts)
 				},

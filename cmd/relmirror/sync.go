@@ -50,7 +50,7 @@ same command again to continue.`,
 					if opts.Input, err = s.Input(a.media); err != nil {
 						return nil, err
 					}
-					opts.Env, opts.Target, opts.Out, opts.OverwriteTags = env, s.Target(), string(s.Out), s.OverwriteTags
+					opts.Env, opts.Target, opts.Out, opts.OverwriteTags = env, s.Naming, string(s.Out), s.OverwriteTags
 					opts.Publish.Floats, opts.Publish.IncludeSecrets = s.Float, s.IncludeSecrets
 					return release.Sync(ctx, opts)
 				},

@@ -31,7 +31,7 @@ Add --media-key to check who packed it, and --strict to find added files.`,
 		Run: func(cmd *cobra.Command, _ []string) {
 			runTask(a, cmd, task[release.VerifyResult]{
 				do: func(ctx context.Context, env release.Env) (*release.VerifyResult, error) {
-					opts.Env, opts.Lock, opts.Target, opts.Media = env, release.Lock(a.settings.Lock), a.settings.Target(), a.media
+					opts.Env, opts.Lock, opts.Target, opts.Media = env, release.Lock(a.settings.Lock), a.settings.Naming, a.media
 					return release.Verify(ctx, opts)
 				},
 				print:   a.printAffected,

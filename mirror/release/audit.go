@@ -180,7 +180,7 @@ func (o AuditOptions) readFiles(ctx context.Context, env source.Env, comparison 
 		return err
 	}
 	if charts+manifests.Charts == 0 && rep.Worst() < payload.Failure {
-		warnOfUnusedHelm(env.Sites, nil, rep)
+		warnOfUnusedHelm(env.Overrides, nil, rep)
 	}
 	if len(against) > 0 {
 		for _, object := range manifests.Objects(rep) {

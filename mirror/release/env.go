@@ -165,6 +165,6 @@ func (s *session) sourceEnv(in Input, to payload.Mirror, keyFiles ...string) sou
 		Previous:   func() []payload.Image { return nil },
 		CloseLater: func(c io.Closer) { s.onEnd(func() { c.Close() }) },
 	}
-	sources.Sites = in.sites(sources)
+	sources.Overrides = in.overrides(sources)
 	return sources
 }

@@ -61,14 +61,14 @@ func (in Input) valuesFiles() []string {
 	return names
 }
 
-// sites reads the Helm options, in the order in which they apply.
-func (in Input) sites(env source.Env) (sites []source.Site) {
+// overrides reads the Helm options, in the order in which they apply.
+func (in Input) overrides(env source.Env) (overrides []source.Override) {
 	for _, h := range append(slices.Clip(in.HelmFor), HelmFor{Options: in.Helm}) {
 		if opts := source.HelmOptions(h.Options); !opts.IsZero() {
-			sites = append(sites, env.ReadSite(h.Name, opts))
+			overrides = append(overrides, env.ReadOverride(h.Name, opts))
 		}
 	}
-	return sites
+	return overrides
 }
 
 // A Loader is a way to load a release: [Sources], [Lock], [Replica] or [Media].
@@ -97,22 +97,22 @@ func gather(ctx context.Context, env source.Env, rep *report.Report, roots ...so
 	rep.UseNames(gathered.Names())
 	rep.Add(gathered.Problems...)
 	if gathered.Problems.Worst() < payload.Failure {
-		warnOfUnusedHelm(env.Sites, gathered.Charts, rep)
+		warnOfUnusedHelm(env.Overrides, gathered.Charts, rep)
 	}
 	scanned, err := inventory.Scan(ctx, gathered, env.Scan(), rep)
 	return gathered, scanned, err
 }
 
-func warnOfUnusedHelm(sites []source.Site, charts []source.Chart, rep *report.Report) {
-	for _, site := range sites {
+func warnOfUnusedHelm(overrides []source.Override, charts []source.Chart, rep *report.Report) {
+	for _, override := range overrides {
 		switch {
 		case len(charts) == 0:
 			rep.Add(report.Unused("Helm options were given, but no source is a chart", ""))
 			return
-		case !slices.ContainsFunc(charts, func(c source.Chart) bool { return site.Selects(c.Selectors) }):
+		case !slices.ContainsFunc(charts, func(c source.Chart) bool { return override.Selects(c.Selectors) }):
 			names := convert(charts, func(c source.Chart) string { return c.Selectors[0] })
 			slices.Sort(names)
-			rep.Add(report.Unused(fmt.Sprintf("Helm options were given for %s, but the release has no chart of that name", site.Chart),
+			rep.Add(report.Unused(fmt.Sprintf("Helm options were given for %s, but the release has no chart of that name", override.Chart),
 				"its charts are "+strings.Join(slices.Compact(names), ", ")))
 		}
 	}

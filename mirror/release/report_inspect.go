@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -211,10 +210,5 @@ func (in *inspector) blob(ctx context.Context, img payload.Image, d ocispec.Desc
 		return nil, img.Problem(payload.BadInput, payload.CodeLimit,
 			fmt.Sprintf("%s has %d bytes, and the limit is %d", d.Digest, d.Size, in.limit), "raise the limit with --max-file-size")
 	}
-	body, err := in.content.Blob(ctx, img.Source.Repo, d)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	return io.ReadAll(body)
+	return manifest.ReadBlob(ctx, in.content, img.Source.Repo, d)
 }

@@ -114,8 +114,8 @@ func loadSignatureCheck(ctx context.Context, s *session, in Input, storedRoot []
 	var verifier *keyless.Verifier
 	for _, rule := range in.signatureRules() {
 		if err := errors.Join(append(convert(rule.Identities, Identity.Validate), rule.Validate())...); err != nil {
-			return c, payload.AsProblems(payload.Problem{Severity: payload.BadInput, Code: report.CodeUsage, Message: err.Error(),
-				Hint: "as flags, they are --certificate-oidc-issuer, and --certificate-identity or --certificate-identity-regexp"}, payload.BadInput, report.CodeUsage)
+			return c, payload.Problem{Severity: payload.BadInput, Code: report.CodeUsage, Message: err.Error(),
+				Hint: "as flags, they are --certificate-oidc-issuer, and --certificate-identity or --certificate-identity-regexp"}
 		}
 		keys, err := files.ParseAll("--verify-key", rule.Keys, mirror.ParseKey)
 		if err == nil && len(rule.Identities) > 0 && verifier == nil {

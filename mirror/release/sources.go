@@ -178,8 +178,8 @@ func (src Sources) read(ctx context.Context, s *session, env source.Env) (rel in
 // insideImages returns the sources that look into the images which the other sources name.
 func (src Sources) insideImages(gathered source.Yield, scanned inventory.Scanned, env source.Env) []source.Source {
 	sources := packages.In(scanned.InText)
-	unasked := len(scanned.Unaccounted) > 0 && (src.searches() || env.Resolves && !src.NoDeep)
-	if !src.searches() && !unasked {
+	hasUnknownOperands := len(scanned.Unaccounted) > 0 && env.Resolves && !src.NoDeep
+	if !src.searches() && !hasUnknownOperands {
 		return sources
 	}
 	return append(sources, deep.Search{

@@ -29,9 +29,6 @@ func (s Settings) Env() release.Env {
 	return env
 }
 
-// Target returns the mirror of the settings.
-func (s Settings) Target() release.Target { return s.Naming }
-
 // Options returns the options as package release takes them.
 func (h HelmOptions) Options() release.HelmOptions {
 	return release.HelmOptions{

@@ -135,7 +135,7 @@ func (f *Folder) Write(ctx context.Context, docs []payload.Document, rep *report
 		return fmt.Errorf("writing to %s: %w", f.Dir, err)
 	}
 	applied := slices.DeleteFunc(slices.Clone(docs), func(doc payload.Document) bool {
-		return slices.ContainsFunc(f.unapplied, func(name string) bool { return within(doc, name) })
+		return slices.ContainsFunc(f.unapplied, func(name string) bool { return checkout.Contains(name, doc.Path) })
 	})
 	rep.Add(warnOfHooks(string(f.Dir), applied)...)
 	return nil

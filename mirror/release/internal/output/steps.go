@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/checkout"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -84,16 +85,14 @@ func (o folderFiles) chartSteps(chart payload.Chart) []string {
 	return []string{helm, fmt.Sprintf("or without Helm, and so without the chart's hooks%s: kubectl apply -R%s", where, folders)}
 }
 
-func within(file payload.Document, name string) bool {
-	return file.Path == name || strings.HasPrefix(file.Path, name+"/")
-}
-
 func (o folderFiles) has(name string) bool {
-	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) })
+	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return checkout.Contains(name, file.Path) })
 }
 
 func (o folderFiles) hasHooks(name string) bool {
-	return slices.ContainsFunc(o.files, func(file payload.Document) bool { return within(file, name) && len(nonInstallHooks(file)) > 0 })
+	return slices.ContainsFunc(o.files, func(file payload.Document) bool {
+		return checkout.Contains(name, file.Path) && len(nonInstallHooks(file)) > 0
+	})
 }
 
 // path spells a file of the output so that no program takes it for a flag.

@@ -18,9 +18,9 @@ import (
 
 // Provisional returns the name in the output of something that was followed, while others of that name may yet turn
 // up. [Gather] ends by replacing it with the name itself, and numbers those whose content differs.
-func Provisional(name string, content ...any) string {
+func Provisional(name, content string) string {
 	name = cmp.Or(strings.Trim(notInName.ReplaceAllString(name, "-"), ".-"), "release")
-	return name + "@" + digest.FromString(fmt.Sprint(content...)).Encoded()[:16]
+	return name + "@" + digest.FromString(content).Encoded()[:16]
 }
 
 var (
@@ -68,9 +68,9 @@ func (y *Yield) addRepository(env Env, files []File) {
 			y.Repo.Charts[c.Name] = y.Layout.Path(c.Dir)
 		}
 	}
-	for _, site := range env.FollowedSites() {
-		if slices.ContainsFunc(y.Charts, func(c Chart) bool { return c.Followed() && site.Selects(c.Selectors) }) {
-			y.Repo.Sites = append(y.Repo.Sites, site)
+	for _, override := range env.FollowedOverrides() {
+		if slices.ContainsFunc(y.Charts, func(c Chart) bool { return c.Followed() && override.Selects(c.Selectors) }) {
+			y.Repo.Overrides = append(y.Repo.Overrides, override)
 		}
 	}
 }

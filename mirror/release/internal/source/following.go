@@ -129,9 +129,9 @@ func (f Following) Objects(group, kind string) (objects []object.Object) {
 	return objects
 }
 
-// NotFollowed is the problem of something at a place that cannot be followed. wayOn says what the user can do about
+// NotFollowed is the problem of something at a place that cannot be followed. hint says what the user can do about
 // it, unless the cause has a hint of its own. A cause that must stop the run, such as a limit, stays what it is.
-func NotFollowed(at payload.Origin, cause error, wayOn string) payload.Problem {
+func NotFollowed(at payload.Origin, cause error, hint string) payload.Problem {
 	p := report.Unreadable(cause)[0]
 	if slices.Contains([]payload.Code{payload.CodeLimit, payload.CodeNotLocked, report.CodeSecret}, p.Code) {
 		if len(p.Origins) == 0 {
@@ -142,7 +142,7 @@ func NotFollowed(at payload.Origin, cause error, wayOn string) payload.Problem {
 	message := "cannot be followed: " + cause.Error()
 	return payload.Problem{
 		Severity: payload.Finding, Code: CodeNotFollowed, Origins: []payload.Origin{at}, Err: cause,
-		Message: strings.TrimSpace(at.Object + " " + message), Hint: cmp.Or(wayOn, p.Hint),
+		Message: strings.TrimSpace(at.Object + " " + message), Hint: cmp.Or(hint, p.Hint),
 	}
 }
 

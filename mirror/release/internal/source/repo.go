@@ -23,8 +23,8 @@ type Repo struct {
 	Downloads []fetch.Download `json:"downloads,omitempty"`
 	// Charts has the folder of each chart that no holder installs, by its name.
 	Charts map[string]string `json:"charts,omitempty"`
-	// Sites are the options that were given for followed charts.
-	Sites []Site `json:"sites,omitempty"`
+	// Overrides are the options that were given for followed charts.
+	Overrides []Override `json:"sites,omitempty"`
 
 	// neverFollowed is set for a release that was stored without any of this.
 	neverFollowed bool
@@ -55,7 +55,7 @@ type index struct {
 	Content []digest.Digest `json:"content,omitempty"`
 }
 
-func siteFile(site, file int) string { return fmt.Sprintf("values/%d/%d", site, file) }
+func overrideFile(override, file int) string { return fmt.Sprintf("values/%d/%d", override, file) }
 
 func downloadFile(content digest.Digest) string {
 	return downloadsDir + strings.TrimPrefix(content.String(), "sha256:")
@@ -78,9 +78,9 @@ func (r *Repo) encode(documents []payload.Document) []payload.Document {
 		}
 		stored.Content = append(stored.Content, content)
 	}
-	for i, site := range r.Sites {
-		for j, values := range site.Values {
-			files = append(files, payload.Document{Path: siteFile(i, j), Data: values.Data})
+	for i, override := range r.Overrides {
+		for j, values := range override.Values {
+			files = append(files, payload.Document{Path: overrideFile(i, j), Data: values.Data})
 		}
 	}
 	data, _ := json.MarshalIndent(stored, "", "  ") // It holds nothing that cannot be encoded.
@@ -117,9 +117,9 @@ func FollowedFiles(sources *payload.Sources) (files []payload.Document) {
 	for i, content := range stored.Content[:min(len(stored.Content), len(stored.Downloads))] {
 		names[downloadFile(content)] = append(names[downloadFile(content)], stored.Downloads[i].Request)
 	}
-	for i, site := range stored.Sites {
-		for j, values := range site.Values {
-			names[siteFile(i, j)] = []string{values.Path}
+	for i, override := range stored.Overrides {
+		for j, values := range override.Values {
+			names[overrideFile(i, j)] = []string{values.Path}
 		}
 	}
 	for _, f := range sources.Followed {
@@ -160,9 +160,9 @@ func (x *index) fill(files, documents map[string]payload.Document) (lacking stri
 	for i, content := range x.Content {
 		x.Downloads[i].Data = get(downloadFile(content))
 	}
-	for i, site := range x.Sites {
-		for j := range site.Values {
-			site.Values[j].Data = get(siteFile(i, j))
+	for i, override := range x.Overrides {
+		for j := range override.Values {
+			override.Values[j].Data = get(overrideFile(i, j))
 		}
 	}
 	return lacking

@@ -50,8 +50,8 @@ type Env struct {
 	Options payload.Options
 	Limits  payload.Limits
 	Jobs    int
-	// Sites apply to the charts that they select, after each chart's own options.
-	Sites []Site
+	// Overrides apply to the charts that they select, after each chart's own options.
+	Overrides []Override
 	// Namespace is for a chart that is given none.
 	Namespace string
 

@@ -81,7 +81,7 @@ type Chart struct {
 	Place string
 	// Rendering is empty, apart from its problems, if the chart does not render.
 	Rendering helm.Rendering
-	// Selectors are the names by which a [Site] can choose it.
+	// Selectors are the names by which an [Override] can choose it.
 	Selectors []string
 	// Dir is the name of its folder, if it lies among the sources and no holder installs it.
 	Dir string

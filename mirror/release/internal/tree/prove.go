@@ -61,11 +61,11 @@ func Prove(ctx context.Context, rel inventory.Release, files []payload.Document,
 
 func follow(ctx context.Context, rel inventory.Release, files []payload.Document, to *payload.Renamer) (source.Yield, error) {
 	env, repo := rel.Env, *rel.Gathered.Repo
-	repo.Files, repo.Sites = files, slices.Clone(repo.Sites)
-	for i := range repo.Sites { // Their values are in the tree, and what they say of the cluster still holds.
-		repo.Sites[i].Values, repo.Sites[i].Set = nil, nil
+	repo.Files, repo.Overrides = files, slices.Clone(repo.Overrides)
+	for i := range repo.Overrides { // Their values are in the tree, and what they say of the cluster still holds.
+		repo.Overrides[i].Values, repo.Overrides[i].Set = nil, nil
 	}
-	env.Stored, env.Sites, env.Fetch = &repo, nil, fetch.Mirrored(repo.Downloads, to)
+	env.Stored, env.Overrides, env.Fetch = &repo, nil, fetch.Mirrored(repo.Downloads, to)
 	roots := []source.Source{repo.Source()}
 	for _, name := range slices.Sorted(maps.Keys(repo.Charts)) {
 		roots = append(roots, chart.InTree{Name: name, Dir: "/" + repo.Charts[name]})

@@ -88,11 +88,11 @@ type reading struct {
 }
 
 // fail reports that the source cannot be followed, and returns false.
-func (r *reading) fail(cause error, wayOn string) bool {
+func (r *reading) fail(cause error, hint string) bool {
 	if !r.app.written.Exists() {
 		cause = fmt.Errorf("its Application %s: %w", r.app.name(), cause)
 	}
-	r.Report(source.NotFollowed(r.spec.Origin(), cause, wayOn))
+	r.Report(source.NotFollowed(r.spec.Origin(), cause, hint))
 	return false
 }
 

@@ -71,8 +71,8 @@ type generation struct {
 }
 
 // fail reports that a part of the set cannot be followed, and returns false.
-func (g *generation) fail(at object.Value, cause error, wayOn string) bool {
-	g.Report(source.NotFollowed(at.Origin(), cause, wayOn))
+func (g *generation) fail(at object.Value, cause error, hint string) bool {
+	g.Report(source.NotFollowed(at.Origin(), cause, hint))
 	return false
 }
 

@@ -97,7 +97,7 @@ func (b Build) PostRender(ctx context.Context, env source.Env, y *source.Yield, 
 
 func (b Build) add(out Output, y *source.Yield) {
 	name := b.Holder.Origin().Object + " (built)"
-	at := path.Join(source.Provisional(b.Name, name, string(out.Data)), FileName)
+	at := path.Join(source.Provisional(b.Name, name+string(out.Data)), FileName)
 	out.AddTo(y, source.File{Document: payload.Document{Path: at}, Name: name, Followed: true})
 }
 

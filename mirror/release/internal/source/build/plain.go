@@ -2,6 +2,7 @@ package build
 
 import (
 	"bytes"
+	"fmt"
 	"path"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 // even if a build patches them too. One that holds no object is left to be scanned as it stands.
 func (b Build) ApplyAsWritten(y *source.Yield, files []payload.Document) {
 	y.Holders = append(y.Holders, b.Holder)
-	folder := source.Provisional(b.Name, b.Holder.Origin().Object, files)
+	folder := source.Provisional(b.Name, fmt.Sprint(b.Holder.Origin().Object, files))
 	for _, f := range files {
 		if !HoldsObject(f.Data) {
 			continue

@@ -65,7 +65,7 @@ func (s Source) Read(ctx context.Context, env source.Env) (y source.Yield, _ err
 	origin := payload.Origin{File: "charts/" + chart.Name, Role: payload.RoleChart}
 	y.Images = []payload.Image{{Source: chart.Source, Kind: payload.KindChart, Digest: pinned, Origins: []payload.Origin{origin}}}
 	chart.Name = cmp.Or(s.Name, chart.Name)
-	y = source.Join(y, render(ctx, env, chart, s.place(), env.ReadSite("", s.Options)))
+	y = source.Join(y, render(ctx, env, chart, s.place(), env.ReadOverride("", s.Options)))
 	return s.standing(env, y), nil
 }
 
@@ -181,19 +181,19 @@ func (s Stored) Key() string { return s.Name }
 
 // Read implements [source.Source].
 func (s Stored) Read(ctx context.Context, env source.Env) (source.Yield, error) {
-	y := render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.Site{})
+	y := render(ctx, env, payload.Chart(s), "charts/"+s.Name, source.Override{})
 	if env.Stored != nil && env.Stored.Charts[s.Name] != "" {
 		y = inRepository(env, y, "/"+env.Stored.Charts[s.Name])
 	}
 	return y, nil
 }
 
-func render(ctx context.Context, env source.Env, chart payload.Chart, place string, own source.Site) (y source.Yield) {
+func render(ctx context.Context, env source.Env, chart payload.Chart, place string, own source.Override) (y source.Yield) {
 	selectors := []string{chart.Name}
-	for _, site := range append([]source.Site{own}, env.Sites...) {
-		if site.Selects(selectors) {
-			y.Report(site.Problems...)
-			chart = site.ApplyTo(chart)
+	for _, override := range append([]source.Override{own}, env.Overrides...) {
+		if override.Selects(selectors) {
+			y.Report(override.Problems...)
+			chart = override.ApplyTo(chart)
 		}
 	}
 	chart.Namespace = cmp.Or(chart.Namespace, env.Namespace)

@@ -99,10 +99,10 @@ func (r Release) chart(env source.Env, values object.Value, y *source.Yield) sou
 	if r.Chart.name != "" {
 		c.Selectors = append(c.Selectors, r.Chart.name)
 	}
-	for _, site := range env.FollowedSites() {
-		if site.Selects(c.Selectors) {
-			y.Report(site.Problems...)
-			c.Chart = site.ApplyTo(c.Chart)
+	for _, override := range env.FollowedOverrides() {
+		if override.Selects(c.Selectors) {
+			y.Report(override.Problems...)
+			c.Chart = override.ApplyTo(c.Chart)
 		}
 	}
 	c.ReleaseName, c.Namespace = releaseName, r.Namespace
@@ -123,7 +123,7 @@ func (r Release) add(c source.Chart, rendering helm.Rendering, y *source.Yield) 
 		doc.Path = strings.TrimPrefix(doc.Path, c.Name+"/")
 		selected[i] = r.Transformed != nil && r.Transformed(doc)
 	}
-	name := source.Provisional(cmp.Or(r.Chart.name, r.Name), identity(c.Chart), selected)
+	name := source.Provisional(cmp.Or(r.Chart.name, r.Name), fmt.Sprint(identity(c.Chart), selected))
 	c.Rendering = source.MoveRendering(rendering, func(file string) string { return name + strings.TrimPrefix(file, c.Name) })
 	c.Name = name
 	for i, doc := range c.Rendering.Documents {

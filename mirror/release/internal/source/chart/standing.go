@@ -41,7 +41,7 @@ func (t InTree) Read(ctx context.Context, env source.Env) (source.Yield, error) 
 	if err != nil {
 		return source.Yield{}, err
 	}
-	y := inRepository(env, render(ctx, env, payload.Chart{Name: t.Name, Source: found.Source, Archive: found.Data}, t.Dir, source.Site{}), t.Dir)
+	y := inRepository(env, render(ctx, env, payload.Chart{Name: t.Name, Source: found.Source, Archive: found.Data}, t.Dir, source.Override{}), t.Dir)
 	y.Charts, y.Problems = nil, nil
 	return y, nil
 }

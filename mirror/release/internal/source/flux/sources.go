@@ -29,8 +29,8 @@ type reading struct {
 }
 
 // fail reports that the holder cannot be followed, and returns false.
-func (r *reading) fail(cause error, wayOn string) bool {
-	r.Report(source.NotFollowed(r.holder.Origin(), cause, wayOn))
+func (r *reading) fail(cause error, hint string) bool {
+	r.Report(source.NotFollowed(r.holder.Origin(), cause, hint))
 	return false
 }
 

@@ -17,6 +17,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/relmirror/relmirror/mirror/internal/tarball"
 )
 
 // contents are the files of a folder or a tar, by their slash-separated paths.
@@ -143,15 +145,8 @@ func (t *tarFile) index() error {
 		return err
 	}
 	links := map[string]string{}
-	for entries := tar.NewReader(t.File); ; {
-		header, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		offset, seekErr := t.Seek(0, io.SeekCurrent)
-		if err := errors.Join(err, seekErr); err != nil {
-			return damaged(err)
-		}
+	err := tarball.Walk(t.File, func(header *tar.Header, _ io.Reader) error {
+		offset, err := t.Seek(0, io.SeekCurrent)
 		switch name := path.Join(".", header.Name); header.Typeflag {
 		case tar.TypeReg:
 			t.members[name] = io.NewSectionReader(t.File, offset, header.Size)
@@ -163,12 +158,13 @@ func (t *tarFile) index() error {
 		case tar.TypeLink:
 			links[name] = path.Join(".", header.Linkname)
 		}
-	}
+		return err
+	})
 	// "docker save" writes a layer that several images share once, and links to it.
 	for name, target := range links {
 		t.members[name] = t.members[target]
 	}
-	return nil
+	return damaged(err)
 }
 
 // imageMember matches the names that container tools give to blobs, and the file that marks a layout.

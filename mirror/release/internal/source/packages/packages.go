@@ -141,11 +141,11 @@ func (p pkg) scan(ctx context.Context, env source.Env, files []payload.Document,
 
 // nested reports a bundle that only another bundle names. Its controller fetches it itself, so the nodes' configuration
 // does not redirect it, and the name cannot be rewritten.
-func (p pkg) nested(controller, wayOn string) payload.Problems {
+func (p pkg) nested(controller, hint string) payload.Problems {
 	if p.parent.IsZero() || slices.Contains(p.named, p.Source) {
 		return nil
 	}
 	return payload.Problems{p.Problem(payload.Finding, CodeNested,
 		fmt.Sprintf("this bundle is mirrored, but %s will fetch it from upstream, because its name is inside another bundle and the nodes' configuration does not apply", controller),
-		fmt.Sprintf("%s; or, if the cluster does not use it, add to relmirror.yaml: waive: [{code: %s, image: %q}]", wayOn, CodeNested, p.Source.Repo))}
+		fmt.Sprintf("%s; or, if the cluster does not use it, add to relmirror.yaml: waive: [{code: %s, image: %q}]", hint, CodeNested, p.Source.Repo))}
 }

@@ -30,8 +30,8 @@ type deployment struct {
 }
 
 // fail reports that the bundle cannot be followed, and returns false.
-func (d *deployment) fail(cause error, wayOn string) bool {
-	d.Report(source.NotFollowed(d.layers[len(d.layers)-1].Origin(), cause, wayOn))
+func (d *deployment) fail(cause error, hint string) bool {
+	d.Report(source.NotFollowed(d.layers[len(d.layers)-1].Origin(), cause, hint))
 	return false
 }
 

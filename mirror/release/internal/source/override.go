@@ -25,8 +25,8 @@ func (o HelmOptions) IsZero() bool {
 	return len(o.Values)+len(o.Set)+len(o.APIVersions) == 0 && o.KubeVersion+o.ReleaseName+o.Namespace == ""
 }
 
-// A Site is Helm options that the user gave, with their files read.
-type Site struct {
+// An Override is Helm options that the user gave, with their files read.
+type Override struct {
 	// Chart is one of [Chart.Selectors]. If it is empty, the options are for every chart.
 	Chart       string             `json:"chart,omitempty"`
 	Values      []payload.Document `json:"values,omitempty"`
@@ -40,12 +40,12 @@ type Site struct {
 	Problems payload.Problems `json:"-"`
 }
 
-// ReadSite reads the values files of opts.
-func (e Env) ReadSite(chart string, opts HelmOptions) Site {
-	site := Site{Chart: chart, Set: opts.Set, APIVersions: opts.APIVersions, KubeVersion: opts.KubeVersion, ReleaseName: opts.ReleaseName, Namespace: opts.Namespace}
+// ReadOverride reads the values files of opts.
+func (e Env) ReadOverride(chart string, opts HelmOptions) Override {
+	override := Override{Chart: chart, Set: opts.Set, APIVersions: opts.APIVersions, KubeVersion: opts.KubeVersion, ReleaseName: opts.ReleaseName, Namespace: opts.Namespace}
 	for _, name := range opts.Values {
 		if e.IsCredential(name) {
-			site.Problems = append(site.Problems, secrets.Refuse(name, "reading it as a chart's values"))
+			override.Problems = append(override.Problems, secrets.Refuse(name, "reading it as a chart's values"))
 			continue
 		}
 		data, err := e.Files.Read(name)
@@ -53,53 +53,53 @@ func (e Env) ReadSite(chart string, opts HelmOptions) Site {
 			err = yamledit.CheckSize(name, data, e.Limits.OrDefault().ParseMemory)
 		}
 		if err != nil {
-			site.Problems = append(site.Problems, report.UnreadableAt(name, err)...)
+			override.Problems = append(override.Problems, report.UnreadableAt(name, err)...)
 			continue
 		}
 		if !hasContent.Match(payload.Text(data)) {
-			site.Problems = append(site.Problems, report.At(name, payload.Warning, report.CodeUnused,
+			override.Problems = append(override.Problems, report.At(name, payload.Warning, report.CodeUnused,
 				"the values file is empty, so it changes nothing", "check the command that wrote it"))
 		}
 		doc := payload.Document{Path: filepath.Base(name), Data: data}
 		if info, err := os.Stat(name); err == nil {
 			doc.Mode = info.Mode().Perm()
 		}
-		site.Values = append(site.Values, doc)
+		override.Values = append(override.Values, doc)
 	}
-	return site
+	return override
 }
 
 // hasContent matches a line of YAML that is not blank, a comment or a separator.
 var hasContent = regexp.MustCompile(`(?m)^[\s-]*[^#\s-]`)
 
-// FollowedSites returns the options for the charts of holders: those of a stored release, then this run's.
-func (e Env) FollowedSites() []Site {
+// FollowedOverrides returns the options for the charts of holders: those of a stored release, then this run's.
+func (e Env) FollowedOverrides() []Override {
 	if e.Stored == nil {
-		return e.Sites
+		return e.Overrides
 	}
-	return slices.Concat(e.Stored.Sites, e.Sites)
+	return slices.Concat(e.Stored.Overrides, e.Overrides)
 }
 
 // Selects reports whether the options are for a chart that is known by these names.
-func (s Site) Selects(selectors []string) bool {
-	return s.Chart == "" || slices.Contains(selectors, s.Chart)
+func (o Override) Selects(selectors []string) bool {
+	return o.Chart == "" || slices.Contains(selectors, o.Chart)
 }
 
 // ApplyTo returns chart with the options after its own.
-func (s Site) ApplyTo(chart payload.Chart) payload.Chart {
+func (o Override) ApplyTo(chart payload.Chart) payload.Chart {
 	// One settings file may serve both sides of an air gap. What a stored chart has from it is not applied again.
-	if s.Chart != "" {
-		s.Values = slices.DeleteFunc(slices.Clone(s.Values), func(file payload.Document) bool {
+	if o.Chart != "" {
+		o.Values = slices.DeleteFunc(slices.Clone(o.Values), func(file payload.Document) bool {
 			return slices.ContainsFunc(chart.Values, func(own payload.Document) bool { return bytes.Equal(own.Data, file.Data) })
 		})
-		s.Set, s.APIVersions = without(s.Set, chart.Set), without(s.APIVersions, chart.APIVersions)
+		o.Set, o.APIVersions = without(o.Set, chart.Set), without(o.APIVersions, chart.APIVersions)
 	}
-	chart.Values = slices.Concat(chart.Values, s.Values)
-	chart.Set = slices.Concat(chart.Set, s.Set)
-	chart.APIVersions = slices.Concat(chart.APIVersions, s.APIVersions)
-	chart.KubeVersion = cmp.Or(s.KubeVersion, chart.KubeVersion)
-	chart.ReleaseName = cmp.Or(s.ReleaseName, chart.ReleaseName)
-	chart.Namespace = cmp.Or(s.Namespace, chart.Namespace)
+	chart.Values = slices.Concat(chart.Values, o.Values)
+	chart.Set = slices.Concat(chart.Set, o.Set)
+	chart.APIVersions = slices.Concat(chart.APIVersions, o.APIVersions)
+	chart.KubeVersion = cmp.Or(o.KubeVersion, chart.KubeVersion)
+	chart.ReleaseName = cmp.Or(o.ReleaseName, chart.ReleaseName)
+	chart.Namespace = cmp.Or(o.Namespace, chart.Namespace)
 	return chart
 }
 
