@@ -11,9 +11,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/mirror"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -55,14 +55,14 @@ func (m *Media) Locate(ctx context.Context, dst mirror.Destination, to payload.M
 			carried = append(carried, b)
 		}
 	}
-	if err := eachBlob(ctx, omitted, imp.locate); err != nil {
+	if err := work.TryUntilError(ctx, omitted, importJobs, imp.locate); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(omitted, (*locatedBlob).absent) {
 		return imp, nil
 	}
 	// The list also names the media's own blobs that the mirror lacks, so that media packed from it can be imported alone.
-	if err := eachBlob(ctx, carried, imp.locate); err != nil {
+	if err := work.TryUntilError(ctx, carried, importJobs, imp.locate); err != nil {
 		return nil, err
 	}
 	imp.listMissing(omitted, carried)
@@ -77,15 +77,6 @@ func (b *locatedBlob) neededIn() []payload.Repo {
 		repos[i] = ref.Repo
 	}
 	return repos
-}
-
-func eachBlob(ctx context.Context, blobs []*locatedBlob, do func(context.Context, *locatedBlob) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(importJobs)
-	for _, b := range blobs {
-		group.Go(func() error { return do(ctx, b) })
-	}
-	return group.Wait()
 }
 
 // locate looks for b in every repository that needs it. If none has it, it tries those that once held it, in every layout,
@@ -161,7 +152,7 @@ func (imp *Import) Mount(ctx context.Context) error {
 		return nil
 	}
 	found := slices.DeleteFunc(slices.Collect(maps.Values(imp.blobs)), (*locatedBlob).absent)
-	return eachBlob(ctx, found, func(ctx context.Context, b *locatedBlob) error {
+	return work.TryUntilError(ctx, found, importJobs, func(ctx context.Context, b *locatedBlob) error {
 		open := func(ctx context.Context, offset int64) (io.ReadCloser, error) {
 			return imp.dst.BlobFrom(ctx, b.from, b.Descriptor, offset)
 		}

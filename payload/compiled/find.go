@@ -14,11 +14,11 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/payload"
 	"github.com/relmirror/relmirror/payload/internal/layers"
+	"github.com/relmirror/relmirror/payload/internal/memo"
 	"github.com/relmirror/relmirror/payload/scan"
 )
 
@@ -99,7 +99,7 @@ func LooksLikeOperator(img payload.Image) bool {
 // Find streams the layers of images, each distinct layer once. It fails only if ctx ends.
 func Find(ctx context.Context, r payload.Reader, images []payload.Image, opts Options) (*Result, error) {
 	resolver := newResolver(r, images, opts)
-	f := &finder{reader: r, cautious: opts.Cautious, query: query{opts.Scan, resolver.hosts, opts.repositories()}, layers: map[digest.Digest]func() (*layerHits, error){}}
+	f := &finder{reader: r, cautious: opts.Cautious, query: query{opts.Scan, resolver.hosts, opts.repositories()}}
 	f.Digests = map[payload.Ref]digest.Digest{}
 	var group errgroup.Group
 	group.SetLimit(cmp.Or(opts.Jobs, defaultJobs))
@@ -138,10 +138,10 @@ type finder struct {
 	reader   payload.Reader
 	query    query
 	cautious bool
+	layers   memo.Map[digest.Digest, *layerHits]
 
 	mu sync.Mutex // guards all below
 	Result
-	layers      map[digest.Digest]func() (*layerHits, error)
 	occurrences []occurrence
 }
 
@@ -191,7 +191,7 @@ func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []
 		}
 		var above []layers.Mask
 		for _, layer := range slices.Backward(platform.Manifest.Layers) {
-			found, err := f.layer(ctx, platform, layer)
+			found, err := f.layers.Do(layer.Digest, func() (*layerHits, error) { return searchLayer(ctx, platform, layer, f.query) })
 			if err != nil {
 				return "", nil, err
 			}
@@ -211,15 +211,4 @@ func (f *finder) read(ctx context.Context, img payload.Image) (digest.Digest, []
 // real images in place of their placeholders.
 func isPlaceholder(img payload.Image, file string) bool {
 	return img.Kind == payload.KindComponent && strings.HasPrefix(file, "manifests/")
-}
-
-func (f *finder) layer(ctx context.Context, img layers.Image, layer ocispec.Descriptor) (*layerHits, error) {
-	f.mu.Lock()
-	read := f.layers[layer.Digest]
-	if read == nil {
-		read = sync.OnceValues(func() (*layerHits, error) { return searchLayer(ctx, img, layer, f.query) })
-		f.layers[layer.Digest] = read
-	}
-	f.mu.Unlock()
-	return read()
 }

@@ -46,13 +46,13 @@ func (o *operator) confirm(ctx context.Context, occurrences []occurrence) ([]pay
 	if o.cautious && !o.needsDefaults() {
 		operands = slices.DeleteFunc(operands, func(versions []name) bool { return o.has(versions[0].ref.Repo) })
 	}
-	inParallel(operands, func(versions []name) { o.confirmOperand(ctx, versions) })
+	inParallel(operands, func(_ int, versions []name) { o.confirmOperand(ctx, versions) })
 	bases = slices.DeleteFunc(bases, func(s *tagSearch) bool { return len(s.asked) > 0 && !o.needsDefaults() })
 	for _, s := range bases {
 		// A whole name may be a mere example, so it does not rule out a constant beside the base.
 		s.nearOnly = len(s.asked) == 0 && (o.has(s.repo) || !o.cautious && namedWhole(occurrences, s.repo))
 	}
-	inParallel(bases, func(s *tagSearch) { o.takeDefault(ctx, s) })
+	inParallel(bases, func(_ int, s *tagSearch) { o.takeDefault(ctx, s) })
 	if o.cautious && len(o.images) > 0 {
 		o.warnOfOtherVersions()
 	}
@@ -108,12 +108,12 @@ func (o *operator) wants(repo payload.Repo) bool {
 	return !o.cautious || open || o.hasRule(repo)
 }
 
-func inParallel[T any](items []T, do func(T)) {
+func inParallel[T any](items []T, do func(int, T)) {
 	var group errgroup.Group
 	group.SetLimit(resolveJobs)
-	for _, item := range items {
+	for i, item := range items {
 		group.Go(func() error {
-			do(item)
+			do(i, item)
 			return nil
 		})
 	}

@@ -9,12 +9,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/memo"
 )
 
 const (
@@ -27,16 +25,14 @@ const (
 
 // A resolver finds where the reference in a candidate begins and ends, using known hosts and the registries' tag lists.
 type resolver struct {
-	reader payload.Reader
-	hosts  hosts
-	known  map[payload.Repo][]string
-
-	mu    sync.Mutex
-	lists map[payload.Repo]func() ([]string, error)
+	reader   payload.Reader
+	hosts    hosts
+	known    map[payload.Repo][]string
+	tagLists memo.Map[payload.Repo, []string]
 }
 
 func newResolver(r payload.Reader, searched []payload.Image, opts Options) *resolver {
-	s := &resolver{reader: r, known: map[payload.Repo][]string{}, lists: map[payload.Repo]func() ([]string, error){}}
+	s := &resolver{reader: r, known: map[payload.Repo][]string{}}
 	known := slices.Clone(opts.Known)
 	for _, repo := range opts.repositories() {
 		known = append(known, payload.Ref{Repo: repo})
@@ -73,15 +69,7 @@ func (s *resolver) resolve(ctx context.Context, occurrences []occurrence) (image
 	}
 	candidates := slices.SortedFunc(maps.Keys(origins), func(a, b candidate) int { return cmp.Compare(a.String(), b.String()) })
 	resolutions := make([]resolution, len(candidates))
-	var group errgroup.Group
-	group.SetLimit(resolveJobs)
-	for i, c := range candidates {
-		group.Go(func() error {
-			resolutions[i] = s.resolveOne(ctx, c)
-			return nil
-		})
-	}
-	_ = group.Wait() // Failures are in the resolutions.
+	inParallel(candidates, func(i int, c candidate) { resolutions[i] = s.resolveOne(ctx, c) })
 	for i, v := range resolutions {
 		if !v.ref.IsZero() {
 			images = append(images, payload.Image{Source: v.ref, Origins: origins[candidates[i]]})
@@ -143,14 +131,7 @@ func (s *resolver) resolveOnKnownHost(ctx context.Context, repo payload.Repo, c 
 }
 
 func (s *resolver) tags(ctx context.Context, repo payload.Repo) ([]string, error) {
-	s.mu.Lock()
-	list := s.lists[repo]
-	if list == nil {
-		list = sync.OnceValues(func() ([]string, error) { return s.reader.Tags(ctx, repo) })
-		s.lists[repo] = list
-	}
-	s.mu.Unlock()
-	return list()
+	return s.tagLists.Do(repo, func() ([]string, error) { return s.reader.Tags(ctx, repo) })
 }
 
 var versionGoesOn = regexp.MustCompile(`^\.\d`)

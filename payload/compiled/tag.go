@@ -87,12 +87,12 @@ func (o *operator) isNamedAsKind(s *tagSearch) bool {
 
 // takeAskedVersions takes each base in the versions that the resources ask for, where it has them.
 func (o *operator) takeAskedVersions(ctx context.Context, bases []*tagSearch) {
-	inParallel(bases, func(s *tagSearch) { o.tryVersions(ctx, s) })
+	inParallel(bases, func(_ int, s *tagSearch) { o.tryVersions(ctx, s) })
 	// A sidecar with a constant of its own may happen to have a tag like the resource's version, which is then for the
 	// base that has no constant, or that is named as the resource's kind.
 	isMain := func(s *tagSearch) bool { return len(s.asked) > 0 && (len(s.near) == 0 || o.isNamedAsKind(s)) }
 	mainIsKnown := slices.ContainsFunc(bases, isMain)
-	inParallel(bases, func(s *tagSearch) {
+	inParallel(bases, func(_ int, s *tagSearch) {
 		if len(s.asked) > 0 && mainIsKnown && !isMain(s) {
 			if img, err := o.first(ctx, s.options(whyNear, s.near...)); err == nil {
 				o.take(img)

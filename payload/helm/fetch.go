@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/internal/memo"
 )
 
 const chartForms = "write oci://HOST/PATH[:VERSION], https://REPOSITORY/NAME[:VERSION] or https://HOST/PATH.tgz"
@@ -41,13 +41,8 @@ type Fetcher struct {
 	Web      *http.Client
 	Limits   payload.Limits
 
-	indexes, archives sync.Map
-}
-
-// once returns what get returned for the first call with this key.
-func once[T any](results *sync.Map, key string, get func() (T, error)) (T, error) {
-	first, _ := results.LoadOrStore(key, sync.OnceValues(get))
-	return first.(func() (T, error))()
+	indexes  memo.Map[string, map[string][]indexEntry]
+	archives memo.Map[string, []byte]
 }
 
 // Fetch is as the function [Fetch].

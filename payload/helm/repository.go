@@ -75,7 +75,7 @@ func (d download) throughIndex(ctx context.Context, address *url.URL) ([]byte, e
 }
 
 func (d download) find(ctx context.Context, address *url.URL, name, version string) (indexEntry, error) {
-	index, err := once(&d.indexes, address.String(), func() (map[string][]indexEntry, error) { return d.readIndex(ctx, address) })
+	index, err := d.indexes.Do(address.String(), func() (map[string][]indexEntry, error) { return d.readIndex(ctx, address) })
 	if _, malformed := errors.AsType[indexError](err); malformed {
 		return indexEntry{}, badInput(d.place, err, chartForms)
 	} else if err != nil {
@@ -134,7 +134,7 @@ func (d download) locate(index *url.URL, entry indexEntry) (*url.URL, error) {
 }
 
 func (d download) get(ctx context.Context, address *url.URL) ([]byte, error) {
-	data, err := once(&d.archives, address.String(), func() ([]byte, error) { return d.download(ctx, address) })
+	data, err := d.archives.Do(address.String(), func() ([]byte, error) { return d.download(ctx, address) })
 	if err != nil {
 		return nil, fetchFailure(d.place, err)
 	}

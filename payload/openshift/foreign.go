@@ -1,6 +1,7 @@
 package openshift
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -64,10 +65,7 @@ func CheckForeign(images []payload.Image, releases []payload.Release, allowed []
 	var problems payload.Problems
 	unlisted := map[payload.Repo]bool{}
 	for _, img := range images {
-		ref := img.Source
-		if !img.From.IsZero() {
-			ref = img.From
-		}
+		ref := cmp.Or(img.From, img.Source)
 		_, listed := payload.MatchAny(allowed, ref)
 		listed = listed || len(allowed) == 0 || ref.Repo.Host == payload.LocalHost
 		if own.has(ref) {

@@ -19,3 +19,9 @@ func MapUntilError[T, R any](ctx context.Context, items []T, limit int, fn func(
 	}
 	return results, group.Wait()
 }
+
+// TryUntilError is [MapUntilError] for a function with no result.
+func TryUntilError[T any](ctx context.Context, items []T, limit int, fn func(context.Context, T) error) error {
+	_, err := MapUntilError(ctx, items, limit, func(ctx context.Context, item T) (struct{}, error) { return struct{}{}, fn(ctx, item) })
+	return err
+}

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/record"
 	"github.com/relmirror/relmirror/payload"
 )
@@ -26,12 +26,8 @@ type deleter struct {
 
 func (d *deleter) run(ctx context.Context, plan *Plan) error {
 	intended := lists.Set(d.intent.Deleting)
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for _, p := range plan.repos {
-		group.Go(func() error { return d.deleteImages(groupCtx, p, intended) })
-	}
-	if err := group.Wait(); err != nil {
+	err := work.TryUntilError(ctx, plan.repos, concurrency, func(ctx context.Context, p *repoPlan) error { return d.deleteImages(ctx, p, intended) })
+	if err != nil {
 		return err
 	}
 	return d.deleteRecords(ctx, plan)

@@ -74,13 +74,12 @@ func (s *Store) All(ctx context.Context) (Contents, error) {
 		return c, err
 	}
 	// While any tag's file is empty, distribution fails half-way through each deletion in the repository.
-	_, err = work.MapUntilError(ctx, c.unopened, concurrency, func(ctx context.Context, tag string) (bool, error) {
+	return c, work.TryUntilError(ctx, c.unopened, concurrency, func(ctx context.Context, tag string) error {
 		if _, err := s.registry.Head(ctx, s.ref(tag)); errors.Is(err, storeerr.ErrEmptyFile) {
-			return false, fmt.Errorf("%s: %w", s.ref(tag), err)
+			return fmt.Errorf("%s: %w", s.ref(tag), err)
 		}
-		return true, nil
+		return nil
 	})
-	return c, err
 }
 
 // AllCurrent is All from a list that is proved current, as a prune needs before it deletes. It fails for a tag

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/relmirror/relmirror/mirror/internal/lists"
+	"github.com/relmirror/relmirror/mirror/internal/work"
 	"github.com/relmirror/relmirror/mirror/release/internal/object"
 	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
@@ -159,15 +158,13 @@ func unseen(sources []Source, seen map[string]bool) (nodes []*node) {
 
 // fill gives nodes their yields, and reads those that no earlier round has.
 func (w *walk) fill(ctx context.Context, nodes []*node) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(readers)
-	for _, n := range nodes {
+	return work.TryUntilError(ctx, nodes, readers, func(ctx context.Context, n *node) error {
 		var known bool
-		if n.yield, known = w.read[n.key]; !known {
-			group.Go(func() error { return n.read(ctx, w.env) })
+		if n.yield, known = w.read[n.key]; known {
+			return nil
 		}
-	}
-	return group.Wait()
+		return n.read(ctx, w.env)
+	})
 }
 
 func (n *node) read(ctx context.Context, env Env) (err error) {
