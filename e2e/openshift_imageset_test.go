@@ -68,6 +68,8 @@ func TestUpdateGraphIsBuiltAndTravels(t *testing.T) {
 	o.contains(o.Read(updateService), "name: update-service-oc-mirror", "releases: mirror.test/openshift/release-images\n",
 		"graphDataImage: mirror.test/openshift/graph-image@"+built.String(), "oc patch clusterversion")
 	o.contains(o.Read("relmirror-out/config/openshift/ca.yaml"), "updateservice-registry:")
+	// The UpdateService's other name is a repository of OpenShift releases, which has no tag latest.
+	o.contains(o.Want(0, "audit", updateService, "--lock", "relmirror-out/lock.json", "--check-mirror").Stderr, "audited 1 image ")
 	o.contains(o.Read("relmirror-out/config/openshift/idms.yaml"), "!graph-image", "!ubi9")
 }
 

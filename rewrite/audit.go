@@ -149,6 +149,10 @@ func (a auditor) route(v *Verdict, redirects []payload.Redirect) {
 	default:
 		v.State, v.Lacking, v.Reason = StateUpstream, ref, "it names upstream, and nothing redirects the pull to the mirror"
 		v.Hint = syncHint + "; then apply the node configuration that sync writes, or change the reference to name the mirror"
+		if ref.Repo.Host == a.Mirror.Host {
+			v.Reason = fmt.Sprintf("it is on the mirror's host, but not under %s, so it counts as upstream", a.Mirror)
+			v.Hint = fmt.Sprintf("if it is meant to be pulled from there, add --exclude %s; to accept every image on that host, audit with --to %s and no --lock", ref.Repo, a.Mirror.Host)
+		}
 		if route.WrongKind != "" && ref.Digest == "" {
 			v.Reason = "it is pulled by tag, and " + route.WrongKind + " redirects only pulls by digest"
 		} else if route.WrongKind != "" {

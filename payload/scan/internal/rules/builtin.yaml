@@ -42,6 +42,7 @@
 - {kind: Build, path: spec.output, is: notImage, why: "the build's product"}
 - {kind: ImageStream, path: spec.tags.name, is: notImage}
 - {kind: ImageStream, path: spec.tags.annotations, is: notImage}
+- {group: updateservice.operator.openshift.io, path: spec.releases, is: notImage, why: "a repository that is watched, not pulled"}
 - {kind: MachineConfig, path: spec.osImageURL, is: image}
 - {kind: ClusterServiceVersion, path: spec.customresourcedefinitions, is: notImage}
 - {kind: ClusterServiceVersion, path: spec.icon, is: notImage}
