@@ -126,7 +126,7 @@ func TestListWhatUpstreamOffers(t *testing.T) {
 	o.contains(o.Want(0, "list", "--catalog", operatorIndex, "--packages", "-o", "json").Stdout, `"defaultChannel": "stable"`, `"headVersion": "1.10.0"`)
 	o.contains(o.Want(2, "list", "--catalog", operatorIndex, "--package", "dmeo", "--packages").Stderr, "it has demo, web")
 	o.contains(o.Want(2, "list", "--packages").Stderr, "name one with --catalog")
-	o.contains(o.Want(2, "list", "--catalog", operatorIndex, "--channel", "stable").Stderr, "after the --package")
+	o.contains(o.Want(2, "list", "--catalog", operatorIndex, "--channel", "stable").Stderr, "after the --package", "releases: [{channel: stable}]")
 
 	_, err := o.Serve("updates.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		nodes := ""

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 
@@ -113,7 +114,7 @@ var errNoPackage = errors.New("put it after the --package that it applies to")
 
 func (c *catalogBuilder) addChannel(name string) error {
 	if c.pkg == nil {
-		return errNoPackage
+		return fmt.Errorf("%w; to mirror a channel of OpenShift itself, write releases: [{channel: %s}] in relmirror.yaml", errNoPackage, name)
 	}
 	c.pkg.Channels = append(c.pkg.Channels, olm.Channel{Name: name})
 	return c.pkg.Validate()

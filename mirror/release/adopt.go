@@ -46,7 +46,7 @@ func (d destination) warnOfOtherLayout(ctx context.Context, rel inventory.Releas
 	}
 	for _, p := range problems {
 		// Warnings are shown when the run ends, which is too late to stop a copy of many gigabytes.
-		log.Warn("another tool has put OpenShift releases or catalogs in " + d.to.String() + ", and this run does not use them; " + p.Hint)
+		log.Warn(d.to.String() + " has OpenShift releases or catalogs under oc-mirror's names, and this run does not use them; " + p.Hint)
 		rep.Add(p)
 	}
 }

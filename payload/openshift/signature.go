@@ -119,7 +119,7 @@ func (rel *release) addSignatures(ctx context.Context, files []payload.Document)
 		return err
 	}
 	if len(ring) == 0 || len(t.stores) == 0 {
-		rel.reportUnsigned("it names no signature store or no key")
+		rel.reportUnsigned("its payload does not say where its signatures are, or which keys sign it")
 		return nil
 	}
 	var unread, invalid error

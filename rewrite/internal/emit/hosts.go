@@ -27,7 +27,10 @@ func (p *plan) hosts() []hostRoute {
 // mirror returns the one registry that takes the whole host.
 func (h hostRoute) mirror(p *plan) (string, *limitation) {
 	if slices.Contains(p.mirrors, h.host) {
-		return "", &limitation{reason: fmt.Sprintf("this format redirects a whole registry at once, and %s is a source of images and also the mirror's host", h.host)}
+		return "", &limitation{
+			fmt.Sprintf("this format redirects a whole registry at once, and %s is a source of images and also the mirror's host", h.host),
+			fmt.Sprintf("if nodes can pull that host's images from where they are, --exclude each of them, as in --exclude %s", h.routes[0].source),
+		}
 	}
 	mirror := h.routes[0].target.Host
 	if slices.ContainsFunc(h.routes, func(r *route) bool { return r.target.Host != mirror }) {
@@ -47,7 +50,7 @@ func (h hostRoute) prefix() (string, *limitation) {
 		if !kept || (i > 0 && prefix != common) {
 			return "", &limitation{
 				fmt.Sprintf("this format can only put the same path prefix before every image of %s, but %s was copied to %s", h.host, r.source, r.target),
-				"in relmirror.yaml, use only map rules whose source is a whole registry, and give all releases the same --to",
+				"use --layout path or host, use only map rules whose source is a whole registry, and give all releases the same --to",
 			}
 		}
 		common = prefix

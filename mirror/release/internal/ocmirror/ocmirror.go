@@ -122,8 +122,8 @@ func (r Repositories) CheckLayout(m payload.Mirror, images []payload.Image) payl
 	if r.Components == "" || m.Layout == payload.LayoutOCMirror || slices.ContainsFunc(images, usesTheirs) {
 		return nil
 	}
-	return otherLayout(fmt.Sprintf("%s has OpenShift releases from oc-mirror or oc adm release mirror, which the %s layout does not use: they are copied "+
-		"again, CatalogSources get other names, and the mirror sets can conflict with those that your clusters have", theirs, m.Layout))
+	return otherLayout(fmt.Sprintf("%s has OpenShift releases from oc-mirror, oc adm release mirror or --layout oc-mirror, which the %s layout does not use: "+
+		"they are copied again, CatalogSources get other names, and the mirror sets can conflict with those that your clusters have", theirs, m.Layout))
 }
 
 // CheckCatalogs is [Repositories.CheckLayout] for a mirror that holds only operators. It warns if the mirror has one of
