@@ -130,8 +130,9 @@ func TestConfigurationWorksOnARetainedReleaseBefore421(t *testing.T) {
 	o := newOCPLab(t)
 	o.putRelease("4.20.0", nil)
 	o.putRelease("4.21.0", nil)
-	const sync = "sync --release " + ocpRelease + ":%s-multi --to mirror.test --name %s --publish %[1]s --out %[2]s --nodes openshift"
-	o.contains(o.do(0, sync, "4.21.0", "new").Stderr, "forbid fallback to upstream with NeverContactSource")
+	const sync = "sync --release " + ocpRelease + ":%s-multi --to mirror.test --name %s --publish %[1]s --out %[2]s"
+	o.contains(o.do(0, sync, "4.21.0", "new").Stderr, "forbid fallback to upstream with NeverContactSource", "installed before 4.21, pass --allow-fallback", "!k3s")
+	o.contains(o.Read("new/README.md"), "forbid fallback to upstream with NeverContactSource")
 	o.contains(o.Read("new/config/openshift/idms.yaml"), "NeverContactSource")
 
 	o.do(0, sync, "4.20.0", "both")

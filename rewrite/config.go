@@ -13,6 +13,9 @@ const (
 	CodeFormatOmitted payload.Code = emit.CodeOmitted  // a format that would be wrong was left out
 	CodeFallback      payload.Code = emit.CodeFallback // a format cannot forbid falling back to upstream
 	CodeNodeSetup     payload.Code = emit.CodeSetup    // nodes need something that no emitted file gives them
+	// CodeOpenShiftInstaller says what was chosen, such as the fallback policy, to agree with the mirror sets that
+	// a cluster gets from its installer or from oc-mirror.
+	CodeOpenShiftInstaller payload.Code = emit.CodeInstaller
 )
 
 // ConfigOptions describe how nodes reach the mirror. The zero value means TLS with the nodes' own roots,

@@ -75,9 +75,9 @@ func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
 				locks = append(locks, lock)
 			}
 			e := configure(t, rewrite.ConfigOptions{}, locks...)
-			policy, code, choice := "", rewrite.CodeFallback, "allow fallback"
+			policy, choice := "", "allow fallback"
 			if tc.forbids {
-				policy, code, choice = "sourcePolicy: NeverContactSource", rewrite.CodeNodeSetup, "forbid fallback"
+				policy, choice = "sourcePolicy: NeverContactSource", "forbid fallback"
 			}
 			e.want("config/install-config.yaml", fmt.Sprintf(`%s: [{source: quay.io/ocp/release, mirrors: [m.test/ocp/release], %s},
   {source: quay.io/x/operand, mirrors: [m.test/x/operand], %[2]s}]`, tc.list, policy))
@@ -86,9 +86,9 @@ func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
 					t.Errorf("%s:\n%s", file, e.files[file])
 				}
 			}
-			e.told(payload.Note, code, choice, "OpenShift "+tc.decider)
+			e.told(payload.Note, rewrite.CodeOpenShiftInstaller, choice, "OpenShift "+tc.decider)
 			if tc.list == contentSources {
-				e.told(payload.Note, rewrite.CodeNodeSetup, contentSources, "OpenShift "+tc.decider)
+				e.told(payload.Note, rewrite.CodeOpenShiftInstaller, contentSources, "OpenShift "+tc.decider)
 			}
 			if !strings.Contains(e.files["config/containers/registries.conf"], "blocked = true") {
 				t.Error("the release's version changed another runtime's configuration")
@@ -100,7 +100,7 @@ func TestOpenShiftConfigurationWorksOnTheOldestRelease(t *testing.T) {
 func TestOperatorsAloneGetANoteOnOlderInstallers(t *testing.T) {
 	lock := placed(mirror("m.test", payload.LayoutPath), images("quay.io/x/index:v4.20")...)
 	lock.Content.Catalogs = []payload.Catalog{{Name: "x", Source: lock.Content.Images[0].Source}}
-	configure(t, rewrite.ConfigOptions{}, lock).told(payload.Note, rewrite.CodeNodeSetup, "forbid fallback", "before 4.21")
+	configure(t, rewrite.ConfigOptions{}, lock).told(payload.Note, rewrite.CodeOpenShiftInstaller, "forbid fallback", "before 4.21")
 }
 
 func TestEveryRetainedReleaseStaysMapped(t *testing.T) {

@@ -18,9 +18,10 @@ import (
 
 // Codes of the notes about formats.
 const (
-	CodeOmitted  payload.Code = "format-omitted"
-	CodeFallback payload.Code = "fallback-possible"
-	CodeSetup    payload.Code = "node-setup"
+	CodeOmitted   payload.Code = "format-omitted"
+	CodeFallback  payload.Code = "fallback-possible"
+	CodeSetup     payload.Code = "node-setup"
+	CodeInstaller payload.Code = "openshift-installer"
 )
 
 // Options describe how nodes reach the mirror.

@@ -63,23 +63,23 @@ func explainInstaller(p *plan, out *output) {
 	switch {
 	case p.AllowFallback:
 	case p.besideOCMirror():
-		out.note(CodeFallback, files+" allow fallback to upstream, as oc-mirror's do: the machine config operator stops if one mirror set allows fallback for a repository and another forbids it",
+		out.note(CodeInstaller, files+" allow fallback to upstream, as oc-mirror's do: the machine config operator stops if one mirror set allows fallback for a repository and another forbids it",
 			"apply them in addition to the cluster's existing mirror sets, and do not delete those")
 	case oldest.release == "":
 		// Without a catalog, nothing says that the cluster is OpenShift.
 		if slices.ContainsFunc(p.locks, func(l *payload.Lock) bool { return len(l.Content.Catalogs) > 0 }) {
-			out.note(CodeSetup, files+" forbid fallback to upstream with NeverContactSource, a setting that OpenShift installers before 4.21 ignore",
+			out.note(CodeInstaller, files+" forbid fallback to upstream with NeverContactSource, a setting that OpenShift installers before 4.21 ignore",
 				"if your cluster was installed before 4.21 with any of these repositories in its install-config.yaml, pass --allow-fallback: otherwise these mirror sets conflict with the one that the installer created")
 		}
 	case oldest.before(sinceSourcePolicy):
-		out.note(CodeFallback, fmt.Sprintf("%s allow fallback to upstream, so that they work on OpenShift %s: an installer before 4.21 always creates "+
+		out.note(CodeInstaller, fmt.Sprintf("%s allow fallback to upstream, so that they work on OpenShift %s: an installer before 4.21 always creates "+
 			"a mirror set that allows fallback, and a second one that forbids it (NeverContactSource) would stop the machine config operator", files, oldest.release), "")
 	default:
-		out.note(CodeSetup, fmt.Sprintf("%s forbid fallback to upstream with NeverContactSource, which the installer of OpenShift %s supports", files, oldest.release),
+		out.note(CodeInstaller, fmt.Sprintf("%s forbid fallback to upstream with NeverContactSource, which the installer of OpenShift %s supports", files, oldest.release),
 			"for a cluster that was first installed before 4.21, pass --allow-fallback: otherwise these mirror sets conflict with the one that its installer created")
 	}
 	if oldest.before(sinceDigestSources) {
-		out.note(CodeSetup, fmt.Sprintf("install-config.yaml has imageContentSources, so that it works on OpenShift %s: an installer before 4.14 ignores imageDigestSources", oldest.release),
+		out.note(CodeInstaller, fmt.Sprintf("install-config.yaml has imageContentSources, so that it works on OpenShift %s: an installer before 4.14 ignores imageDigestSources", oldest.release),
 			"on a cluster that is installed with it, apply config/openshift-legacy/icsp.yaml in place of idms.yaml and itms.yaml")
 	}
 }

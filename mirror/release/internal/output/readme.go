@@ -46,7 +46,7 @@ var nodeParts = []readmePart{
 		"On every node, copy `registries.yaml` to `/etc/rancher/k3s/` or `/etc/rancher/rke2/`, and restart k3s or RKE2. " +
 			"The mirror's password goes in that file, under `configs.\"MIRROR\".auth`." + containerdCredentials},
 	{"config/talos", "Talos",
-		"For every machine, run `talosctl patch machineconfig --patch @config/talos/registries.yaml`. " +
+		"For every machine, run `talosctl patch machineconfig --nodes ADDRESS --patch @config/talos/registries.yaml` with its address. " +
 			"The mirror's password goes under `machine.registries.config.\"MIRROR\".auth`." + containerdCredentials},
 	{"config/docker", "Docker",
 		"Merge `daemon.json` into `/etc/docker/daemon.json`, and restart Docker. The mirror must allow anonymous pulls: " +
@@ -59,7 +59,8 @@ var nodeParts = []readmePart{
 }
 
 var applicationParts = []readmePart{
-	{"manifests", "Your files", "These are your source files with the mirror's image names. Use them in place of the originals."},
+	{"manifests", "Your files", "These are your source files with the mirror's image names. Use them in place of the originals, " +
+		"as in `kubectl apply -R -f manifests/` if they are all Kubernetes objects."},
 	{"tree", "Your Kustomize or GitOps tree", "Copy it over your checkout, and commit the difference."},
 	{"repos", "Other git repositories", "Copy each over its checkout, and commit the difference."},
 	{"charts", "Helm charts",
@@ -82,7 +83,7 @@ func (f *Folder) WithReadme(files []payload.Document, notes payload.Problems) []
 	text.WriteString("# How to use this folder\n\nrelmirror wrote these files, and replaces them when it runs again. Run the commands below from this folder.\n" +
 		"MIRROR stands for your registry's host, with its port if it has one.\n")
 	out := folderFiles{files: files}
-	out.describe(&text, "Set up the nodes", "Use the part for what your nodes run, and ignore the others. `--nodes` makes relmirror write only that part.", nodeParts)
+	out.describe(&text, "Set up the nodes", "Use the part for what your nodes run, and ignore the others. `relmirror sync --nodes` writes only that part.", nodeParts)
 	describeNotes(&text, notes)
 	out.describe(&text, "Install the applications", "Do this once the nodes can pull from the mirror.", applicationParts)
 	out.describe(&text, "Keep for reference", "Nothing here is applied to a cluster.", recordParts)
@@ -107,7 +108,7 @@ func (o folderFiles) describe(text *strings.Builder, title, introduction string,
 func describeNotes(text *strings.Builder, notes payload.Problems) {
 	heading := "\n## Notes on the node configuration\n\n"
 	for _, note := range notes {
-		if !slices.Contains([]payload.Code{rewrite.CodeFormatOmitted, rewrite.CodeFallback, rewrite.CodeNodeSetup}, note.Code) {
+		if !slices.Contains([]payload.Code{rewrite.CodeFormatOmitted, rewrite.CodeFallback, rewrite.CodeNodeSetup, rewrite.CodeOpenShiftInstaller}, note.Code) {
 			continue
 		}
 		fmt.Fprintf(text, "%s- %s\n", heading, note.Error())
