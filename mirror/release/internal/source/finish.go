@@ -82,14 +82,16 @@ func finalNames(y Yield) map[string]string {
 	for _, c := range y.Charts {
 		paths, taken[c.Name] = append(paths, c.Name), true
 	}
+	// A holder is often named like the folder that it builds, and that folder's own build has the name already.
+	isBuild := map[string]bool{}
 	for _, build := range y.Builds {
-		paths = append(paths, build.Path)
+		paths, isBuild[path.Dir(build.Path)] = append(paths, build.Path), true
 	}
 	names := map[string]string{}
 	for _, id := range provisional.FindAllString(strings.Join(paths, " "), -1) {
 		base, _, _ := strings.Cut(id, "@")
 		for n, name := 2, base; names[id] == ""; n, name = n+1, fmt.Sprintf("%s-%d", base, n) {
-			if !taken[name] {
+			if clashes := isBuild[id] && isBuild[name]; !taken[name] && !clashes {
 				names[id], taken[name] = name, true
 			}
 		}
