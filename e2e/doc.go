@@ -31,6 +31,7 @@
 //	cmpdir A B                  the two trees hold the same files and bytes
 //	cpdir FROM TO               copy a tree
 //	expand FILE...              replace ${NAME} in files by the variable's value
+//	lf2cr FILE...               make each line of the files end in CR alone
 //	authfile FILE HOST USER PASSWORD...   write a credential file
 //	need PROGRAM...             skip if one is not installed; in CI, fail
 //

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -25,6 +26,7 @@ var scriptCommands = map[string]scriptCommand{
 	"cmpdir":   scriptCmpdir,
 	"cpdir":    scriptCpdir,
 	"expand":   scriptExpand,
+	"lf2cr":    scriptLF2CR,
 	"authfile": scriptAuthfile,
 	"need":     scriptNeed,
 	"upstream": scriptUpstream,
@@ -134,6 +136,13 @@ func scriptExpand(ts *testscript.TestScript, neg bool, args []string) {
 			return value
 		})
 		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(expanded), 0o644))
+	}
+}
+
+func scriptLF2CR(ts *testscript.TestScript, neg bool, args []string) {
+	wantUsage(ts, !neg && len(args) > 0, "lf2cr FILE...")
+	for _, file := range args {
+		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(strings.ReplaceAll(ts.ReadFile(file), "\n", "\r")), 0o644))
 	}
 }
 

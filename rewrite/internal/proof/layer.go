@@ -25,6 +25,8 @@ type layer struct {
 	section  int
 	// breaks counts the line ends before the offset counted, which is where the last line was asked for.
 	breaks, counted int
+	// lineEnd is LF, or CR in a text that has no LF. It is set on first use.
+	lineEnd string
 }
 
 type anchor struct{ inner, outer int }
@@ -40,10 +42,15 @@ func (l *layer) line(offset int) int {
 	if l.parent != nil && !l.wholeFile() {
 		return l.parent.line(l.outer(offset))
 	}
+	if l.lineEnd == "" {
+		if l.lineEnd = "\n"; !strings.Contains(l.text, "\n") {
+			l.lineEnd = "\r"
+		}
+	}
 	if offset >= l.counted {
-		l.breaks += strings.Count(l.text[l.counted:offset], "\n")
+		l.breaks += strings.Count(l.text[l.counted:offset], l.lineEnd)
 	} else {
-		l.breaks -= strings.Count(l.text[offset:l.counted], "\n")
+		l.breaks -= strings.Count(l.text[offset:l.counted], l.lineEnd)
 	}
 	l.counted = offset
 	return l.breaks + 1

@@ -27,7 +27,7 @@ var Kind = source.Kind{Beside: []string{"helmfile.yaml", "helmfile.yaml.gotmpl"}
 var (
 	fileName = regexp.MustCompile(`/(helmfile([._-][^/]*)?|[^/]*[._-]helmfile|helmfile\.d/[^/]+)\.ya?ml(\.gotmpl)?$`)
 	// hasState tells a helmfile from a values file or a manifest with such a name.
-	hasState    = regexp.MustCompile(`(?m)^[\s{]*"?(releases|helmfiles|bases)"?\s*:|^\s*\{\{`)
+	hasState    = regexp.MustCompile(`(?m)(^|\r)([\s{]*"?(releases|helmfiles|bases)"?\s*:|\s*\{\{)`)
 	yamlName    = regexp.MustCompile(`\.ya?ml(\.gotmpl)?$`)
 	releaseList = regexp.MustCompile(`(?m)^releases:.*\n(?:(?:[-\s#{].*)?\n)*?[-\s].*\bchart:`)
 
@@ -63,7 +63,7 @@ func helmfiles(read source.Yield) (all []source.Source) {
 
 // listsCharts recognises a helmfile of any name. It looks for the word first, which is much faster on large manifests.
 func listsCharts(text []byte) bool {
-	return bytes.Contains(text, []byte("releases:")) && releaseList.Match(text)
+	return bytes.Contains(text, []byte("releases:")) && releaseList.Match(bytes.ReplaceAll(text, []byte("\r"), []byte("\n")))
 }
 
 func (f file) Key() string { return f.name + object.Key(f.namedAt) }
