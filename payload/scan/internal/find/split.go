@@ -2,12 +2,14 @@ package find
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/scan/internal/rules"
 	"github.com/relmirror/relmirror/payload/scan/internal/shape"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
 )
@@ -290,6 +292,10 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 		if !p.quiet {
 			w.unresolved(nameNode.Span(), nameNode, s.String(), p, "the fields give only a namespace, so a chart or an operator chooses the name", joinHint)
 		}
+	case last == shape.Repository && w.mayBePrefix(g, tag):
+		if !p.quiet {
+			w.reportPrefix(g, nameNode, p)
+		}
 	case strings.HasPrefix(s.String(), "/"), !g.isPlausible(s):
 		// Disk images have a name and a version too.
 		if !g.aboutImage || !tag.HasText() || (tag == g.fields[shape.Version] && !p.container && p.rule == nil) {
@@ -307,6 +313,25 @@ func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, la
 		w.checkCandidate(s, nameNode.Span(), nameNode, p)
 	}
 	return true
+}
+
+// mayBePrefix reports whether g is an object's imageRepository with its product's version. To kubeadm and MySQL's operator,
+// such a field is only the start of several names, and nothing in its text tells it from a whole one.
+func (w *walker) mayBePrefix(g *group, tag *tree.Node) bool {
+	repository := w.label(g.keys[shape.Repository])
+	return w.object.kind != "" && repository.Mentions && repository.Stem == "" &&
+		tag.HasText() && tag == g.fields[shape.Version] && g.keys[shape.Version] == "version" &&
+		!shape.Cut(g.fields[shape.Repository].Value).Versioned()
+}
+
+// reportPrefix leaves it to the user to say what the repository field, which is last in the path, holds.
+func (w *walker) reportPrefix(g *group, repository *tree.Node, p place) {
+	key, mapping := g.keys[shape.Repository], rules.Format(w.path[w.object.start:len(w.path)-1])
+	hint := "name the images that are pulled from there with --image, point the field at the mirror and waive this finding"
+	if mapping != "" {
+		hint += fmt.Sprintf(`; or, if it is an image's whole name, say so in relmirror.yaml with rules: [{kind: %s, path: %q, join: "{%s}:{version}"}]`, w.object.kind, mapping, key)
+	}
+	w.unresolved(repository.Span(), repository, repository.Value, p, "the field "+key+" may hold only the start of image names, which an operator completes", hint)
 }
 
 const joinHint = "set the missing field, give relmirror the chart itself, or name the image with --image and waive this finding"

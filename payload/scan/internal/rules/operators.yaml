@@ -14,7 +14,7 @@
   components: [node, typha, kube-controllers]
   unless: [variant=*Enterprise]
   list: the images in calico.yaml of the same release
-  why: Calico's operator starts it, in the version that goes with its own tag
+  why: Calico's operator starts it, and each version of the operator installs one version of Calico
   tables:
     registry: {v1.2*: docker.io/, v1.3*: docker.io/, v1.38.*: quay.io/, v1.39.*: quay.io/, v1.38.0: docker.io/, v1.38.1: docker.io/,
       v1.38.2: docker.io/, v1.38.3: docker.io/, v1.38.4: docker.io/, v1.38.5: docker.io/, v1.38.6: docker.io/}
@@ -36,8 +36,8 @@
 - {<<: *calico, components: [csi, node-driver-registrar], unless: [variant=*Enterprise, kubeletVolumePluginPath=None]}
 - {<<: *calico, components: [key-cert-provisioner], when: [certificateManagement]}
 - {<<: *calico, components: [node-windows, cni-windows], when: [calicoNetwork.windowsDataplane=HNS]}
-- {group: operator.tigera.io, kind: Installation, path: spec, starts: unknown, when: [variant=*Enterprise], why: no rule covers Calico Enterprise}
-- {group: operator.tigera.io, kind: Installation, path: spec, starts: unknown, when: [fipsMode=Enabled], why: FIPS mode adds -fips to most tags}
+- {group: operator.tigera.io, kind: Installation, path: spec, starts: unknown, when: [variant=*Enterprise], why: relmirror has no rule for the images of Calico Enterprise}
+- {group: operator.tigera.io, kind: Installation, path: spec, starts: unknown, when: [fipsMode=Enabled], why: in FIPS mode the operator adds -fips to most tags}
 - &calicoAddOn
   <<: *calico
   kind: APIServer
@@ -66,7 +66,7 @@
   path: spec
   starts: docker.io/library/busybox:1.36
   imageField: commonConfig.initContainerImage
-  why: it is the default of AMD's GPU operator
+  why: AMD's GPU operator starts it when the resource names no image
 - &amdPlugin
   <<: *amd
   path: spec.devicePlugin
@@ -124,7 +124,7 @@
   imageField: image
   starts: "{$setting.prometheus-default-base-image|'quay.io/prometheus/prometheus'}:v{version|$table.default}"
   unless: [baseImage, tag, sha]
-  why: the Prometheus operator starts it, in the resource's version or its own default
+  why: the Prometheus operator starts it, in the version that the resource sets, or else in the operator's default version
   tables:
     default: {
       v0.80.0: v3.1.0, v0.80.1: v3.1.0, v0.81.0: v3.2.1, v0.82.0: v3.2.1, v0.82.1: v3.2.1, v0.82.2: v3.2.1, v0.83.0: v3.4.0,
@@ -169,7 +169,7 @@
   starts: "docker.io/grafana/grafana:{$table.default}"
   imageField: version
   unless: [external, deployment.spec.template.spec.containers.image, $setting.RELATED_IMAGE_GRAFANA=*@*]
-  why: Grafana's operator starts it, in the resource's version or its own default
+  why: Grafana's operator starts it, in the version that the resource sets, or else in the operator's default version
   tables:
     default: {
       v5.16.0: 11.3.0, v5.17.0: 11.3.0, v5.17.1: 11.3.0, v5.18.0: 11.3.0, v5.19.0: 12.1.0, v5.19.1: 12.1.0, v5.19.2: 12.1.0,
@@ -203,7 +203,7 @@
   operator: "*victoriametrics/operator"
   starts: "{$setting.VM_CONTAINERREGISTRY|'docker.io'}/victoriametrics/operator:{$table.reloader}{$operator.tag}"
   unless: [configReloaderImage, configReloaderImageTag, $setting.VM_CONFIG_RELOADER_IMAGE, $setting.VM_CUSTOMCONFIGRELOADERIMAGE]
-  why: the operator of VictoriaMetrics adds it to reload the configuration
+  why: the operator of VictoriaMetrics adds it to the pods, as a sidecar that reloads their configuration
   tables:
     reloader: {v0.67.*: config-reloader-, v0.68.*: config-reloader-, v0.69.*: config-reloader-, v0.7*: config-reloader-}
 - {<<: *victoriaReloader, kind: VMAlert}
@@ -227,7 +227,7 @@
   imageField: image
   starts: "ghcr.io/open-telemetry/opentelemetry-collector-releases/opentelemetry-collector:{$table.collector|$operator.version}"
   unless: [$setting.collector-image, $setting.RELATED_IMAGE_COLLECTOR]
-  why: OpenTelemetry's operator starts it, in the version that goes with its own tag
+  why: OpenTelemetry's operator starts it, and each version of the operator has its own default version of it
   tables:
     collector: {0.102.0: 0.102.1, 0.103.0: 0.103.1, 0.106.0: 0.106.1, 0.114.1: 0.114.0, 0.115.0: 0.115.1, 0.116.0: 0.116.1, 0.122.0: 0.122.1,
       0.123.0: 0.123.1, 0.124.0: 0.124.1, 0.131.0: 0.131.1, 0.134.0: 0.134.1, 0.150.0: 0.150.1, 0.152.0: 0.152.1}
@@ -241,7 +241,7 @@
   kind: OpAMPBridge
   starts: "ghcr.io/open-telemetry/opentelemetry-operator/operator-opamp-bridge:{$operator.version}"
   unless: [$setting.operator-opamp-bridge-image, $setting.RELATED_IMAGE_OPERATOR_OPAMP_BRIDGE]
-- {group: opentelemetry.io, kind: Instrumentation, path: spec, starts: unknown, why: the operator injects an agent's image for each language}
+- {group: opentelemetry.io, kind: Instrumentation, path: spec, starts: unknown, why: the operator adds an agent to your pods, from a separate image for each programming language}
 
 # Databases and search
 
@@ -253,7 +253,7 @@
   imageField: imageName
   starts: "ghcr.io/cloudnative-pg/postgresql:{$table.default}"
   unless: [imageCatalogRef, $setting.POSTGRES_IMAGE_NAME]
-  why: it is the default of this version of CloudNativePG
+  why: this version of CloudNativePG starts it when the resource names no image
   tables:
     default: {
       1.25.0: "17.2", 1.25.1: "17.4", 1.25.2: "17.5", 1.25.3: "17.5", 1.25.4: "18.0-system-trixie", 1.26.0: "17.5",
@@ -278,7 +278,7 @@
   starts: "{$setting.MDB_COMMUNITY_REPO_URL|$setting.MONGODB_REPO_URL}/{$setting.MDB_COMMUNITY_IMAGE|$setting.MONGODB_IMAGE}:\
     {version}-{$setting.MDB_COMMUNITY_IMAGE_TYPE|$setting.MDB_IMAGE_TYPE|'ubi8'}"
   when: [$setting.MONGODB_REPO_URL=quay.io/mongodb|docker.io/mongodb]
-  why: MongoDB's operator joins its variables and the resource's version
+  why: MongoDB's operator starts it, with the name from its own environment variables and the version from the resource
 - <<: *mongodb
   starts: "{$setting.MDB_COMMUNITY_REPO_URL|$setting.MONGODB_REPO_URL}/{$setting.MDB_COMMUNITY_IMAGE|$setting.MONGODB_IMAGE}:{version}"
   when: []
@@ -289,7 +289,7 @@
   kind: Elasticsearch
   path: spec
   imageField: image
-  why: &elastic Elastic's operator joins its registry and the resource's version
+  why: &elastic Elastic's operator starts it, with the registry from its own settings and the version from the resource
   starts: "{$setting.container-registry|$ConfigMap.data[\"eck.yaml\"].container-registry|'docker.elastic.co'}/\
     {$ConfigMap.data[\"eck.yaml\"].container-repository|'elasticsearch'}/elasticsearch{$ConfigMap.data[\"eck.yaml\"].container-suffix|''}:{version}"
 - group: kibana.k8s.elastic.co
@@ -352,7 +352,7 @@
   starts: "docker.io/library/rabbitmq:{$table.default}-management"
   imageField: image
   unless: [$setting.DEFAULT_RABBITMQ_IMAGE]
-  why: it is the default of this version of RabbitMQ's operator
+  why: this version of RabbitMQ's operator starts it when the resource names no image
   tables:
     default: {
       2.12.0: 4.0.5, 2.12.1: 4.0.5, 2.13.0: 4.1.0, 2.14.0: 4.1.0, 2.15.0: 4.1.1, 2.16.0: 4.1.1, 2.16.1: 4.1.3, 2.17.0: 4.1.3,
@@ -366,7 +366,7 @@
   path: spec
   starts: docker.io/clickhouse/clickhouse-server:latest
   unless: [templates.podTemplates.spec.containers.image]
-  why: it is the default of Altinity's operator
+  why: Altinity's ClickHouse operator starts it when the resource names no image
 - {<<: *clickhouse, group: clickhouse-keeper.altinity.com, kind: ClickHouseKeeperInstallation, starts: "docker.io/clickhouse/clickhouse-keeper:latest"}
 
 # Percona's init container runs the operator's own image, unless the resource names another.
@@ -422,7 +422,7 @@
   starts: "{imageRegistry|$operator.namespace}/{$component}:{imageTag|$operator.tag|$setting.KUBEVIRT_VERSION}"
   components: [virt-operator, virt-api, virt-controller, virt-handler, virt-launcher, virt-exportproxy, virt-exportserver]
   unless: [$setting.VIRT_LAUNCHER_IMAGE]
-  why: KubeVirt's operator starts it, with its own registry and tag
+  why: KubeVirt's operator starts it, with the same registry and tag as the operator's own image
 - {path: "**.env.VIRT_OPERATOR_IMAGE", tagOnly: true}
 - {group: kubevirt.io, path: spec, starts: nothing}
 
@@ -469,7 +469,7 @@
   when: [$.metadata.name=cluster-api]
   unless: [fetchConfig.selector, deployment.containers.imageUrl]
   list: the provider's components.yaml
-  why: the provider's manifests, which the operator downloads, name it
+  why: the Cluster API operator downloads this provider's manifests, and they name it
 - {<<: *provider, kind: BootstrapProvider, when: [$.metadata.name=kubeadm], starts: "registry.k8s.io/cluster-api/kubeadm-bootstrap-controller:{version}"}
 - {<<: *provider, kind: ControlPlaneProvider, when: [$.metadata.name=kubeadm], starts: "registry.k8s.io/cluster-api/kubeadm-control-plane-controller:{version}"}
 - {<<: *provider, kind: InfrastructureProvider, when: [$.metadata.name=aws], starts: "registry.k8s.io/cluster-api-aws/cluster-api-aws-controller:{version}"}
@@ -481,7 +481,7 @@
   starts: unknown
   unless: [fetchConfig.selector, deployment.containers.imageUrl]
   list: the provider's components.yaml
-  why: they are in the provider's manifests, which the operator downloads
+  why: they are named in the provider's manifests, which the operator downloads when it runs
 - {<<: *otherProvider, kind: CoreProvider, unless: [fetchConfig.selector, deployment.containers.imageUrl, $.metadata.name=cluster-api]}
 - {<<: *otherProvider, kind: BootstrapProvider, unless: [fetchConfig.selector, deployment.containers.imageUrl, $.metadata.name=kubeadm]}
 - {<<: *otherProvider, kind: ControlPlaneProvider, unless: [fetchConfig.selector, deployment.containers.imageUrl, $.metadata.name=kubeadm]}
@@ -493,7 +493,7 @@
   starts: "registry.k8s.io/pause:{$unknown}"
   when: [type=controlplane|init|worker, $.cluster]
   list: talosctl image k8s-bundle, or talosctl image default in older releases
-  why: Talos starts it
+  why: Talos starts it on the machines that have this configuration
 - {<<: *talos, starts: "ghcr.io/siderolabs/kubelet:{$unknown}", unless: [kubelet.image]}
 - &talosControlPlane
   <<: *talos
@@ -526,7 +526,7 @@
   starts: unknown
   unless: [registry.override]
   list: the YAML files of the same Knative release
-  why: they are in manifests inside the operator's image
+  why: they are named in manifests inside the operator's image
 - {<<: *knative, kind: KnativeEventing}
 
 # So has Tekton's: docs/AirGapImageConfiguration.md. Its variables name only two helpers, unless the user adds the others.
@@ -537,7 +537,7 @@
   starts: unknown
   unless: [$setting.IMAGE_PIPELINES_TEKTON_PIPELINES_CONTROLLER]
   list: release.yaml of each Tekton component
-  why: they are in manifests inside the operator's image
+  why: they are named in manifests inside the operator's image
 - {<<: *tekton, kind: TektonPipeline}
 
 # Flux's operator: internal/builder. It takes the tags from an artifact, and refuses another registry without a variant, so the
