@@ -3,7 +3,9 @@ package release
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/relmirror/relmirror/mirror/release/internal/report"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -32,20 +34,38 @@ func Find(ctx context.Context, opts FindOptions) (_ *payload.Inventory, err erro
 		return nil, err
 	}
 	inv := rel.Final(s.report).Inventory
-	inv.Images = slices.DeleteFunc(inv.Images, func(img payload.Image) bool {
-		return img.Kind == payload.KindChart || (opts.Only != "" && !opts.Only.Match(img.Source))
-	})
+	inv.Images = slices.DeleteFunc(inv.Images, func(img payload.Image) bool { return img.Kind == payload.KindChart })
+	if opts.Only != "" {
+		inv.Images = selectImages(inv.Images, opts.Only, s.report)
+	}
 	inv.Images = convert(inv.Images, func(img payload.Image) payload.Image {
 		img.Origins = s.report.WithUserPaths(img.Origins)
 		return img
 	})
-	if opts.Only != "" && len(inv.Images) == 0 {
-		s.report.Add(payload.Problem{
-			Severity: payload.Failure, Code: payload.CodeNotFound, Image: string(opts.Only), Message: "not among the images of these sources",
-			Hint: "if a field in the sources names it, add a rule for that field under rules in relmirror.yaml; otherwise add it with --image",
-		})
-	}
 	return &inv, nil
+}
+
+// selectImages returns the images that pattern matches. If there is none it reports that, with any that may be meant.
+func selectImages(images []payload.Image, pattern payload.Pattern, rep *report.Report) (selected []payload.Image) {
+	var similar []string
+	for _, img := range images {
+		switch repository := img.Source.Repo.String(); {
+		case pattern.Match(img.Source):
+			selected = append(selected, img)
+		case strings.Contains(img.Source.String(), string(pattern)) && !slices.Contains(similar, repository):
+			similar = append(similar, repository)
+		}
+	}
+	if selected != nil {
+		return selected
+	}
+	hint := "if a field in the sources names it, add a rule for that field under rules in relmirror.yaml; otherwise add it with --image"
+	if similar != nil {
+		const shown = 5
+		hint = "give the name from its start, with the registry: did you mean " + strings.Join(similar[:min(len(similar), shown)], " or ") + "?"
+	}
+	rep.Add(payload.Problem{Severity: payload.Failure, Code: payload.CodeNotFound, Image: string(pattern), Message: "not among the images of these sources", Hint: hint})
+	return nil
 }
 
 // ResolveOptions are the options of [Resolve].
