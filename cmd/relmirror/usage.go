@@ -79,6 +79,7 @@ var foreignFlags = []struct {
 		"authfile", "log in with docker or podman, or give a credential file with --authfile",
 	},
 	{[]string{"f", "file", "filename"}, "values", "name files as arguments, and a chart's values with --values"},
+	{[]string{"version"}, "chart", "put a chart's version after its name, as in --chart https://REPOSITORY/NAME:VERSION"},
 	{[]string{"dry-run"}, "yes", "without --yes, prune only prints what it would delete, so it needs no --dry-run"},
 }
 

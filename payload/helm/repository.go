@@ -79,7 +79,11 @@ func (d download) find(ctx context.Context, address *url.URL, name, version stri
 	if _, malformed := errors.AsType[indexError](err); malformed {
 		return indexEntry{}, badInput(d.place, err, chartForms)
 	} else if err != nil {
-		return indexEntry{}, fetchFailure(d.place, err)
+		problem := fetchFailure(d.place, err)
+		if problem.Code == payload.CodeNotFound {
+			problem.Hint = "check the repository's address, and that the chart's name follows it, as in https://REPOSITORY/NAME"
+		}
+		return indexEntry{}, problem
 	}
 	entries := index[name]
 	if len(entries) == 0 {

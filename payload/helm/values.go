@@ -183,7 +183,7 @@ func (u *use) finding(original, final *view) payload.Problem {
 			"run again with --layout path, which keeps upstream's repository paths; or "+installRendered+waiveNoValue(found))
 	}
 	message := "no value of the chart changes this reference: it is hard-coded in the chart, so a Helm install would pull it from upstream"
-	hint := renderedOrRedirect + "; then " + waiveNoValue(found)
+	hint := renderedOrRedirect + "; to have these folders written, " + waiveNoValue(found)
 	if len(u.names) > 0 {
 		message = fmt.Sprintf("relmirror found no values that make this template render %s, the image's name in the mirror", u.byTag)
 		hint = "try another --layout, or " + hint

@@ -44,7 +44,7 @@ func WarnOfEmptyFiles(gathered source.Yield, scanned Scanned, rep *report.Report
 			rep.Add(report.At(place, payload.Warning, report.CodeNoImage, "it is empty", "check the command that wrote it"))
 		case !holdsObject(text):
 			rep.Add(report.At(place, payload.Warning, report.CodeNoImage, "no image and no Kubernetes object was found in it",
-				"if it lists images, save it as text with one reference on each line, or as CSV with a column named image"))
+				"if it is a chart's values, give it with --values; if it lists images, save it as text with one reference on each line, or as CSV with a column named image"))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -88,6 +89,10 @@ func (s Source) place() string {
 func (s Source) load(ctx context.Context, env source.Env, y *source.Yield) (payload.Chart, digest.Digest, error) {
 	if strings.Contains(s.Location, "://") {
 		return s.fetch(ctx, env, y)
+	}
+	if _, err := os.Stat(s.Location); errors.Is(err, fs.ErrNotExist) {
+		return payload.Chart{}, "", report.At(s.place(), payload.BadInput, payload.CodeUnreadable, "no such file or directory",
+			`check the path; for a chart in a repository, write https://REPOSITORY/NAME, with the address that "helm repo list" shows`)
 	}
 	chart, err := helm.LoadWithout(ctx, s.Location, env.Limits, func(file string) bool {
 		isCredential := env.IsCredential(file)

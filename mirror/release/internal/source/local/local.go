@@ -19,6 +19,7 @@ import (
 	"github.com/relmirror/relmirror/mirror/release/internal/secrets"
 	"github.com/relmirror/relmirror/mirror/release/internal/source"
 	"github.com/relmirror/relmirror/payload"
+	"github.com/relmirror/relmirror/payload/kustomize"
 )
 
 // A Path is a file, a folder, or "-" for standard input. Links are followed, and whatever is left out is reported.
@@ -125,6 +126,23 @@ func (w *walker) file(e entry, mode fs.FileMode) {
 	file := source.File{Document: payload.Document{Path: e.path, Mode: mode, Data: data}, Name: e.name, InRepository: checkout.Name(e.name), Root: w.root}
 	w.Files = append(w.Files, file)
 	w.Report(checkNoSettings(file)...)
+	if file.InRepository == w.root {
+		w.warnOfLoneFile(e.name)
+	}
+}
+
+// warnOfLoneFile is for a file that was named where its folder was probably meant. Scanning it finds few of the images.
+func (w *walker) warnOfLoneFile(name string) {
+	var message string
+	switch {
+	case filepath.Base(name) == "Chart.yaml":
+		message = "only this file is scanned, and the chart is not rendered"
+	case kustomize.IsKustomization(filepath.ToSlash(name)):
+		message = "only this file is scanned, and the kustomization is not built"
+	default:
+		return
+	}
+	w.Report(report.At(name, payload.Warning, report.CodeSkipped, message, "name its folder instead: "+filepath.Dir(name)))
 }
 
 func (w *walker) directory(ctx context.Context, dir entry, parents []fs.FileInfo) {
