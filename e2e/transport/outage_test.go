@@ -95,6 +95,12 @@ func TestOutagesAreWaitedFor(t *testing.T) {
 		"the mirror is down": func(b *bed) *atomic.Int64 { return stopAt(b.target, commits.Every(3), away) },
 		"upstream is down":   func(b *bed) *atomic.Int64 { return stopAt(b.up.Server, downloads.Every(20), away) },
 		"503 for everything": func(b *bed) *atomic.Int64 { return b.target.Inject(during(commits, away), unavailable) },
+		"an ingress's 404 from the mirror": func(b *bed) *atomic.Int64 {
+			return b.target.Inject(during(commits, away), bareStatus(http.StatusNotFound))
+		},
+		"an ingress's 404 from upstream": func(b *bed) *atomic.Int64 {
+			return b.up.Inject(during(func(r lab.Request) bool { return r.Kind == lab.KindManifest }, away), bareStatus(http.StatusNotFound))
+		},
 		"502 for all but the ping": func(b *bed) *atomic.Int64 {
 			down := during(commits, away)
 			return b.target.Inject(func(r lab.Request) bool { return r.Kind != lab.KindPing && r.Kind != lab.KindToken && down(r) }, bareStatus(http.StatusBadGateway))

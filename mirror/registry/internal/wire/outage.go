@@ -61,6 +61,35 @@ func failedHost(err error) (host string, ok bool) {
 	return "", false
 }
 
+var errNotRouted = errors.New("it answers 404 Not Found even for /v2/, as an ingress does while the registry behind it is down")
+
+// checkRouted closes resp and returns an error if it is a 404 from a proxy that has lost its registry, and so says nothing about what
+// the registry holds. That is certain only if the registry's header is absent, and /v2/, where the registry did answer, is gone too.
+func (t *Transport) checkRouted(p *peer, resp *http.Response) error {
+	req := resp.Request
+	if resp.Header.Get("Docker-Distribution-Api-Version") != "" {
+		if req.URL.Path == "/v2/" && (resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusUnauthorized) {
+			p.apiRoot.Store(req.URL)
+		}
+		return nil
+	}
+	root := p.apiRoot.Load()
+	if root == nil || resp.StatusCode != http.StatusNotFound {
+		return nil
+	}
+	probe := &http.Request{Method: http.MethodGet, URL: root, Header: http.Header{}}
+	reply, err := t.exchange(p, Download, probe.WithContext(req.Context()), 0, func() {})
+	if err == nil {
+		Discard(reply)
+		if reply.StatusCode != http.StatusNotFound {
+			return nil
+		}
+		err = &NetError{Host: Host(req.URL), Err: errNotRouted}
+	}
+	Discard(resp)
+	return err
+}
+
 // HasStatus reports whether err is a reply with one of these HTTP statuses.
 func HasStatus(err error, statuses ...int) bool {
 	status, ok := errors.AsType[*StatusError](err)

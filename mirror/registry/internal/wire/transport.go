@@ -70,6 +70,8 @@ type peer struct {
 	pools     [lanes]*http.Transport
 	downloads *semaphore.Weighted
 	outage    outage
+	// apiRoot is the host's URL /v2/, once a registry has answered there.
+	apiRoot atomic.Pointer[url.URL]
 	// sending counts the requests with a body that have no reply yet.
 	sending atomic.Int64
 	// askedForCertificate is set once the host has asked for a client certificate.
@@ -154,6 +156,9 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	}
 	began := time.Now()
 	resp, err := t.exchange(p, pool, req, call.Commit, release)
+	if err == nil {
+		err = t.checkRouted(p, resp)
+	}
 	log := t.config.Logger
 	if network, ok := errors.AsType[*NetError](err); ok {
 		network.wantsCertificate = p.askedForCertificate.Load() && !p.answeredSince(time.Time{})
