@@ -52,7 +52,7 @@ the same command again to continue.`,
 				},
 				summary: func(c *ui.Console, p *release.PackResult, end exitStatus) {
 					if summarisePack(c, p, end); p.Committed {
-						a.sayHowToImport(c, p, cmd.Flags())
+						a.sayHowToImport(c, p, opts.KeyFile, cmd.Flags())
 					}
 				},
 			})
@@ -119,17 +119,22 @@ func summarisePack(c *ui.Console, p *release.PackResult, end exitStatus) {
 	}
 }
 
-// sayHowToImport gives the commands that follow a pack.
-func (a *app) sayHowToImport(c *ui.Console, p *release.PackResult, f *pflag.FlagSet) {
+// sayHowToImport gives the commands that follow a pack. keyFile is the private key that this run was given, if any.
+func (a *app) sayHowToImport(c *ui.Console, p *release.PackResult, keyFile string, f *pflag.FlagSet) {
 	media, with := "--media "+payload.ShellQuote(p.Media), ""
 	if p.Signed {
 		with = " (add --media-key with the public key to check its signature)"
 	}
-	c.Say("next: check the media, and any copy that you make of it%s: relmirror verify %s", with, media)
-	if a.settings.To == "" {
-		c.Say("next: inside the air gap, import it, with your registry in place of HOST/PATH: relmirror sync %s%s --to HOST/PATH", media, a.mirrorArgs(f))
+	if keyFile != "" {
+		// verify takes the private key too, but that key must not go inside with the import command.
+		c.Say("next: check the media, and any copy that you make of it: relmirror verify %s --media-key %s", media, payload.ShellQuote(keyFile))
 	} else {
-		c.Say("next: inside the air gap, import it: relmirror sync %s%s", media, a.mirrorArgs(f))
+		c.Say("next: check the media, and any copy that you make of it%s: relmirror verify %s", with, media)
+	}
+	if a.settings.To == "" {
+		c.Say("next: inside the air gap, import it%s, with your registry in place of HOST/PATH: relmirror sync %s%s --to HOST/PATH", with, media, a.mirrorArgs(f))
+	} else {
+		c.Say("next: inside the air gap, import it%s: relmirror sync %s%s", with, media, a.mirrorArgs(f))
 	}
 }
 

@@ -132,7 +132,7 @@ func summarisePrune(c *ui.Console, p *release.PruneResult, _ exitStatus) {
 	case p.Deleted:
 		c.Say("pruned %s, and kept %s", dropped, retained)
 		if p.Bytes > 0 {
-			c.Say("next: to free up to %s of disk space, run the registry's own garbage collection, at a time when nothing is pushing to it", ui.Bytes(p.Bytes))
+			c.Say("next: to free up to %s of disk space, run the registry's own garbage collection, at a time when nothing is pushing to it; if the registry is distribution, restart it afterwards", ui.Bytes(p.Bytes))
 		}
 	default:
 		c.Say("would prune %s (up to %s), and keep %s; to delete, run the same command with --yes", dropped, ui.Bytes(p.Bytes), retained)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/relmirror/relmirror/mirror/internal/disk"
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
@@ -78,7 +79,8 @@ func (d *directory) read(limit int64) error {
 		cause = fault.Err
 	}
 	bad := faultProblem(d.path, store.Fault{File: format.HeadName, Err: cause})
-	bad.Hint = "copy the media's files again; or, to use the release that is already here, copy " + format.SpareName + " over it or run the pack command again with --repair"
+	bad.Hint = "copy the media's files again; or, to use the release that is already here, run: cp " +
+		payload.ShellQuote(filepath.Join(d.path, format.SpareName)) + " " + payload.ShellQuote(filepath.Join(d.path, format.HeadName))
 	*d = *spare
 	d.badHead = &bad
 	return spareErr

@@ -35,8 +35,6 @@ const (
 	codeUnwritable payload.Code = "unwritable"
 )
 
-const repairHint = "copy the file again from a good copy of the media, or, on a machine that can reach upstream, run relmirror pack --repair --media DIR"
-
 func problem(place string, severity payload.Severity, code payload.Code, err error, hint string) payload.Problem {
 	return payload.Problem{Severity: severity, Code: code, Origins: []payload.Origin{{File: place}}, Message: err.Error(), Err: err, Hint: hint}
 }
@@ -51,10 +49,11 @@ func faultProblem(dir string, f store.Fault) payload.Problem {
 	if errors.Is(f, payload.ErrNotFound) {
 		code = payload.CodeMissing
 	}
-	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, store.ReadError{Dir: dir, Err: f}, repairHint)
+	p := problem(filepath.Join(dir, filepath.FromSlash(f.File)), payload.Finding, code, store.ReadError{Dir: dir, Err: f},
+		"copy the file again from a good copy of the media; or, "+store.RepairAdvice(dir))
 	p.Message = f.Reason()
 	if errors.Is(f, store.ErrForeign) {
-		p.Hint = "put the right volume in its place, or run relmirror pack --repair --media DIR, which renames this file and writes the volume again"
+		p.Hint = "put the right volume in its place; or, to rename this file and write the volume again, " + store.RepairAdvice(dir)
 	}
 	return p
 }

@@ -10,6 +10,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/relmirror/relmirror/mirror/media/internal/format"
+	"github.com/relmirror/relmirror/mirror/media/internal/store"
 	"github.com/relmirror/relmirror/payload"
 )
 
@@ -56,7 +57,7 @@ func (d *directory) addAlteredLayout(found damageList) error {
 	for _, f := range files {
 		if _, err := d.readFile(format.Describe(f.Name, f.Data)); err != nil {
 			found.add(problem(filepath.Join(d.path, f.Name), payload.Finding, codeStray,
-				errors.New("this file is not the one that pack writes for the media's lock"), "find out who changed it; pack --repair writes it again"))
+				errors.New("this file is not the one that pack writes for the media's lock"), "find out who changed it; to write it again, "+store.RepairAdvice(d.path)))
 		}
 	}
 	return err

@@ -137,8 +137,7 @@ func (d destination) completeDelta(ctx context.Context, t transfer, rel inventor
 		}
 		return t, string(list), report.At(m.Dir(), payload.Finding, payload.CodeMissing,
 			fmt.Sprintf("the delta leaves out blobs that %s does not have, for %s", d.to, listFirstFew(located.Incomplete)),
-			"add the earlier media that it builds on as another --media; or, if you imported that media to another --to, first copy it to this mirror with sync --from and the lock.json of that import; "+
-				"or save the list of missing blobs from standard output as the file LIST, carry it to the connected side, and run this there, with DELTA as this media's directory: relmirror pack --media DELTA --lock DELTA --since LIST")
+			missingBlobsHint(m))
 	}
 	// The mirror may have a manifest and have lost one of its blobs, which this media brings, so every blob is checked.
 	t.source, t.opts.Repair = located, true
@@ -146,6 +145,19 @@ func (d destination) completeDelta(ctx context.Context, t transfer, rel inventor
 		return t, "", nil
 	}
 	return t, "", located.Mount(ctx)
+}
+
+// missingBlobsHint gives the ways to import a delta that the mirror cannot complete.
+func missingBlobsHint(m *media.Media) string {
+	dir, signing := payload.ShellQuote(m.Dir()), ""
+	if m.Signed() {
+		// Only the public key is known inside the air gap.
+		signing = ", adding --media-key with the private key so that the media stays signed"
+	}
+	return "add the earlier media that it builds on as another --media; " +
+		"or, if you imported that media to another --to, first copy it to this mirror with sync --from and the lock.json of that import; " +
+		"or save the list of missing blobs from standard output as missing.txt, take it and the media to the connected side, " +
+		"and run this there" + signing + ": relmirror pack --media " + dir + " --lock " + dir + " --since missing.txt"
 }
 
 // render makes the output for the copied release. others are the releases that its configuration must also cover.

@@ -128,7 +128,7 @@ func (o PackOptions) writeOptions(ctx context.Context, s *session) (opts media.W
 	case o.Dir == "":
 		return opts, report.Usagef("no media was named: add --media DIR")
 	case o.DryRun && (o.Repair || o.Prune):
-		return opts, report.Usagef("--dry-run cannot be combined with --repair or --prune; relmirror verify --media DIR shows what a repair would fetch")
+		return opts, report.Usagef("--dry-run cannot be combined with --repair or --prune; to see what a repair would fetch, run: relmirror verify --media %s", payload.ShellQuote(o.Dir))
 	}
 	opts = media.WriteOptions{VolumeSize: o.VolumeSize, Repair: o.Repair, Prune: o.Prune, DryRun: o.DryRun, Limits: s.env.Limits}
 	if opts.Key, err = files.Parse("--media-key", o.KeyFile, media.ParsePrivateKey); err != nil {

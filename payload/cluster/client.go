@@ -67,7 +67,7 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, payload.Problem{
 			Severity: payload.BadInput, Code: payload.CodeUnreadable, Origins: []payload.Origin{{File: "kubeconfig"}}, Message: err.Error(), Err: err,
-			Hint: "name a file with --kubeconfig or KUBECONFIG, and one of its contexts with --context",
+			Hint: "name a file with --kubeconfig or KUBECONFIG, and use one of the contexts that `kubectl config get-contexts` lists for it",
 		}
 	}
 	c.rest = finder.RESTClient()

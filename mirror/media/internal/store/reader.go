@@ -48,7 +48,12 @@ func (e ReadError) DamagedFiles() (paths []string) {
 
 // Hint implements [mirror.Hinter].
 func (e ReadError) Hint() string {
-	return "copy the damaged files again, or repair the media with pack --repair where upstream can be reached; to list them all: relmirror verify --media " + payload.ShellQuote(e.Dir)
+	return "list all damaged files with `relmirror verify --media " + payload.ShellQuote(e.Dir) + "`, and copy them again from a good copy of the media; or, " + RepairAdvice(e.Dir)
+}
+
+// RepairAdvice says how to repair the media in dir. It ends with the command, so it must end the hint.
+func RepairAdvice(dir string) string {
+	return "on a machine that can reach upstream, run: relmirror pack --repair --media " + payload.ShellQuote(dir)
 }
 
 type reader struct {

@@ -97,7 +97,8 @@ func (p *Publisher) checkImage(ctx context.Context, img PlacedImage, deletedBy m
 		}
 		switch present, err := p.store.registry.Head(ctx, ref); {
 		case errors.Is(err, payload.ErrNotFound):
-			return fail(fmt.Sprintf("%s was deleted during this run", ref), "run the same command again to put it back")
+			return fail(fmt.Sprintf("%s was deleted during this run", ref), "run the same command again to put it back; "+
+				"if that fails too, restart the registry: after a garbage collection, distribution's cache still lists what was deleted")
 		case err != nil:
 			return nil, err
 		case IsPlaceholder(present.Digest):
