@@ -62,7 +62,7 @@ func selectImages(images []payload.Image, pattern payload.Pattern, rep *report.R
 	hint := "if a field in the sources names it, add a rule for that field under rules in relmirror.yaml; otherwise add it with --image"
 	if similar != nil {
 		const shown = 5
-		hint = "give the name from its start, with the registry: did you mean " + strings.Join(similar[:min(len(similar), shown)], " or ") + "?"
+		hint = "did you mean " + strings.Join(similar[:min(len(similar), shown)], " or ") + "? If not, and " + strings.TrimPrefix(hint, "if ")
 	}
 	rep.Add(payload.Problem{Severity: payload.Failure, Code: payload.CodeNotFound, Image: string(pattern), Message: "not among the images of these sources", Hint: hint})
 	return nil
