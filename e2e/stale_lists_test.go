@@ -221,7 +221,7 @@ func TestARecordThatIsListedAndLostStopsAPrune(t *testing.T) {
 		t.Error(said)
 	}
 	h.wantWhole(reused...)
-	if said := h.user.Want(0, "releases", "--to", "mirror.test").Stderr; !strings.Contains(said, "warning: left out") || !strings.Contains(said, "red_3") {
+	if said := h.user.Want(0, "releases", "--to", "mirror.test").Stderr; !strings.Contains(said, "warning: skipped the release records") || !strings.Contains(said, "red_3") {
 		t.Error(said)
 	}
 }
