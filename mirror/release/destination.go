@@ -194,11 +194,11 @@ const commitGrace = 20 * time.Second
 // commit moves the tags, replaces the output and publishes the record, and notes in result how far it got.
 func (d destination) commit(ctx context.Context, rel inventory.Release, copied *mirror.Result, out output.Output, pub *publisher, rep *report.Report, result *SyncResult) error {
 	d.step("preparing the output")
-	files, err := out.WithLock()
-	if err != nil {
+	var err error
+	if out.Files, err = out.WithLock(); err != nil {
 		return err
 	}
-	out.Files = d.out.WithReadme(files, out.Notes)
+	out.Files = d.out.WithReadme(out)
 	var staged *record.Record
 	if !pub.denied {
 		if staged, err = pub.Stage(ctx, out.Lock, rel.Sources); err != nil {

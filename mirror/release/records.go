@@ -173,7 +173,7 @@ func Configure(ctx context.Context, opts ConfigureOptions) (_ *ConfigureResult, 
 	}
 	// mapping.txt lists the copies of one sync, and has no meaning here.
 	docs = slices.DeleteFunc(docs, func(f payload.Document) bool { return f.Path == output.MappingName })
-	docs = folder.WithReadme(docs, problems)
+	docs = folder.WithReadme(output.Output{Files: docs, Notes: problems})
 	if err := folder.Write(ctx, docs, s.report, ctx.Err); err != nil {
 		return result, err
 	}

@@ -72,7 +72,7 @@ func Rewrite(ctx context.Context, opts RewriteOptions) (_ *RewriteResult, err er
 	if s.report.Blocks() && folder.IsOutput() {
 		return result, nil
 	}
-	out.Files = folder.WithReadme(out.Files, out.Notes)
+	out.Files = folder.WithReadme(out)
 	if err := folder.Write(ctx, out.Files, s.report, ctx.Err, output.LockName); err != nil {
 		return nil, err
 	}

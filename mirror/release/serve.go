@@ -203,9 +203,8 @@ func (o ServeOptions) place(ctx context.Context, s *session, rel inventory.Relea
 	if s.report.AddAdvice(out.Notes...); err != nil || s.report.Blocks() {
 		return nil, err
 	}
-	docs, err := out.WithLock()
-	if err != nil {
+	if out.Files, err = out.WithLock(); err != nil {
 		return nil, err
 	}
-	return out.Lock.Placement, folder.Write(ctx, folder.WithReadme(docs, out.Notes), s.report, ctx.Err)
+	return out.Lock.Placement, folder.Write(ctx, folder.WithReadme(out), s.report, ctx.Err)
 }

@@ -59,16 +59,26 @@ var nodeParts = []readmePart{
 }
 
 var applicationParts = []readmePart{
-	{"manifests", "Your files", "These are your source files with the mirror's image names. Use them in place of the originals, " +
-		"as in `kubectl apply -R -f manifests/` if they are all Kubernetes objects."},
 	{"tree", "Your Kustomize or GitOps tree", "Copy it over your checkout, and commit the difference."},
 	{"repos", "Other git repositories", "Copy each over its checkout, and commit the difference."},
 	{"charts", "Helm charts",
 		"Each folder has the unchanged chart, and the values that point it at the mirror. In that folder, run " +
 			"`helm install NAME chart.tgz --values values.yaml`, with your own NAME. A chart that Flux or Argo CD installs needs no command."},
+}
+
+// plainParts are for installing only if the sources have no holders.
+var plainParts = []readmePart{
+	{"manifests", "Your files", "These are your source files with the mirror's image names. Use them in place of the originals, " +
+		"as in `kubectl apply -R -f manifests/` if they are all Kubernetes objects."},
 	{"rendered", "Rendered charts and Kustomize builds",
 		"These are plain manifests, for installing with `kubectl apply` alone. Leave out a chart's `hooks` and `upgrade` folders, " +
 			"and any hook that relmirror warned of: kubectl would run them at once."},
+}
+
+// uneditedParts take the place of plainParts for sources with holders.
+var uneditedParts = []readmePart{
+	{"manifests", "Your files", "Only image names are changed here, so a chart or a variable can still lead upstream. Use `tree` instead."},
+	{"rendered", "Rendered charts and Kustomize builds", "relmirror looked for images in these. Use `tree` instead."},
 }
 
 var recordParts = []readmePart{
@@ -76,22 +86,26 @@ var recordParts = []readmePart{
 	{MappingName, "Upstream and mirror names", "Each line is `SOURCE=TARGET`, as `oc image mirror --keep-manifest-list -f mapping.txt` reads it."},
 }
 
-// WithReadme returns files and a README that explains them, with those of notes that concern the nodes' configuration.
+// WithReadme returns the files of o and a README that explains them, with the notes that concern the nodes' configuration.
 // Its text depends on nothing else, so that it is the same wherever the release was read from and is written to.
-func (f *Folder) WithReadme(files []payload.Document, notes payload.Problems) []payload.Document {
+func (f *Folder) WithReadme(o Output) []payload.Document {
 	var text strings.Builder
 	text.WriteString("# How to use this folder\n\nrelmirror wrote these files, and replaces them when it runs again. Run the commands below from this folder.\n" +
 		"MIRROR stands for your registry's host, with its port if it has one.\n")
-	out := folderFiles{files: files}
+	out := folderFiles{files: o.Files}
+	install, reference := slices.Concat(plainParts, applicationParts), recordParts
+	if o.needsTree {
+		install, reference = applicationParts, slices.Concat(recordParts, uneditedParts)
+	}
 	out.describe(&text, "Set up the nodes", "Use the part for what your nodes run, and ignore the others. `relmirror sync --nodes` writes only that part.", nodeParts)
-	describeNotes(&text, notes)
-	out.describe(&text, "Install the applications", "Do this once the nodes can pull from the mirror.", applicationParts)
-	out.describe(&text, "Keep for reference", "Nothing here is applied to a cluster.", recordParts)
+	describeNotes(&text, o.Notes)
+	out.describe(&text, "Install the applications", "Do this once the nodes can pull from the mirror.", install)
+	out.describe(&text, "Keep for reference", "Nothing here is applied to a cluster.", reference)
 	name := readmeName
 	if f.Check([]string{name}) != nil {
 		name = spareReadmeName
 	}
-	return append(slices.Clip(files), payload.Document{Path: name, Data: []byte(text.String())})
+	return append(slices.Clip(o.Files), payload.Document{Path: name, Data: []byte(text.String())})
 }
 
 // describe writes a section on those of parts that the output has, if there are any.

@@ -43,6 +43,8 @@ type Output struct {
 	// treeProved is set if there is a tree, and following it again showed no new problem. treeExcused is set
 	// if it needs an image from upstream of which the user knows.
 	treeProved, treeExcused bool
+	// needsTree is set if the sources have holders, which only the tree points at the mirror.
+	needsTree bool
 }
 
 // Render returns the rewritten sources and the node configuration.

@@ -31,10 +31,10 @@ func (o *Output) addTree(ctx context.Context, rel inventory.Release, to source.M
 		}
 		problems = append(problems, proved...)
 	}
-	o.treeProved = problems.Worst() < payload.Finding
+	o.treeProved, o.needsTree = problems.Worst() < payload.Finding, rel.Gathered.HasHolders()
 	// Plain Kustomize trees can be installed from rendered/, so the release holds even if its tree does not.
 	for i, p := range problems {
-		if !rel.Gathered.HasHolders() {
+		if !o.needsTree {
 			problems[i].Severity = min(p.Severity, payload.Warning)
 		}
 	}
