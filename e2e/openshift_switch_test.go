@@ -68,7 +68,7 @@ func TestASampleWhoseLayersAreRefusedIsDropped(t *testing.T) {
 		annotations: `alm-examples: '[{"apiVersion":"demo.io/v1","kind":"Addon","metadata":{"name":"x"},"spec":{"image":"quay.io/myorg/myaddon:latest"}}]'`,
 	})
 	for _, command := range []string{"sync --to mirror.test", "pack --media disk"} {
-		o.contains(o.do(0, command+" --catalog "+operatorIndex).Stderr, "it is mirrored too if its registry has it", "myaddon:latest: only an operator's sample")
+		o.contains(o.do(0, "%s --catalog %s", command, operatorIndex).Stderr, "it is mirrored too if its registry has it", "myaddon:latest: only an operator's sample")
 	}
 	o.contains(o.Read("relmirror-out/mapping.txt"), "!myaddon")
 	o.do(0, "verify --lock relmirror-out/lock.json")

@@ -91,7 +91,7 @@ func (a *app) loadSettings(cmd *cobra.Command) payload.Problems {
 	}
 	// The command will not run, so a mistake in the mirror's name is reported here, with the others.
 	if problems.Worst() == payload.BadInput && a.settings.To != "" && cmd.Flags().Lookup("to") != nil {
-		_, err := a.settings.Naming.Mirror()
+		_, err := a.settings.Mirror()
 		problems = append(problems, usageProblems(err)...)
 	}
 	return problems

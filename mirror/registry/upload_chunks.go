@@ -130,7 +130,7 @@ func (u *upload) resumePoint(ctx context.Context) (int64, error) {
 	// "0-0" stands for both no byte and one.
 	if err != nil || last <= 0 || last+1 < u.offset || last >= u.blob.Size || (got.Header.Get("Location") != "" && u.setLocation(got) != nil) {
 		u.cancelSession(ctx)
-		return 0, nil
+		return 0, nil //nolint:nilerr // The upload starts again in a new session.
 	}
 	return last + 1, nil
 }

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 
 	"github.com/gofrs/flock"
 )
@@ -106,8 +107,8 @@ func Env(home string, extra ...string) []string {
 		"XDG_RUNTIME_DIR=" + home,
 		"GOMAXPROCS=" + os.Getenv("GOMAXPROCS"),
 	}
-	if raceDetector() {
-		// Lingering at exit, and parsing the system's authorities, would each take longer than most runs do.
+	if testing.Testing() {
+		// The race detector's pause at exit, and parsing the system's authorities, would each take longer than most runs do.
 		env = append(env, "GORACE=atexit_sleep_ms=0", "SSL_CERT_DIR="+filepath.Join(home, "no-authorities"))
 	}
 	return append(env, extra...)

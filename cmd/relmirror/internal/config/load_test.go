@@ -28,7 +28,7 @@ func TestFormat1(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := s.Naming.Mirror()
+	m, err := s.Mirror()
 	if err != nil {
 		t.Fatal(err)
 	}

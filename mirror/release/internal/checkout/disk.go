@@ -72,14 +72,14 @@ func (v view) stat(name string) (string, bool, error) {
 	if err != nil {
 		return "", false, files.Cause(err)
 	}
-	real := Name(localPath(name))
-	if real != name {
-		v.record(Common(name, real), func() { v.links[name] = real })
+	resolved := Name(localPath(name))
+	if resolved != name {
+		v.record(Common(name, resolved), func() { v.links[name] = resolved })
 	}
 	if info.IsDir() {
-		v.record(real, func() { v.folders[real] = true })
+		v.record(resolved, func() { v.folders[resolved] = true })
 	}
-	return real, info.IsDir(), nil
+	return resolved, info.IsDir(), nil
 }
 
 func (v view) read(name string) (payload.Document, error) {

@@ -20,7 +20,7 @@ func (r reader) earlier(ctx context.Context, e Entry, name payload.Ref) ([]paylo
 		return locked, nil
 	}
 	if _, _, err := r.env.Mirrored.Manifest(ctx, served); err != nil {
-		return locked, nil // Registries refuse a repository that does not exist in many ways, and the copy reports an outage.
+		return locked, nil //nolint:nilerr // Registries refuse a repository that does not exist in many ways, and the copy reports an outage.
 	}
 	listing, problems := olm.List(ctx, r.env.Mirrored, olm.Selection{Catalog: served}, olm.Options{Scan: r.env.Scan()})
 	if i := slices.IndexFunc(problems, func(p payload.Problem) bool { return p.Severity > payload.Warning }); i >= 0 {

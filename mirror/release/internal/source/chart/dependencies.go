@@ -116,7 +116,7 @@ func locked(d *helmchart.Dependency, lock *helmchart.Lock) (*helmchart.Dependenc
 			return entry, nil
 		}
 	}
-	return nil, errors.New(`Chart.lock has no version of it that Chart.yaml allows; run "helm dependency update" in the chart's directory`)
+	return nil, errors.New(`no version of it in Chart.lock fits Chart.yaml; run "helm dependency update" in the chart's directory`)
 }
 
 // Satisfies reports whether a version is in a range. An empty range has every version.
