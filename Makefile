@@ -11,7 +11,7 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED = $(if $(RACE),1,0)
 export PATH := $(TOOLS)/bin:$(PATH)
 
-.PHONY: build install image test demo e2e bench corpus fuzz lint docs api baseline
+.PHONY: build install image test race demo e2e bench corpus fuzz lint docs api baseline
 
 build:
 	go build -o bin/ ./cmd/relmirror
@@ -29,6 +29,15 @@ image:
 # RACE=1 turns on the race detector, in the binary under test too. It needs a C compiler.
 test:
 	go test -vet=off -timeout 20m $(if $(RACE),-race) $(TESTFLAGS) ./...
+
+# The race detector on the libraries and on the binary's concurrent paths. It makes tests several times slower, so the
+# simulations of release records and most scripts are left to make test RACE=1.
+# More threads than cores bring out start-up races. -exec keeps that from the compiler.
+race: RACE = 1
+race: RACETEST = go test -vet=off -race -parallel 4 -exec 'env GOMAXPROCS=4'
+race:
+	$(RACETEST) $$(go list ./cmd/relmirror/internal/ui ./mirror/... ./payload/... ./rewrite/... ./e2e/transport | grep -v /record$$)
+	$(RACETEST) ./e2e -run '^TestScript$$/^(sync|sync-from|pack-signed|prune|shard|flux-clusters|argocd)$$'
 
 demo:
 	@go run ./e2e/demo
