@@ -241,7 +241,7 @@
   kind: OpAMPBridge
   starts: "ghcr.io/open-telemetry/opentelemetry-operator/operator-opamp-bridge:{$operator.version}"
   unless: [$setting.operator-opamp-bridge-image, $setting.RELATED_IMAGE_OPERATOR_OPAMP_BRIDGE]
-- {group: opentelemetry.io, kind: Instrumentation, path: spec, starts: unknown, why: the operator adds an agent to your pods, from a separate image for each programming language}
+- {group: opentelemetry.io, kind: Instrumentation, path: spec, starts: unknown, why: "the operator adds an agent to your pods, from a separate image for each programming language"}
 
 # Databases and search
 
