@@ -48,7 +48,7 @@ func (p parsed) end(n *yaml.Node) int {
 	case n.Style&yaml.DoubleQuotedStyle != 0:
 		return at + len(doubleQuoted.FindString(p.text[at:]))
 	case isBlockScalar(n):
-		return p.lineEnd(p.skip(p.lineEnd(at), n.Value))
+		return p.blockEnd(p.lineEnd(at), n.Value)
 	}
 	return p.skip(at, n.Value)
 }
@@ -61,6 +61,20 @@ func (p parsed) collectionEnd(n *yaml.Node, start int) int {
 	// The mapping in [a: b] has no braces.
 	if isFlow(n) && strings.ContainsRune("[{", rune(p.text[start])) {
 		at += len(flowEnd.FindString(p.text[at:]))
+	}
+	return at
+}
+
+// blockEnd returns the end of a block scalar's last line. That line may be all white space, if it is indented further than the text.
+func (p parsed) blockEnd(header int, value string) int {
+	at := p.lineEnd(p.skip(header, value))
+	lines := "\n" + strings.TrimRight(value, "\n")
+	if lines == "\n" {
+		return at
+	}
+	for range strings.Count(lines[len(strings.TrimRightFunc(lines, unicode.IsSpace)):], "\n") {
+		next := strings.TrimPrefix(strings.TrimPrefix(p.text[at:], "\r"), "\n")
+		at = p.lineEnd(len(p.text) - len(next))
 	}
 	return at
 }

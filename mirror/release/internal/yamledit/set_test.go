@@ -2,6 +2,7 @@ package yamledit
 
 import (
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -72,7 +73,9 @@ func TestLines(t *testing.T) {
 
 // FuzzSet checks that a new key is the only thing that changes in what a document means.
 func FuzzSet(f *testing.F) {
-	for _, seed := range []string{"a: 1", "a:\n  - b: |\n      x\n", "a: {b: [c, 'd']} # e\n", "a: >-\n  x\n  z\n\n# c\n", `{"a": "b\""}`} {
+	// Kubernetes' parser reads "{}:" as an empty mapping, and ignores the rest.
+	collectionAsKey := regexp.MustCompile(`[\]}]\s*:`)
+	for _, seed := range []string{"a: 1", "a:\n  - b: |\n      x\n", "a: {b: [c, 'd']} # e\n", "a: >-\n  x\n  z\n\n# c\n", `{"a": "b\""}`, "a: >\n x\n  ", "a: |1\n\n  "} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -82,7 +85,7 @@ func FuzzSet(f *testing.F) {
 			t.Skip()
 		}
 		edited, err := Set(text, Path{"0", "added"}, "z")
-		if err != nil {
+		if err != nil || collectionAsKey.MatchString(text) {
 			t.Skip()
 		}
 		want["added"] = "z"
