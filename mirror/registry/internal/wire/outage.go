@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -61,11 +62,14 @@ func failedHost(err error) (host string, ok bool) {
 	return "", false
 }
 
+const notRouted = math.MaxInt64
+
 var errNotRouted = errors.New("it answers 404 Not Found even for /v2/, as an ingress does while the registry behind it is down")
 
 // checkRouted closes resp and returns an error if it is a 404 from a proxy that has lost its registry, and so says nothing about what
-// the registry holds. That is certain only if the registry's header is absent, and /v2/, where the registry did answer, is gone too.
-func (t *Transport) checkRouted(p *peer, resp *http.Response) error {
+// the registry holds. That is certain only if the registry's header is absent, and /v2/, where the registry did answer, is gone too
+// or was gone when the request was sent.
+func (t *Transport) checkRouted(p *peer, resp *http.Response, sent time.Time) error {
 	req := resp.Request
 	if resp.Header.Get("Docker-Distribution-Api-Version") != "" {
 		if req.URL.Path == "/v2/" && (resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusUnauthorized) {
@@ -81,7 +85,12 @@ func (t *Transport) checkRouted(p *peer, resp *http.Response) error {
 	reply, err := t.exchange(p, Download, probe.WithContext(req.Context()), 0, func() {})
 	if err == nil {
 		Discard(reply)
-		if reply.StatusCode != http.StatusNotFound {
+		if reply.StatusCode == http.StatusNotFound {
+			p.routedSince.Store(notRouted)
+		} else {
+			p.routedSince.CompareAndSwap(notRouted, time.Now().UnixNano())
+		}
+		if sent.UnixNano() > p.routedSince.Load() {
 			return nil
 		}
 		err = &NetError{Host: Host(req.URL), Err: errNotRouted}

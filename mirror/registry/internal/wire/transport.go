@@ -72,6 +72,8 @@ type peer struct {
 	outage    outage
 	// apiRoot is the host's URL /v2/, once a registry has answered there.
 	apiRoot atomic.Pointer[url.URL]
+	// routedSince is when apiRoot was seen to be back after it gave 404, in Unix nanoseconds. Until then it is notRouted.
+	routedSince atomic.Int64
 	// sending counts the requests with a body that have no reply yet.
 	sending atomic.Int64
 	// askedForCertificate is set once the host has asked for a client certificate.
@@ -157,7 +159,7 @@ func (t *Transport) Send(req *http.Request, call Call) (*http.Response, error) {
 	began := time.Now()
 	resp, err := t.exchange(p, pool, req, call.Commit, release)
 	if err == nil {
-		err = t.checkRouted(p, resp)
+		err = t.checkRouted(p, resp, began)
 	}
 	log := t.config.Logger
 	if network, ok := errors.AsType[*NetError](err); ok {
