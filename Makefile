@@ -30,14 +30,11 @@ image:
 test:
 	go test -vet=off -timeout 20m $(if $(RACE),-race) $(TESTFLAGS) ./...
 
-# The race detector on the libraries and on the binary's concurrent paths. It makes tests several times slower, so the
-# simulations of release records and most scripts are left to make test RACE=1.
-# More threads than cores bring out start-up races. -exec keeps that from the compiler.
-race: RACE = 1
-race: RACETEST = go test -vet=off -race -parallel 4 -exec 'env GOMAXPROCS=4'
-race:
-	$(RACETEST) $$(go list ./cmd/relmirror/internal/ui ./mirror/... ./payload/... ./rewrite/... ./e2e/transport | grep -v /record$$)
-	$(RACETEST) ./e2e -run '^TestScript$$/^(sync|sync-from|pack-signed|prune|shard|flux-clusters|argocd)$$'
+# The race detector on the copy engine, the stores and the scanner. Building Helm and Kubernetes for it takes minutes, so
+# what needs them is left to make test RACE=1. More threads than cores bring out start-up races; -exec keeps that from the compiler.
+race: build
+	CGO_ENABLED=1 E2E_BINARY='$(CURDIR)/bin/relmirror' go test -vet=off -race -parallel 4 -exec 'env GOMAXPROCS=4' \
+		./cmd/relmirror/internal/ui ./mirror ./mirror/internal/... ./mirror/media/... ./mirror/registry/... ./payload/scan/... ./rewrite/... ./e2e/transport
 
 demo:
 	@go run ./e2e/demo

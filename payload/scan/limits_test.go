@@ -68,10 +68,10 @@ func TestLimits(t *testing.T) {
 			text:   strings.Repeat("- "+b64(gzipped("run quay.io/a/b:1"+strings.Repeat(" ", 200<<10)+"x"))+"\n", 10),
 			limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory",
 		},
-		"a long list": {text: strings.Repeat("quay.io/a/b:1\n", 1000), limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory"},
+		"a long list": {text: strings.Repeat("quay.io/a/b:1\n", 1000), limits: payload.Limits{ParseMemory: 128 << 10}, flag: "--max-parse-memory"},
 		"many documents with images": {
 			text:   strings.Repeat("---\nimage: quay.io/a/b:1\nnote: "+strings.Repeat("x ", 400)+"\n", 1100),
-			limits: payload.Limits{ParseMemory: 1 << 20}, flag: "--max-parse-memory",
+			limits: payload.Limits{ParseMemory: 128 << 10}, flag: "--max-parse-memory",
 		},
 		"depth":     {text: "a: " + nested, flag: "--max-depth"},
 		"file size": {text: "a: b\n", limits: payload.Limits{FileSize: 4}, flag: "--max-file-size"},
