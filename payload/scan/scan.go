@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -105,7 +106,9 @@ func scanSet(ctx context.Context, docs []payload.Document, opts Options, collect
 			return nil, find.LimitProblem(payload.Origin{File: doc.Path}, "the file has more bytes", limits.FileSize, "--max-file-size")
 		}
 	}
-	return scan(ctx, docs, find.Config{Rules: rules.New(opts.Rules), Vars: opts.Vars, Limits: limits, LastKeyWins: opts.LastKeyWins, CollectObjects: collectObjects})
+	ownRules := slices.Clone(opts.Rules) // They may first be needed after Scan has returned.
+	ruleSet := sync.OnceValue(func() *rules.Set { return rules.New(ownRules) })
+	return scan(ctx, docs, find.Config{Rules: ruleSet, Vars: opts.Vars, Limits: limits, LastKeyWins: opts.LastKeyWins, CollectObjects: collectObjects})
 }
 
 func scan(ctx context.Context, docs []payload.Document, cfg find.Config) (*Result, error) {

@@ -26,7 +26,8 @@ const (
 
 // A Config is what all the documents of a scan share.
 type Config struct {
-	Rules  *rules.Set
+	// Rules is called when a field first needs them. The built-in ones take longer to load than a list of images takes to scan.
+	Rules  func() *rules.Set
 	Vars   map[string]string
 	Limits payload.Limits
 	// LastKeyWins passes over the values of repeated keys, except the last.

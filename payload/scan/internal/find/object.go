@@ -3,6 +3,7 @@ package find
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/relmirror/relmirror/payload/scan/internal/rules"
 	"github.com/relmirror/relmirror/payload/scan/internal/tree"
@@ -16,7 +17,7 @@ type object struct {
 	// title is that of the outermost object that is no list.
 	title  string
 	isList bool
-	rules  *rules.Set
+	rules  func() *rules.Set
 	// start is where the object's own fields begin in the walker's path.
 	start int
 
@@ -24,10 +25,10 @@ type object struct {
 	argo      *workflow
 }
 
-func (w *walker) rulesFor(apiVersion, kind string) *rules.Set {
+func (w *walker) rulesFor(apiVersion, kind string) func() *rules.Set {
 	key := [2]string{apiVersion, kind}
 	if w.ruleSets[key] == nil {
-		w.ruleSets[key] = w.cfg.Rules.For(apiVersion, kind)
+		w.ruleSets[key] = sync.OnceValue(func() *rules.Set { return w.cfg.Rules().For(apiVersion, kind) })
 	}
 	return w.ruleSets[key]
 }

@@ -24,7 +24,7 @@ func (w *walker) installedObject(n *tree.Node) {
 	if !w.cfg.CollectObjects {
 		return
 	}
-	switch o := operator.Read(n, w.object.rules, w.filledText); {
+	switch o := operator.Read(n, w.object.rules(), w.filledText); {
 	case o == nil:
 	case o.IsWorkload() && !w.cfg.CollectWorkloads:
 		w.out.OmitsWorkloads = true

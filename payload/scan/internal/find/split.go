@@ -275,7 +275,7 @@ func (g *group) isPlausible(s segments) bool {
 func (w *walker) addJoined(g *group, nodes []*tree.Node, tag, sum *tree.Node, last shape.Part, p place) bool {
 	w.path = append(w.path, keyStep(g.keys[last]))
 	defer func() { w.path = w.path[:len(w.path)-1] }()
-	if rule, ok := w.object.rules.At(w.path[w.object.start:]); ok {
+	if rule, ok := w.object.rules().At(w.path[w.object.start:]); ok {
 		if p.follow(rule); p.excluded || (rule.Is == payload.IsImage && rule.Join == "") {
 			return false
 		}
@@ -355,7 +355,7 @@ func (w *walker) registryWithoutName(g *group, p place) {
 	}
 	w.path = append(w.path, keyStep(g.keys[shape.Registry]))
 	defer func() { w.path = w.path[:len(w.path)-1] }()
-	if _, ruled := w.object.rules.At(w.path[w.object.start:]); ruled {
+	if _, ruled := w.object.rules().At(w.path[w.object.start:]); ruled {
 		return
 	}
 	w.unresolved(registry.Span(), registry, strings.TrimSuffix(registry.Value, "/")+"/*:"+tag.Value, p,

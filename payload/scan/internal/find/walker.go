@@ -23,7 +23,7 @@ type walker struct {
 	err    error
 	labels map[string]shape.Label
 	// ruleSets holds the rules of each API version and kind met.
-	ruleSets map[[2]string]*rules.Set
+	ruleSets map[[2]string]func() *rules.Set
 
 	// path leads from the outermost object to the current value, through any embedding.
 	path []rules.Step
@@ -82,7 +82,7 @@ type parent struct {
 }
 
 func newWalker(ctx context.Context, f *File, cfg *Config) *walker {
-	w := &walker{ctx: ctx, file: f, cfg: cfg, out: &Findings{}, labels: map[string]shape.Label{}, ruleSets: map[[2]string]*rules.Set{}}
+	w := &walker{ctx: ctx, file: f, cfg: cfg, out: &Findings{}, labels: map[string]shape.Label{}, ruleSets: map[[2]string]func() *rules.Set{}}
 	w.object = &object{rules: w.rulesFor("", "")}
 	w.document = documentState{
 		visited: map[visit]bool{}, defining: map[*tree.Node]bool{}, inherited: map[*tree.Node]bool{},
@@ -182,16 +182,16 @@ func (w *walker) walk(n *tree.Node, p place) {
 func (w *walker) enter(step rules.Step, n *tree.Node, p place) {
 	w.path = append(w.path, step)
 	inObject := w.path[w.object.start:]
-	if rule, ok := w.object.rules.At(inObject); ok {
+	if rule, ok := w.object.rules().At(inObject); ok {
 		p.follow(rule)
 	} else if p.noun == "variable" && p.evidence == named {
 		// A rule may select the value of a {name, value} pair by that name, as in env.AGENT_IMAGE.
-		if rule, ok := w.object.rules.At(append(slices.Clone(inObject[:len(inObject)-1]), keyStep(p.name))); ok {
+		if rule, ok := w.object.rules().At(append(slices.Clone(inObject[:len(inObject)-1]), keyStep(p.name))); ok {
 			p.follow(rule)
 		}
 	}
 	// A user's rule may name an image inside what the built-in ones pass over.
-	if !p.excluded || w.object.rules.NamesBelow(inObject) && n.Kind != tree.Scalar {
+	if !p.excluded || w.object.rules().NamesBelow(inObject) && n.Kind != tree.Scalar {
 		w.walk(n, p)
 	}
 	w.path = w.path[:len(w.path)-1]
