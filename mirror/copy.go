@@ -99,7 +99,7 @@ func (c *copier) newJobs(images []payload.Image) []*job {
 		if j.inMirror = c.dst.names.Holds(img.Source.Repo); j.inMirror {
 			j.from, j.read, j.artifact = c.dst.endpoint, img.Source, nil
 		} else {
-			j.existing = existingCopy{c.dst, j.repo, j.pin != ""}
+			j.existing = existingCopy{dst: c.dst, repo: j.repo, tag: c.planner.ownTag(j), pinned: j.pin != ""}
 		}
 		jobs[i] = j
 	}
@@ -131,6 +131,7 @@ func (c *copier) resolveAndPlan(ctx context.Context, jobs []*job) {
 	var readAhead sync.WaitGroup
 	defer readAhead.Wait()
 	readAhead.Go(func() { c.planner.readListedTags(ctx, jobs) })
+	readAhead.Go(func() { c.planner.lookForEarlierImages(ctx, jobs) })
 	eachByHost(jobs, c.resolver.src.lookups, func(j *job) {
 		defer c.progress.resolved.Add(1)
 		err := c.resolver.resolve(ctx, j.item)

@@ -136,6 +136,12 @@ func (d *destination) lacks(repo payload.Repo, m digest.Digest) bool {
 	return asked && !has
 }
 
+// holds reports whether the manifest has been asked for and was there.
+func (d *destination) holds(repo payload.Repo, m digest.Digest) bool {
+	has, _ := d.manifests.Get(d.key(repo, m))
+	return has
+}
+
 // noteManifest remembers what the result of a request for a manifest shows. It returns an error that shows nothing.
 func (d *destination) noteManifest(repo payload.Repo, m digest.Digest, result error) error {
 	if result != nil && !d.absent(repo, result) && !errors.Is(result, payload.ErrCorrupt) {
@@ -243,12 +249,23 @@ func (d *destination) putReferrers(ctx context.Context, repo payload.Repo, subje
 type existingCopy struct {
 	dst  *destination
 	repo payload.Repo
+	// tag is the image's own tag there, if it gets one.
+	tag string
 	// pinned is set for an image with a digest, which a repository may hold without any tag.
 	pinned bool
 }
 
 // likely reports whether there may be anything to read.
 func (c existingCopy) likely() bool { return c.dst != nil && (c.pinned || !c.dst.untagged(c.repo)) }
+
+// lacksTag reports whether the repository listed its tags, and the image's was not among them.
+func (c existingCopy) lacksTag() bool {
+	if c.tag == "" {
+		return false
+	}
+	list := c.dst.list(c.repo)
+	return list.err == nil && !list.tags[c.tag]
+}
 
 func (c existingCopy) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
 	if !c.likely() || c.dst.lacks(c.repo, d) {

@@ -20,6 +20,8 @@ import (
 type planner struct {
 	dst     *destination
 	content *contentReader
+	// earlier are the images of earlier runs.
+	earlier []payload.Image
 	// trustsManifests is set if a manifest at the destination proves that its blobs are there too. It does not
 	// in a repair, or on media, where a delta holds manifests without their blobs.
 	trustsManifests bool
@@ -30,7 +32,7 @@ type planner struct {
 
 func newPlanner(dst *destination, content *contentReader, opts Options) *planner {
 	return &planner{
-		dst: dst, content: content,
+		dst: dst, content: content, earlier: opts.Known,
 		trustsManifests: dst.names.isRegistry() && !opts.Repair, writesManifests: opts.Shard.Count == 0, expectsDamage: opts.Rehash,
 	}
 }
@@ -72,10 +74,28 @@ func (p *planner) readListedTags(ctx context.Context, jobs []*job) {
 	})
 }
 
+// lookForEarlierImages overlaps with the wait for the source too. A nightly gives new tags to many images that have not
+// changed, so where a job's tag is new, it asks whether the destination still has that repository's earlier images.
+func (p *planner) lookForEarlierImages(ctx context.Context, jobs []*job) {
+	newTags := map[payload.Repo]*job{}
+	for _, j := range jobs {
+		if p.trustsManifests && j.pin == "" && j.existing.lacksTag() {
+			newTags[j.image.Source.Repo] = j
+		}
+	}
+	work.Each(p.earlier, p.dst.lookups, func(img payload.Image) {
+		j := newTags[img.Source.Repo]
+		if j != nil && img.Digest.Validate() == nil && p.dst.list(j.repo).tags[p.keepTag(j, img.Digest)] {
+			_, _ = p.dst.hasManifest(ctx, j.repo, img.Digest) // Planning asks again, and reports the error.
+		}
+	})
+}
+
 // planImage notes in j.missing the manifests of its image that the destination lacks.
 func (p *planner) planImage(ctx context.Context, j *job) error {
 	tag := p.ownTag(j)
-	if !p.dst.list(j.repo).tags[tag] {
+	// Once the image is known to be there, its keep tag can wait until it is published.
+	if !p.dst.list(j.repo).tags[tag] && !p.dst.holds(j.repo, j.image.Digest) {
 		tag = p.keepTag(j, j.image.Digest)
 	}
 	return p.planTree(ctx, j, tag, &j.image.Manifests)

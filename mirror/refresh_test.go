@@ -15,13 +15,15 @@ import (
 	"github.com/relmirror/relmirror/payload"
 )
 
-// nightly mirrors two images, and then gives upstream a new tag for each: one the same, one rebuilt.
-func nightly(w *world) (first *mirror.Result, same, rebuilt content) {
-	same = w.up.seed("quay.io/a/same:1", image("base", "same"))
-	w.up.seed("quay.io/a/rebuilt:1", image("base", "runtime", "old"))
-	first = w.sync(images("quay.io/a/rebuilt:1", "quay.io/a/same:1"), bare)
-	w.up.seed("quay.io/a/same:2", same)
-	return first, same, w.up.seed("quay.io/a/rebuilt:2", image("base", "runtime", "new"))
+func nightly(w *world) (first *mirror.Result, same, rebuilt content) { return nightlyOn(w, "quay.io") }
+
+// nightlyOn mirrors two images, and then gives upstream a new tag for each: one the same, one rebuilt.
+func nightlyOn(w *world, host string) (first *mirror.Result, same, rebuilt content) {
+	same = w.up.seed(host+"/a/same:1", image("base", "same"))
+	w.up.seed(host+"/a/rebuilt:1", image("base", "runtime", "old"))
+	first = w.sync(images(host+"/a/rebuilt:1", host+"/a/same:1"), bare)
+	w.up.seed(host+"/a/same:2", same)
+	return first, same, w.up.seed(host+"/a/rebuilt:2", image("base", "runtime", "new"))
 }
 
 func (w *world) lose(repo string, c content) {
@@ -36,18 +38,54 @@ func inFakeTime(t *testing.T, test func(*world)) {
 }
 
 func TestTheNextNightlyFetchesOnlyWhatChanged(t *testing.T) {
-	w := newWorld(t)
-	first, same, rebuilt := nightly(w)
-	next := w.sync(images("quay.io/a/same:2", "quay.io/a/rebuilt:2"), knowing(first))
+	for host, want := range map[string]struct{ heads, gets, mirrorGets int }{
+		// Docker Hub counts each GET. The mirror is asked for each image's new tag and for its manifest.
+		"docker.io": {heads: 2, gets: 1, mirrorGets: 4},
+		// Elsewhere a new tag takes one round trip.
+		"quay.io": {heads: 0, gets: 2, mirrorGets: 2},
+	} {
+		t.Run(host, func(t *testing.T) {
+			w := newWorld(t)
+			first, same, rebuilt := nightlyOn(w, host)
+			next := w.sync(images(host+"/a/same:2", host+"/a/rebuilt:2"), knowing(first))
 
-	w.wantTag("mirror.test/a/same:2", same.Digest)
-	w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
-	w.wantCalls(w.up, 1, "get")
-	w.wantCalls(w.up, 2, "download")
-	w.wantCalls(w.down, 4, "get") // For each image, its new tag and its manifest.
-	if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
-		w.Errorf("stats: %+v", s)
+			w.wantTag("mirror.test/a/same:2", same.Digest)
+			w.wantTag("mirror.test/a/rebuilt:2", rebuilt.Digest)
+			w.wantCalls(w.up, want.heads, "head")
+			w.wantCalls(w.up, want.gets, "get")
+			w.wantCalls(w.up, 2, "download")
+			w.wantCalls(w.down, want.mirrorGets, "get")
+			if s := next.Stats; s.ImagesCopied != 1 || s.ImagesPresent != 1 || s.BlobsPresent != 4 {
+				w.Errorf("stats: %+v", s)
+			}
+
+			w.sync(images(host+"/a/same:2", host+"/a/rebuilt:2"), knowing(next))
+			w.wantCalls(w.up, 0, "get", "download")
+		})
 	}
+}
+
+func TestAnImageWithANewTagIsLookedForWhileUpstreamIsAsked(t *testing.T) {
+	inFakeTime(t, func(w *world) {
+		first, _, _ := nightly(w)
+		taking := func(d time.Duration) func(context.Context, call) error {
+			return func(context.Context, call) error {
+				time.Sleep(d)
+				return nil
+			}
+		}
+		w.up.before, w.down.before = taking(5*time.Second), taking(time.Second)
+		began, opts := time.Now(), knowing(first)
+		var took time.Duration
+		opts.Resolved = func([]payload.Image) error {
+			took = time.Since(began)
+			return nil
+		}
+		w.sync(images("quay.io/a/same:2"), opts)
+		if took != 6*time.Second {
+			w.Errorf("resolving took %s, want 1 s for the mirror's list and 5 s for upstream", took)
+		}
+	})
 }
 
 func TestANewImageMountsFromOneThatOnlyGetsANewTag(t *testing.T) {
@@ -103,10 +141,10 @@ func TestANewTagThatAnotherToolCopiedIsReadFromTheMirror(t *testing.T) {
 
 func TestATagForAChildOfAKeptIndexIsPresent(t *testing.T) {
 	w := newWorld(t)
-	all := w.up.seed("quay.io/a/app:1", multiArch("1"))
-	first := w.sync(images("quay.io/a/app:1"), bare)
-	w.up.seed("quay.io/a/app:1-amd64", all.children[0])
-	if s := w.sync(images("quay.io/a/app:1-amd64"), knowing(first)).Stats; s.ImagesPresent != 1 {
+	all := w.up.seed("docker.io/a/app:1", multiArch("1"))
+	first := w.sync(images("docker.io/a/app:1"), bare)
+	w.up.seed("docker.io/a/app:1-amd64", all.children[0])
+	if s := w.sync(images("docker.io/a/app:1-amd64"), knowing(first)).Stats; s.ImagesPresent != 1 {
 		t.Errorf("stats: %+v", s)
 	}
 	w.wantCalls(w.up, 0, "get", "download")
@@ -120,7 +158,7 @@ func TestATagWrittenDuringTheCopyIsNotOverwritten(t *testing.T) {
 		var once sync.Once
 		w.up.before = func(_ context.Context, c call) error {
 			switch c.op {
-			case "head":
+			case "get":
 				time.Sleep(31 * time.Second)
 			case "download":
 				time.Sleep(10 * time.Minute)
@@ -137,19 +175,28 @@ func TestATagWrittenDuringTheCopyIsNotOverwritten(t *testing.T) {
 	})
 }
 
+// The deletion comes after all that the run reads of the mirror while it waits for upstream.
 func TestAnImageDeletedAfterTheListGetsItsKeepTagBack(t *testing.T) {
-	w := newWorld(t)
-	first, same, _ := nightly(w)
-	w.up.before = func(_ context.Context, c call) error {
-		if c.op == "head" {
-			w.down.mu.Lock()
-			defer w.down.mu.Unlock()
-			w.lose("mirror.test/a/same", same)
-			clear(w.down.tags[ref("mirror.test/a/same").Repo])
+	inFakeTime(t, func(w *world) {
+		first, same, _ := nightly(w)
+		deleted := false
+		w.up.before = func(_ context.Context, c call) error {
+			if c.op == "get" {
+				time.Sleep(time.Second)
+				w.down.mu.Lock()
+				defer w.down.mu.Unlock()
+				w.lose("mirror.test/a/same", same)
+				clear(w.down.tags[ref("mirror.test/a/same").Repo])
+				deleted = true
+			}
+			return nil
 		}
-		return nil
-	}
-	w.sync(images("quay.io/a/same:2"), knowing(first))
+		w.sync(images("quay.io/a/same:2"), knowing(first))
+		w.wantTag("mirror.test/a/same:"+w.to.KeepTag(ref("quay.io/a/same").Repo, same.Digest).String(), same.Digest)
+		if !deleted {
+			w.Error("the image was never deleted")
+		}
+	})
 }
 
 // Both manifests are refused, and the second looks for its parts after the first has restored them.

@@ -135,16 +135,26 @@ func (r *resolver) upstreamDigest(ctx context.Context, it *item) (digest.Digest,
 		return it.pin, r.confirmPin(ctx, it)
 	}
 	ref := payload.Ref{Repo: it.read.Repo, Tag: it.read.Tag}
-	if it.existing.likely() || r.known.repos[it.image.Source.Repo] {
+	if r.headMaySuffice(it) {
 		d, err := it.from.head(ctx, ref)
 		return d.Digest, err
 	}
-	// The manifest must come from the source anyway, so a HEAD would save nothing.
 	d, body, err := it.from.manifest(ctx, ref)
 	if err != nil {
 		return "", err
 	}
 	return d.Digest, r.content.remember(it.at(d.Digest), body)
+}
+
+// headMaySuffice reports whether to ask for a tag's digest before its manifest, which may then not be needed. A tag that is
+// new to the destination mostly has a new manifest, and HEAD would only add a round trip. For Docker Hub that is worth it,
+// since it counts each GET against a pull limit.
+func (r *resolver) headMaySuffice(it *item) bool {
+	source := it.image.Source.Repo
+	if it.existing.lacksTag() && source.Host != payload.DockerHub && it.read.Repo.Host != payload.DockerHub {
+		return false
+	}
+	return it.existing.likely() || r.known.repos[source]
 }
 
 // confirmPin checks that a guess or a name in the mirror exists. A digest that an earlier run described
