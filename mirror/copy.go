@@ -131,7 +131,9 @@ func (c *copier) resolveAndPlan(ctx context.Context, jobs []*job) {
 	var readAhead sync.WaitGroup
 	defer readAhead.Wait()
 	readAhead.Go(func() { c.planner.readListedTags(ctx, jobs) })
-	readAhead.Go(func() { c.planner.lookForEarlierImages(ctx, jobs) })
+	untilPlanned, planned := context.WithCancel(ctx)
+	defer planned()
+	readAhead.Go(func() { c.planner.lookForEarlierImages(untilPlanned, jobs) })
 	eachByHost(jobs, c.resolver.src.lookups, func(j *job) {
 		defer c.progress.resolved.Add(1)
 		err := c.resolver.resolve(ctx, j.item)

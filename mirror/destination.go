@@ -165,6 +165,16 @@ func (d *destination) hasManifest(ctx context.Context, repo payload.Repo, m dige
 	return err == nil, d.noteManifest(repo, m, err)
 }
 
+// noteIfPresent is hasManifest for an image that the run may not need, so a failure does not count against the host.
+func (d *destination) noteIfPresent(ctx context.Context, image payload.Ref) {
+	if ctx.Err() != nil {
+		return
+	}
+	if _, err := d.store.Head(ctx, image); err == nil {
+		d.manifests.Set(d.key(image.Repo, image.Digest), true)
+	}
+}
+
 // describe asks for a manifest with HEAD, or with GET if useGet is set. GET is better for one that is probably
 // absent, since a 404 to HEAD may take a second request to confirm.
 func (d *destination) describe(ctx context.Context, ref payload.Ref, useGet bool) (digest.Digest, error) {

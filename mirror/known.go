@@ -9,6 +9,7 @@ import (
 
 // known indexes what earlier runs resolved. It does not change during a run.
 type known struct {
+	names     map[payload.Ref]bool
 	repos     map[payload.Repo]bool
 	manifests map[digest.Digest]payload.Manifest
 	// referrers have the artifact type and annotations that a list of referrers gives them.
@@ -24,11 +25,11 @@ type trimKey struct {
 
 func newKnown(images []payload.Image) *known {
 	k := &known{
-		repos: map[payload.Repo]bool{}, trims: map[trimKey]digest.Digest{},
+		names: map[payload.Ref]bool{}, repos: map[payload.Repo]bool{}, trims: map[trimKey]digest.Digest{},
 		manifests: map[digest.Digest]payload.Manifest{}, referrers: map[digest.Digest]payload.Manifest{},
 	}
 	for _, img := range images {
-		k.repos[img.Source.Repo] = true
+		k.names[img.Source], k.repos[img.Source.Repo] = true, true
 		for m := range img.AllManifests() {
 			if platforms, trimmed := m.Annotations[platformsAnnotation]; trimmed && m.Digest == img.Digest {
 				k.trims[trimKey{img.UpstreamDigest, platforms}] = m.Digest

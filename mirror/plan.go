@@ -74,27 +74,43 @@ func (p *planner) readListedTags(ctx context.Context, jobs []*job) {
 	})
 }
 
-// lookForEarlierImages overlaps with the wait for the source too. A nightly gives new tags to many images that have not
-// changed, so where a job's tag is new, it asks whether the destination still has that repository's earlier images.
+// lookForEarlierImages asks, while the run waits for the source, whether the destination still has the images that
+// jobs with a new tag may resolve to. A nightly gives new tags to many images that have not changed.
 func (p *planner) lookForEarlierImages(ctx context.Context, jobs []*job) {
-	newTags := map[payload.Repo]*job{}
+	if p.trustsManifests {
+		work.Each(p.replacedImages(jobs), p.dst.lookups, func(image payload.Ref) { p.dst.noteIfPresent(ctx, image) })
+	}
+}
+
+// replacedImages returns the destination's names for images of earlier runs that this run no longer asks for by their
+// old names. It takes at most one for each new tag of their repository.
+func (p *planner) replacedImages(jobs []*job) (replaced []payload.Ref) {
+	newTags, wanted := map[payload.Repo]int{}, map[payload.Ref]bool{}
 	for _, j := range jobs {
-		if p.trustsManifests && j.pin == "" && j.existing.lacksTag() {
-			newTags[j.image.Source.Repo] = j
+		if wanted[j.image.Source] = true; j.pin == "" && j.existing.lacksTag() {
+			newTags[j.image.Source.Repo]++
 		}
 	}
-	work.Each(p.earlier, p.dst.lookups, func(img payload.Image) {
-		j := newTags[img.Source.Repo]
-		if j != nil && img.Digest.Validate() == nil && p.dst.list(j.repo).tags[p.keepTag(j, img.Digest)] {
-			_, _ = p.dst.hasManifest(ctx, j.repo, img.Digest) // Planning asks again, and reports the error.
+	taken := map[payload.Ref]bool{}
+	for _, img := range p.earlier {
+		source := img.Source.Repo
+		if newTags[source] == 0 || wanted[img.Source] || img.Digest.Validate() != nil {
+			continue
 		}
-	})
+		image := payload.Ref{Repo: p.dst.names.Repo(source), Digest: img.Digest}
+		if !taken[image] && p.dst.list(image.Repo).tags[p.dst.names.KeepTag(source, img.Digest).String()] {
+			replaced, taken[image] = append(replaced, image), true
+			newTags[source]--
+		}
+	}
+	return replaced
 }
 
 // planImage notes in j.missing the manifests of its image that the destination lacks.
 func (p *planner) planImage(ctx context.Context, j *job) error {
 	tag := p.ownTag(j)
-	// Once the image is known to be there, its keep tag can wait until it is published.
+	// A tag that is not listed costs no request. The keep tag would show whether the image is there; if that is known
+	// already, it is read only when the image is published.
 	if !p.dst.list(j.repo).tags[tag] && !p.dst.holds(j.repo, j.image.Digest) {
 		tag = p.keepTag(j, j.image.Digest)
 	}

@@ -3,6 +3,7 @@ package mirror_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -37,6 +38,14 @@ func inFakeTime(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) { test(emptyWorld(t)) })
 }
 
+// taking makes each call to a store take d.
+func taking(d time.Duration) func(context.Context, call) error {
+	return func(context.Context, call) error {
+		time.Sleep(d)
+		return nil
+	}
+}
+
 func TestTheNextNightlyFetchesOnlyWhatChanged(t *testing.T) {
 	for host, want := range map[string]struct{ heads, gets, mirrorGets int }{
 		// Docker Hub counts each GET. The mirror is asked for each image's new tag and for its manifest.
@@ -68,12 +77,6 @@ func TestTheNextNightlyFetchesOnlyWhatChanged(t *testing.T) {
 func TestAnImageWithANewTagIsLookedForWhileUpstreamIsAsked(t *testing.T) {
 	inFakeTime(t, func(w *world) {
 		first, _, _ := nightly(w)
-		taking := func(d time.Duration) func(context.Context, call) error {
-			return func(context.Context, call) error {
-				time.Sleep(d)
-				return nil
-			}
-		}
 		w.up.before, w.down.before = taking(5*time.Second), taking(time.Second)
 		began, opts := time.Now(), knowing(first)
 		var took time.Duration
@@ -86,6 +89,75 @@ func TestAnImageWithANewTagIsLookedForWhileUpstreamIsAsked(t *testing.T) {
 			w.Errorf("resolving took %s, want 1 s for the mirror's list and 5 s for upstream", took)
 		}
 	})
+}
+
+func TestANewTagOfDockerHubIsNotPulledUnderAnotherName(t *testing.T) {
+	w := newWorld(t)
+	hub := mirror.Relocate(w.up, func(repo payload.Repo) payload.Repo { return payload.Repo{Host: payload.DockerHub, Path: repo.Path} })
+	w.up.seed("docker.io/a/app:2", w.up.seed("docker.io/a/app:1", image("app")))
+	first := must(mirror.Copy(t.Context(), w.down, hub, images("quay.io/a/app:1"), &w.to, bare))
+	w.up.log = nil
+	w.wantProblems(must(mirror.Copy(t.Context(), w.down, hub, images("quay.io/a/app:2"), &w.to, knowing(first))).Problems)
+	w.wantCalls(w.up, 1, "head")
+	w.wantCalls(w.up, 0, "get")
+}
+
+func TestARerunGetsNoManifestThoughTheListHidesItsTag(t *testing.T) {
+	w := newWorld(t)
+	first, _, _ := nightly(w)
+	w.down.freezeLists()
+	next := w.sync(images("quay.io/a/rebuilt:2"), knowing(first))
+	w.sync(images("quay.io/a/rebuilt:2"), knowing(next))
+	w.wantCalls(w.up, 0, "get")
+}
+
+// manyTags mirrors n images in one repository, and gives upstream n other images under new tags.
+func manyTags(w *world, n int) (first *mirror.Result, newNames []string) {
+	var oldNames []string
+	for i := range n {
+		oldNames, newNames = append(oldNames, fmt.Sprint("quay.io/a/app:old", i)), append(newNames, fmt.Sprint("quay.io/a/app:new", i))
+		w.up.seed(oldNames[i], image(oldNames[i]))
+		w.up.seed(newNames[i], image(newNames[i]))
+	}
+	return w.sync(images(oldNames...), bare), newNames
+}
+
+func TestOneNewTagLooksForOneEarlierImage(t *testing.T) {
+	inFakeTime(t, func(w *world) {
+		first, newNames := manyTags(w, 20)
+		w.up.before = taking(time.Second)
+		w.sync(images(newNames[0]), knowing(first))
+		w.wantCalls(w.down, 2, "head") // The other is for the new image.
+	})
+}
+
+func TestEarlierImagesThatTheMirrorCannotServeHoldNothingUp(t *testing.T) {
+	for name, answer := range map[string]func(context.Context) error{
+		"they fail": func(context.Context) error { return payload.ErrUnreachable },
+		"they hang": func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(w *world) {
+				first, newNames := manyTags(w, 8)
+				var asked atomic.Int64
+				w.up.before = taking(time.Second)
+				w.down.before = func(ctx context.Context, c call) error {
+					if !slices.ContainsFunc(first.Images, func(img payload.Image) bool { return img.Digest == c.ref.Digest }) {
+						return nil
+					}
+					asked.Add(1)
+					return answer(ctx)
+				}
+				w.sync(images(newNames...), knowing(first))
+				if asked.Load() != 8 {
+					w.Errorf("%d earlier images were asked for, want 8", asked.Load())
+				}
+			})
+		})
+	}
 }
 
 func TestANewImageMountsFromOneThatOnlyGetsANewTag(t *testing.T) {

@@ -146,15 +146,14 @@ func (r *resolver) upstreamDigest(ctx context.Context, it *item) (digest.Digest,
 	return d.Digest, r.content.remember(it.at(d.Digest), body)
 }
 
-// headMaySuffice reports whether to ask for a tag's digest before its manifest, which may then not be needed. A tag that is
-// new to the destination mostly has a new manifest, and HEAD would only add a round trip. For Docker Hub that is worth it,
-// since it counts each GET against a pull limit.
+// headMaySuffice reports whether to ask for a tag's digest before its manifest, which may then not be needed. A new tag
+// mostly has a new manifest, so there HEAD would only add a round trip. Docker Hub still gets the HEAD, since it counts
+// each GET against a pull limit.
 func (r *resolver) headMaySuffice(it *item) bool {
-	source := it.image.Source.Repo
-	if it.existing.lacksTag() && source.Host != payload.DockerHub && it.read.Repo.Host != payload.DockerHub {
-		return false
-	}
-	return it.existing.likely() || r.known.repos[source]
+	source := it.image.Source
+	isNew := it.existing.lacksTag() && !r.known.names[source]
+	onDockerHub := source.Repo.Host == payload.DockerHub || locate(it.from.store, it.read.Repo).Host == payload.DockerHub
+	return (!isNew || onDockerHub) && (it.existing.likely() || r.known.repos[source.Repo])
 }
 
 // confirmPin checks that a guess or a name in the mirror exists. A digest that an earlier run described

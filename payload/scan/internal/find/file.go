@@ -26,7 +26,8 @@ const (
 
 // A Config is what all the documents of a scan share.
 type Config struct {
-	// Rules is called when a field first needs them. The built-in ones take longer to load than a list of images takes to scan.
+	// Rules returns the rules, and is called only when a field needs them. Loading the built-in ones takes longer than
+	// scanning a list of images.
 	Rules  func() *rules.Set
 	Vars   map[string]string
 	Limits payload.Limits
