@@ -39,6 +39,10 @@ func openDestination(ctx context.Context, s *session, opts SyncOptions) (d desti
 	if err := opts.Publish.validate(opts.commits(), s.report); err != nil {
 		return d, err
 	}
+	// Loading would say so too, but by then the reads of the mirror have begun.
+	if opts.From == nil {
+		return d, errNoSources
+	}
 	if d.client, err = s.client(); err != nil {
 		return d, err
 	}
