@@ -51,6 +51,9 @@ type tagList struct {
 	err error
 }
 
+// omits reports whether the store listed its tags, and tag was not among them.
+func (l tagList) omits(tag string) bool { return l.err == nil && !l.tags[tag] }
+
 // A tagState is the digest that a tag had at some time, or none if it was absent.
 type tagState struct {
 	digest digest.Digest
@@ -191,7 +194,7 @@ func (d *destination) readTag(ctx context.Context, ref payload.Ref) (digest.Dige
 	list := d.list(ref.Repo)
 	// Some registries leave cosign's tags out of their lists.
 	mayBeHidden := len(list.tags) > 0 && cosign.IsTag(ref.Tag)
-	m, err := d.describe(ctx, ref, list.err == nil && !list.tags[ref.Tag] && !mayBeHidden)
+	m, err := d.describe(ctx, ref, list.omits(ref.Tag) && !mayBeHidden)
 	if d.absent(ref.Repo, err) {
 		return "", nil
 	}
@@ -268,14 +271,8 @@ type existingCopy struct {
 // likely reports whether there may be anything to read.
 func (c existingCopy) likely() bool { return c.dst != nil && (c.pinned || !c.dst.untagged(c.repo)) }
 
-// lacksTag reports whether the repository listed its tags, and the image's was not among them.
-func (c existingCopy) lacksTag() bool {
-	if c.tag == "" {
-		return false
-	}
-	list := c.dst.list(c.repo)
-	return list.err == nil && !list.tags[c.tag]
-}
+// lacksTag reports whether the image gets a tag that the repository's list omits.
+func (c existingCopy) lacksTag() bool { return c.tag != "" && c.dst.list(c.repo).omits(c.tag) }
 
 func (c existingCopy) manifest(ctx context.Context, d digest.Digest) ([]byte, bool) {
 	if !c.likely() || c.dst.lacks(c.repo, d) {

@@ -153,7 +153,10 @@ func (r *resolver) headMaySuffice(it *item) bool {
 	source := it.image.Source
 	isNew := it.existing.lacksTag() && !r.known.names[source]
 	onDockerHub := source.Repo.Host == payload.DockerHub || locate(it.from.store, it.read.Repo).Host == payload.DockerHub
-	return (!isNew || onDockerHub) && (it.existing.likely() || r.known.repos[source.Repo])
+	if isNew && !onDockerHub {
+		return false
+	}
+	return it.existing.likely() || r.known.repos[source.Repo]
 }
 
 // confirmPin checks that a guess or a name in the mirror exists. A digest that an earlier run described
